@@ -1,0 +1,5 @@
+"""Sizes past which input is refused at once."""
+
+MAX_LABELS = 1024
+MAX_WORDS = 1_000_000  # in one sequence
+MAX_PAIR_WEIGHTS = 2**28  # of a full-rank head: 4 GiB in float32 with gradients and Adam's two moments

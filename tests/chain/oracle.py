@@ -1,0 +1,132 @@
+"""Enumeration of every path, in float64. It shares no code with the package."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+from math import inf
+
+import torch
+from hypothesis import strategies as st
+
+from hf_neurocrf import ChainCRF
+
+
+@dataclass
+class Problem:
+    emissions: torch.Tensor
+    transitions: torch.Tensor
+    start: torch.Tensor
+    end: torch.Tensor
+    mask: torch.Tensor
+    tags: torch.Tensor
+    legal: torch.Tensor | None = None  # if given, the chain is built from these edges alone
+
+    @property
+    def scores(self):
+        return self.emissions, self.transitions, self.start, self.end
+
+    def to(self, dtype):
+        names = ("emissions", "transitions", "start", "end")
+        return replace(self, **{name: getattr(self, name).detach().to(dtype).requires_grad_() for name in names})
+
+    def chain(self, backend):
+        options = {"mask": self.mask, "start": self.start, "end": self.end, "backend": backend}
+        if self.legal is None:
+            return ChainCRF(self.emissions, self.transitions, **options)
+        return ChainCRF.from_edges(self.emissions, self.transitions[self.mask][:, self.legal], self.legal, **options)
+
+    def paths(self, row):
+        """Each possible path of a row, over its unmasked positions, with its score."""
+        batch, length, labels = self.emissions.shape
+        steps = self.mask[row].nonzero()[:, 0].tolist()
+        transitions = self.transitions.expand(batch, length, labels, labels)[row]
+        scored = {}
+        for path in product(range(labels), repeat=len(steps)):
+            if self.legal is not None and not all(self.legal[i, j] for i, j in pairwise(path)):
+                continue
+            score = torch.zeros((), dtype=torch.float64)
+            for n, (t, label) in enumerate(zip(steps, path, strict=True)):
+                arrival = transitions[t, path[n - 1], label] if n else self.start.expand(batch, labels)[row, label]
+                score = score + arrival + self.emissions[row, t, label]
+            if path:
+                score = score + self.end.expand(batch, labels)[row, path[-1]]
+            if score > -inf:
+                scored[path] = score
+        return scored
+
+    def posterior(self, row):
+        paths = self.paths(row)
+        return dict(zip(paths, torch.stack(list(paths.values())).softmax(0).tolist(), strict=True))
+
+    def log_partition(self):
+        return torch.stack([torch.stack(list(self.paths(row).values())).logsumexp(0) for row in range(len(self.mask))])
+
+    def log_prob(self):
+        totals = []
+        for row, mask in enumerate(self.mask):
+            given = self.tags[row, mask].tolist()
+            paths = self.paths(row).items()
+            fits = [score for path, score in paths if all(g in (p, -100) for g, p in zip(given, path, strict=True))]
+            totals.append(torch.stack(fits).logsumexp(0))
+        return torch.stack(totals) - self.log_partition()
+
+    def marginals(self):
+        marginals = torch.zeros_like(self.emissions)
+        for row, mask in enumerate(self.mask):
+            for path, probability in self.posterior(row).items():
+                marginals[row, mask.nonzero()[:, 0], list(path)] += probability
+        return marginals
+
+
+def random_problem(seed, shape, layout="shared", scale=1.0, forbidden=0.0, unknown=0.0, masked=0.3):
+    """Random scores, a share of them -inf, in which `tags` is always a possible path."""
+    generator = torch.Generator().manual_seed(seed)
+    batch, length, labels = shape
+
+    def chance(size, probability):
+        return torch.rand(size, generator=generator) < probability
+
+    def scores(*size):
+        values = scale * torch.randn(size, generator=generator, dtype=torch.float64)
+        return values.masked_fill(chance(size, forbidden), -inf)
+
+    mask = ~chance((batch, length), masked)
+    tags = torch.randint(labels, (batch, length), generator=generator)
+    emissions = scores(*shape)
+    transitions = scores(labels, labels) if layout == "shared" else scores(*shape, labels)
+    start, end = (scores(batch, labels) if chance((), 0.5) else scores(labels) for _ in range(2))
+    legal = chance((labels, labels), 0.6)
+    for row in range(batch):
+        steps = mask[row].nonzero()[:, 0].tolist()
+        path = tags[row, steps].tolist()
+        on_path = [emissions[row, t, label] for t, label in zip(steps, path, strict=True)]
+        for t, (i, j) in zip(steps[1:], pairwise(path), strict=True):
+            on_path.append(transitions.expand(*shape, labels)[row, t, i, j])
+            legal[i, j] = True
+        if path:
+            on_path += [start.expand(batch, labels)[row, path[0]], end.expand(batch, labels)[row, path[-1]]]
+        for score in on_path:
+            score.nan_to_num_(neginf=0.0)
+    tags = tags.masked_fill(chance((batch, length), unknown), -100)
+    return Problem(emissions, transitions, start, end, mask, tags, legal if layout == "edges" else None).to(
+        torch.float64
+    )
+
+
+def problems(max_length, max_labels):
+    return st.builds(
+        random_problem,
+        seed=st.integers(0, 2**31),
+        shape=st.tuples(st.integers(1, 3), st.integers(1, max_length), st.integers(1, max_labels)),
+        layout=st.sampled_from(["shared", "by position", "edges"]),
+        scale=st.sampled_from([1.0, 5.0, 40.0, 300.0, 1e4]),
+        forbidden=st.sampled_from([0.0, 0.3]),
+        unknown=st.sampled_from([0.0, 0.4]),
+        masked=st.sampled_from([0.0, 0.3]),
+    )
+
+
+def gradients(values, problem):
+    """Of a sum that weights the rows unequally."""
+    weights = torch.linspace(2, -1, len(values), dtype=values.dtype)
+    total = (values * weights).sum() + 0 * problem.emissions[:0].sum()
+    return torch.autograd.grad(total, problem.scores, materialize_grads=True)

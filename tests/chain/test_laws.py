@@ -1,0 +1,102 @@
+"""The ladder: enumeration checks the reference, and the reference checks the kernels on larger problems."""
+
+from itertools import groupby
+from math import inf
+
+import pytest
+import torch
+from hypothesis import given, settings
+from torch.testing import assert_close
+
+from tests.chain.oracle import gradients, problems, random_problem
+
+EXACT = {"rtol": 1e-9, "atol": 1e-8}
+both_backends = pytest.mark.parametrize("backend", ["torch", "numba"])
+
+
+@both_backends
+@given(problem=problems(4, 3))
+def test_sums_and_their_gradients_equal_enumeration(backend, problem):
+    for query, expected in [
+        (lambda chain: chain.log_partition(), problem.log_partition()),
+        (lambda chain: chain.log_prob(problem.tags), problem.log_prob()),
+    ]:
+        found = query(problem.chain(backend))
+        assert_close(found, expected, **EXACT)
+        assert_close(gradients(found, problem), gradients(expected, problem), **EXACT)
+
+
+@both_backends
+@given(problem=problems(4, 3))
+def test_marginals_equal_enumeration_in_inference_mode(backend, problem):
+    """User case 9."""
+    with torch.inference_mode():
+        assert_close(problem.chain(backend).marginals(), problem.marginals(), **EXACT)
+
+
+@both_backends
+@given(problem=problems(4, 3))
+def test_decoding_equals_enumeration(backend, problem):
+    chain = problem.chain(backend)
+    path, logits = chain.argmax(), chain.viterbi_logits()
+    assert (path[~problem.mask] == -100).all()
+    assert (logits[~problem.mask] == 0).all()
+    for row, mask in enumerate(problem.mask):
+        paths = {labels: score.item() for labels, score in problem.paths(row).items()}
+        best = max(paths.values())
+        found = tuple(path[row, mask].tolist())
+        assert paths[found] == pytest.approx(best, abs=1e-8)
+        for n, scores in enumerate(logits[row, mask].tolist()):
+            through = [max((s for p, s in paths.items() if p[n] == j), default=-inf) for j in range(len(scores))]
+            expected = [0 if j == found[n] else min(max(s - best, -1e4), -1e-3) for j, s in enumerate(through)]
+            assert scores == pytest.approx(expected, abs=1e-8)
+
+
+@given(problem=problems(4, 3))
+def test_segment_probabilities_equal_enumeration(problem):
+    labels = problem.emissions.shape[-1]
+    kinds = torch.tensor([0, 0, 1][:labels])
+    joins = torch.tensor([[0, 1, 0], [0, 1, 0], [0, 0, 1]])[:labels, :labels].bool()
+    expected = {}
+    for row, length in enumerate(problem.mask.sum(1).tolist()):
+        expected |= {(row, a, b, kind): 0 for b in range(length + 1) for a in range(b) for kind in (0, 1)}
+        for path, probability in problem.posterior(row).items():
+            opened = [sum(not joins[path[m - 1], path[m]] for m in range(1, n + 1)) for n in range(length)]
+            for _, group in groupby(range(length), opened.__getitem__):
+                steps = list(group)
+                expected[row, steps[0], steps[-1] + 1, int(kinds[path[steps[0]]])] += probability
+    segments = torch.tensor(list(expected), dtype=torch.long).reshape(-1, 4)
+    found = problem.chain("auto").segment_probabilities(segments, kinds, joins)
+    assert found.tolist() == pytest.approx(list(expected.values()), abs=1e-8)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-8), (torch.float32, 1e-5)])
+@settings(max_examples=80)
+@given(problem=problems(40, 23))
+def test_kernels_equal_the_reference(dtype, tolerance, problem):
+    problem = problem.to(dtype)
+
+    def answers(backend):
+        assert problem.chain(backend).backend == backend
+        sums = [problem.chain(backend).log_partition(), problem.chain(backend).log_prob(problem.tags)]
+        chain = problem.chain(backend)
+        with torch.no_grad():
+            plain = [chain.log_partition(), chain.log_prob(problem.tags)]
+        slopes = [gradients(values, problem) for values in sums]
+        return sums, plain, slopes, chain.marginals(), chain.argmax(), chain.viterbi_logits()
+
+    assert_close(answers("numba"), answers("torch"), rtol=tolerance, atol=tolerance)
+
+
+@both_backends
+@pytest.mark.parametrize("layout", ["shared", "by position", "edges"])
+def test_a_path_that_underflows_and_then_wins_is_kept(backend, layout):
+    """No one score is extreme, but label 1 falls 2,000 nats behind before it overtakes label 0."""
+    problem = random_problem(0, (1, 50, 2), layout, scale=0.0, masked=0.0)
+    with torch.no_grad():
+        problem.transitions[..., [0, 1], [1, 0]] = -inf
+        problem.emissions[0, :20, 0] = 100
+        problem.emissions[0, 20:, 1] = 100
+    chain = problem.chain(backend)
+    assert chain.log_partition().item() == pytest.approx(3000)
+    assert chain.marginals()[0, :, 1].tolist() == pytest.approx([1] * 50)
