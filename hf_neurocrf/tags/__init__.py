@@ -1,0 +1,1 @@
+"""Tags as strings: schemes, spans and scores."""

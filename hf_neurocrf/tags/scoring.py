@@ -1,0 +1,78 @@
+"""Scores of predicted tags. Span scores are seqeval's, on spans first rewritten in IOB2, which it reads rightly."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.tags.schemes import SCHEMES, Scheme
+from hf_neurocrf.tags.spans import Span, parse_tag, type_name
+
+Sentences = Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class TypeScores:
+    precision: float
+    recall: float
+    f1: float
+    gold: int
+    predicted: int
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fractions. Plain tags have no spans: the three span scores are None, and `types` scores each label by word."""
+
+    mode: str  # conlleval, strict or plain
+    scheme: str
+    words: int
+    accuracy: float
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+    types: dict[str, TypeScores] = field(default_factory=dict)
+
+    def headline(self) -> dict[str, float]:
+        figures = {"precision": self.precision, "recall": self.recall, "f1": self.f1, "accuracy": self.accuracy}
+        return {name: value for name, value in figures.items() if value is not None}
+
+
+def score_tags(gold: Sentences, predicted: Sentences, scheme: Scheme, strict: bool = False) -> Scores:
+    """As conlleval, which reads a span out of any tags; if `strict`, spans that break `scheme` do not count."""
+    if list(map(len, gold)) != list(map(len, predicted)):
+        raise NeuroCRFError("the gold and predicted tags must be equally many, sentence by sentence")
+    pairs = [pair for sentence in zip(gold, predicted, strict=True) for pair in zip(*sentence, strict=True)]
+    correct = sum(parse_tag(a) == parse_tag(b) if scheme.has_spans else a == b for a, b in pairs)
+    accuracy = correct / max(len(pairs), 1)
+    gold_spans, predicted_spans = ([scheme.read(tags, strict) for tags in side] for side in (gold, predicted))
+    overall, types = _seqeval(gold_spans, predicted_spans, list(map(len, gold)))
+    if not scheme.has_spans:
+        return Scores("plain", scheme.name, len(pairs), accuracy, types=types)
+    return Scores("strict" if strict else "conlleval", scheme.name, len(pairs), accuracy, *overall, types)
+
+
+def _seqeval(
+    gold: list[list[Span]], predicted: list[list[Span]], lengths: list[int]
+) -> tuple[tuple[float, float, float], dict[str, TypeScores]]:
+    from seqeval.metrics import classification_report  # slow to import: it loads scikit-learn
+
+    in_gold, in_predicted = (Counter(span.type for spans in side for span in spans) for side in (gold, predicted))
+    # seqeval parses type names and mixes them with its own keys, so it sees numbers instead.
+    codes = {name: str(code) for code, name in enumerate(sorted(in_gold | in_predicted))}
+    if not codes:
+        return (0.0, 0.0, 0.0), {}
+
+    def coded(side: list[list[Span]]) -> list[list[str]]:
+        renamed = ([span._replace(type=codes[span.type]) for span in spans] for spans in side)
+        return list(map(SCHEMES["IOB2"].write, renamed, lengths))
+
+    report = classification_report(coded(gold), coded(predicted), output_dict=True, zero_division=0)
+
+    def figures(key: str) -> tuple[float, float, float]:
+        return float(report[key]["precision"]), float(report[key]["recall"]), float(report[key]["f1-score"])
+
+    types = {
+        type_name(name): TypeScores(*figures(code), in_gold[name], in_predicted[name]) for name, code in codes.items()
+    }
+    return figures("micro avg"), types

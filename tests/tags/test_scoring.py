@@ -1,0 +1,44 @@
+import pytest
+
+from hf_neurocrf import NeuroCRFError, convert_tags
+from hf_neurocrf.tags.schemes import scheme_of_data
+from hf_neurocrf.tags.scoring import TypeScores, score_tags
+
+
+def score(gold, predicted, **options):
+    return score_tags([gold.split()], [predicted.split()], scheme_of_data([gold.split()]), **options)
+
+
+def test_an_ill_formed_span_counts_as_for_conlleval_but_not_in_strict_mode():
+    """User case 27."""
+    lenient, strict = score("B-X I-X", "I-X I-X"), score("B-X I-X", "I-X I-X", strict=True)
+    assert (lenient.f1, lenient.mode, strict.f1, strict.mode) == (1, "conlleval", 0, "strict")
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("scheme", ["IOB1", "IOB2", "BIOES", "BILOU", "BMES"])
+def test_the_same_spans_score_the_same_in_every_scheme(scheme, strict):
+    """User case 28."""
+    gold, predicted = (" ".join(convert_tags(t.split(), scheme)) for t in ("B-X B-X I-X B-Y O", "B-X B-X B-X B-Y O"))
+    scores = score(gold, predicted, strict=strict)
+    assert (scores.precision, scores.recall, scores.f1) == pytest.approx((2 / 4, 2 / 3, 4 / 7))
+
+
+def test_plain_tags_are_scored_by_word_under_their_whole_names():
+    """User case 29."""
+    scores = score("NOUN NOUN VERB", "NOUN VERB VERB")
+    assert scores.headline() == {"accuracy": pytest.approx(2 / 3)}
+    assert scores.types == {"NOUN": TypeScores(1, 0.5, 2 / 3, 2, 1), "VERB": TypeScores(0.5, 1, 2 / 3, 1, 2)}
+
+
+def test_types_keep_any_name():
+    assert list(score("B-micro-avg S-_ S", "O O O").types) == ["span", "_", "micro-avg"]
+
+
+def test_no_spans_at_all():
+    assert score("O O", "O O").headline() == {"precision": 0, "recall": 0, "f1": 0, "accuracy": 1}
+
+
+def test_unequal_lengths_are_refused():
+    with pytest.raises(NeuroCRFError, match="equally many"):
+        score("O O", "O")
