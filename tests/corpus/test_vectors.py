@@ -1,0 +1,49 @@
+import pytest
+import torch
+from torch.testing import assert_close
+from transformers import AutoModel, AutoTokenizer
+
+from hf_neurocrf import NeuroCRFError
+from hf_neurocrf.corpus.vectors import load_vectors
+
+GLOVE = "1990 0.5 -1\nnew york 2 3e-1\n. . . 0 1\n"
+
+
+@pytest.mark.parametrize(
+    "text", [GLOVE, "3 2\n" + GLOVE.replace("\n", " \n"), "\ufeff" + GLOVE.replace(" 0", "\t0") + "\n"]
+)
+def test_glove_word2vec_and_fasttext_text_files(tmp_path, text):
+    (tmp_path / "v.txt").write_text(text, encoding="utf-8")
+    words, matrix = load_vectors(tmp_path / "v.txt")
+    assert words == ["1990", "new york", ". . ."]
+    assert_close(matrix, torch.tensor([[0.5, -1], [2, 0.3], [0, 1]]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a 1 2\nb 1\n", "v.txt:2: expected a word and 2"),
+        ("a 1 2\nb 1 2 3\n", "v.txt:2"),
+        ("a 1 2\nb 1 nan\n", "v.txt:2"),
+        ("a B-PER\n", "v.txt:1"),
+        ("5 2\na 1 2\n", "promises 5 vectors"),
+        ("", "no vectors"),
+    ],
+)
+def test_a_malformed_vector_file_is_refused(tmp_path, text, message):
+    (tmp_path / "v.txt").write_text(text)
+    with pytest.raises(NeuroCRFError, match=message):
+        load_vectors(tmp_path / "v.txt")
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_a_models_vectors_keep_the_distances_between_mean_piece_embeddings(backbone, family):
+    """The tiny table has fewer dimensions than are kept, so the projection is a rotation."""
+    words, matrix = load_vectors(backbone(family), ["okafor", "harbour"])
+    assert "to" in words
+    assert not {"##a", "[SEP]"} & set(words)
+    table = AutoModel.from_pretrained(backbone(family)).get_input_embeddings().weight
+    tokenizer = AutoTokenizer.from_pretrained(backbone(family))
+    chosen = ["okafor", "harbour", "to"]
+    means = torch.stack([table[tokenizer.encode(f" {word}", add_special_tokens=False)].mean(0) for word in chosen])
+    assert_close(torch.pdist(matrix[[words.index(word) for word in chosen]]), torch.pdist(means))
