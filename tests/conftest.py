@@ -1,6 +1,12 @@
+from functools import cache
+
 import pytest
 import torch
 from hypothesis import settings
+from transformers import DataCollatorForTokenClassification
+
+from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, build_window_model, encode_sentences
+from tests.tiny import LABELS, SENTENCES, save_backbone, shake
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -9,3 +15,35 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """The folder of a tiny backbone of a family."""
+    return cache(lambda family="bert": str(save_backbone(tmp_path_factory.mktemp(family), family)))
+
+
+@pytest.fixture
+def build(backbone):
+    """A model with a random head, and its tokenizer."""
+
+    def build(encoder="bert", head="low-rank", labels=LABELS, **settings):
+        if encoder == "window":
+            model, tokenizer = build_window_model(SENTENCES, labels, head=head, hidden_size=16, **settings)
+        else:
+            model = NeuroCRFForTokenClassification.from_encoder_pretrained(
+                backbone(encoder), labels, head=head, **settings
+            )
+            tokenizer = NeuroCRFTokenizer.from_encoder_pretrained(backbone(encoder))
+        shake(model.classifier)
+        return model, tokenizer
+
+    return build
+
+
+@pytest.fixture
+def collate():
+    def collate(model, tokenizer, sentences=SENTENCES):
+        return DataCollatorForTokenClassification(tokenizer)(encode_sentences(sentences, tokenizer, model.config))
+
+    return collate

@@ -1,0 +1,120 @@
+"""The configuration of a tagger: its encoder's, nested, and its head's."""
+
+from typing import Any, ClassVar
+
+from transformers import AutoConfig, PreTrainedConfig
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_LABELS
+from hf_neurocrf.models.constraints import Constraints
+from hf_neurocrf.models.heads import HEADS
+from hf_neurocrf.tags.schemes import Scheme, scheme_of_labels
+
+FORMAT_VERSION = 1
+
+
+class NeuroCRFConfig(PreTrainedConfig):
+    """The chain's states are exactly `id2label`.
+
+    Args:
+        text_config: the encoder's configuration.
+        head: "full-rank", "low-rank" or "softmax".
+        scheme: IO, IOB1, IOB2, BIOES, BILOU, BMES or plain. By default it is recognised from the labels.
+        constrained: whether transitions that the scheme forbids are impossible. By default they are for the CRF heads.
+        steps: what the chain runs over when neither `word_mask` nor `labels` says: "words" raises, because they cannot
+            be told from ids, and "tokens" takes every attended token.
+        classifier_dropout: on the encoder's output.
+        transition_scale: how many times faster than the rest the transitions learn under Adam.
+        encoder_width: the size of the encoder's output, where it is not `text_config.hidden_size`.
+        encoder_window: the most tokens the encoder sees at once. Longer rows are encoded in overlapping windows.
+        data_scheme, data_columns: the scheme and the columns of the training file, for the command line.
+    """
+
+    model_type = "neurocrf"
+    sub_configs: ClassVar[dict[str, Any]] = {"text_config": AutoConfig}
+    has_no_defaults_at_init: ClassVar[bool] = True
+    keys_to_ignore_at_inference: ClassVar[list[str]] = ["hidden_states"]
+
+    text_config: Any = None
+    head: str = "low-rank"
+    scheme: str | None = None
+    constrained: bool | None = None
+    steps: str = "words"
+    classifier_dropout: float = 0.1
+    transition_scale: float = 100.0
+    encoder_width: int | None = None
+    encoder_window: int | None = None
+    data_scheme: str | None = None
+    data_columns: dict[str, Any] | None = None
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise NeuroCRFError(f"this model has format version {self.format_version}: upgrade hf-neurocrf to open it")
+        if self.head not in HEADS:
+            raise NeuroCRFError(f"unknown head {self.head!r}: choose from {', '.join(HEADS)}")
+        if self.steps not in ("words", "tokens"):
+            raise NeuroCRFError(f"steps must be 'words' or 'tokens', got {self.steps!r}")
+        if self.encoder_window is not None and self.encoder_window < 4:
+            raise NeuroCRFError(f"encoder_window must be at least 4, got {self.encoder_window}")
+        if isinstance(self.text_config, dict):
+            self.text_config = AutoConfig.for_model(**self.text_config)
+        # Otherwise a live encoder's implementations are reset, and its padded batches are silently wrong.
+        for choice in ("attn_implementation", "experts_implementation"):
+            kwargs.setdefault(choice, {"text_config": getattr(self.text_config, f"_{choice}", None)})
+        super().__post_init__(**kwargs)
+        self.label2id = {label: index for index, label in enumerate(self.labels)}
+        self.scheme = self.tag_scheme.name
+        if self.constrained is None:
+            self.constrained = self.head != "softmax"
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        if (found := config_dict.get("model_type", cls.model_type)) != cls.model_type:
+            raise NeuroCRFError(
+                f"this is a {found} checkpoint, not a NeuroCRF: put a head on it with from_encoder_pretrained"
+            )
+        return super().from_dict(config_dict, **kwargs)
+
+    @property
+    def labels(self) -> list[str]:
+        return _labels_in_order(self.id2label or {})
+
+    @property
+    def tag_scheme(self) -> Scheme:
+        return scheme_of_labels(self.labels, self.scheme)
+
+    @property
+    def constraints(self) -> Constraints:
+        return self._constraints(self.labels, self.scheme)
+
+    def _constraints(self, labels: list[str], scheme: str | None) -> Constraints:
+        return Constraints.from_labels(labels, scheme) if self.constrained else Constraints.none(len(labels))
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        if key == "id2label" and self.id2label and value and _labels_in_order(value) != self.labels:
+            self._rename_labels(_labels_in_order(value))
+        super().__setattr__(key, value)
+
+    def _rename_labels(self, labels: list[str]) -> None:
+        suggested = scheme_of_labels(labels)
+        same_prefixes = set(suggested.prefixes) == set(self.tag_scheme.prefixes)  # IOB1's labels suggest IOB2
+        scheme = self.scheme if same_prefixes and suggested.has_spans == self.tag_scheme.has_spans else suggested.name
+        if not self._constraints(labels, scheme).equals(self.constraints):
+            raise NeuroCRFError(
+                "these labels allow other transitions than the ones the model was built with: "
+                "pass them as labels= or id2label= when you create it"
+            )
+        self.scheme = scheme
+        self.label2id = {label: index for index, label in enumerate(labels)}
+
+
+def _labels_in_order(id2label: dict[Any, str]) -> list[str]:
+    by_id = {int(index): label for index, label in id2label.items()}
+    if len(by_id) > MAX_LABELS:
+        raise NeuroCRFError(f"{len(by_id):,} labels are more than the limit of {MAX_LABELS:,}")
+    labels = [by_id.get(index) for index in range(len(by_id))]
+    names = [label for label in labels if isinstance(label, str)]
+    if len(set(names)) != len(labels):
+        raise NeuroCRFError(f"labels must be distinct strings, numbered from 0 without gaps; got {by_id!r:.200}")
+    return names

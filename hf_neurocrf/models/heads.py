@@ -1,0 +1,179 @@
+"""Modules that turn hidden states (B, T, H) and a mask (B, T) into a `ChainCRF`."""
+
+from math import inf
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+from transformers import initialization
+
+from hf_neurocrf.chain import Backend, ChainCRF
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_PAIR_WEIGHTS
+from hf_neurocrf.models.constraints import Constraints
+
+
+class Head(nn.Module):
+    """What the heads share.
+
+    Args:
+        constraints: what a path may do, such as `Constraints.from_labels(labels)`. By default, anything.
+        transition_scale: transition, start and end scores are this multiple of their parameters. Under Adam they then
+            learn so many times faster, which they need beside an encoder with a small learning rate.
+    """
+
+    backend: Backend = "auto"
+    legal_pairs: Tensor
+    legal_start: Tensor
+    legal_end: Tensor
+
+    def __init__(
+        self, hidden_size: int, num_labels: int, constraints: Constraints | None = None, transition_scale: float = 1.0
+    ) -> None:
+        super().__init__()
+        self.num_labels, self.transition_scale = num_labels, transition_scale
+        self.constraints = constraints or Constraints.none(num_labels)
+        if len(self.constraints.start) != num_labels:
+            raise NeuroCRFError(f"the constraints are for {len(self.constraints.start)} labels, not {num_labels}")
+        for name, legal in self.constraints._asdict().items():
+            self.register_buffer(f"legal_{name}", torch.empty(legal.shape, dtype=torch.bool), persistent=False)
+        for name, shape in self._shapes(hidden_size).items():
+            self.register_parameter(name, nn.Parameter(torch.empty(shape)))
+        self.reset_parameters()
+
+    def _shapes(self, hidden_size: int) -> dict[str, tuple[int, ...]]:
+        """The parameters. Those named "bias" start at 0, and the stock Trainer does not decay them."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Transformers' initialisers skip what `from_pretrained` has loaded; the buffers it leaves for us to fill."""
+        for name, parameter in self.named_parameters():
+            if name.endswith("bias"):
+                initialization.zeros_(parameter)
+            else:
+                initialization.normal_(parameter, std=0.02)
+        for name, legal in self.constraints._asdict().items():
+            self.get_buffer(f"legal_{name}").copy_(legal)
+
+    def _scaled(self, bias: Tensor, legal: Tensor) -> Tensor:
+        return (self.transition_scale * bias).masked_fill(~legal, -inf)
+
+
+class SoftmaxHead(Head):
+    """K scores a word, normalised at each word. Constraints, if any, act in decoding alone."""
+
+    weight: nn.Parameter
+    bias: nn.Parameter
+
+    def _shapes(self, hidden_size: int) -> dict[str, tuple[int, ...]]:
+        return {"weight": (self.num_labels, hidden_size), "bias": (self.num_labels,)}
+
+    def emissions(self, hidden_states: Tensor) -> Tensor:
+        return linear(hidden_states.to(self.weight.dtype), self.weight, self.bias)
+
+    def forward(self, hidden_states: Tensor, mask: Tensor | None = None) -> ChainCRF:
+        pairs, start, end = (
+            torch.where(legal, 0.0, -inf) for legal in (self.legal_pairs, self.legal_start, self.legal_end)
+        )
+        return ChainCRF(self.emissions(hidden_states), pairs, mask=mask, start=start, end=end, backend=self.backend)
+
+
+class LowRankCRFHead(Head):
+    """The usual neural CRF: K scores a word, and one learnt K x K matrix of transitions."""
+
+    weight: nn.Parameter
+    bias: nn.Parameter
+    transition_bias: nn.Parameter
+    start_bias: nn.Parameter
+    end_bias: nn.Parameter
+
+    def _shapes(self, hidden_size: int) -> dict[str, tuple[int, ...]]:
+        labels = self.num_labels
+        return {
+            "weight": (labels, hidden_size),
+            "bias": (labels,),
+            "transition_bias": (labels, labels),
+            "start_bias": (labels,),
+            "end_bias": (labels,),
+        }
+
+    def forward(self, hidden_states: Tensor, mask: Tensor | None = None) -> ChainCRF:
+        return ChainCRF(
+            linear(hidden_states.to(self.weight.dtype), self.weight, self.bias),
+            self._scaled(self.transition_bias, self.legal_pairs),
+            mask=mask,
+            start=self._scaled(self.start_bias, self.legal_start),
+            end=self._scaled(self.end_bias, self.legal_end),
+            backend=self.backend,
+        )
+
+
+class FullRankCRFHead(Head):
+    """A score for each legal pair of labels at each word (Rondeau and Su). The layer's bias holds the transitions.
+
+    The first word has no label before it, so a second, small layer scores its labels.
+    """
+
+    pair_weight: nn.Parameter
+    transition_bias: nn.Parameter
+    start_weight: nn.Parameter
+    start_bias: nn.Parameter
+    end_bias: nn.Parameter
+
+    def _shapes(self, hidden_size: int) -> dict[str, tuple[int, ...]]:
+        labels, edges = self.num_labels, int(self.constraints.pairs.sum())
+        if edges * hidden_size > MAX_PAIR_WEIGHTS:
+            raise NeuroCRFError(
+                f"a full-rank head over {edges:,} label pairs needs {edges * hidden_size:,} weights, more than the "
+                f"limit of {MAX_PAIR_WEIGHTS:,}: use the low-rank head"
+            )
+        return {
+            "pair_weight": (edges, hidden_size),
+            "transition_bias": (edges,),
+            "start_weight": (labels, hidden_size),
+            "start_bias": (labels,),
+            "end_bias": (labels,),
+        }
+
+    @classmethod
+    @torch.no_grad()
+    def from_low_rank(cls, head: LowRankCRFHead) -> Self:
+        """A head that gives the same distribution as `head`: a warm start."""
+        full = cls(head.weight.shape[1], head.num_labels, head.constraints, head.transition_scale).to(head.weight)
+        sources, destinations = head.legal_pairs.nonzero().T
+        label_bias = head.bias / head.transition_scale
+        full.pair_weight.copy_(head.weight[destinations])
+        full.transition_bias.copy_(head.transition_bias[sources, destinations] + label_bias[destinations])
+        full.start_weight.copy_(head.weight)
+        full.start_bias.copy_(head.start_bias + label_bias)
+        full.end_bias.copy_(head.end_bias)
+        return full
+
+    def forward(self, hidden_states: Tensor, mask: Tensor | None = None) -> ChainCRF:
+        hidden_states = hidden_states.to(self.pair_weight.dtype)
+        mask = hidden_states.new_ones(hidden_states.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
+        words = select_rows(hidden_states, mask)
+        edge_scores = linear(words, self.pair_weight, (self.transition_scale * self.transition_bias).to(words.dtype))
+        # Start scores are a term at each row's first word, so they travel as its emissions.
+        first = mask & (mask.cumsum(1) == 1)
+        opening = linear(words.index_select(0, first[mask].nonzero()[:, 0]), self.start_weight)
+        emissions = opening.new_zeros(*mask.shape, self.num_labels).index_put((first,), opening)
+        return ChainCRF.from_edges(
+            emissions,
+            edge_scores,
+            self.legal_pairs,
+            mask=mask,
+            start=self._scaled(self.start_bias, self.legal_start),
+            end=self._scaled(self.end_bias, self.legal_end),
+            backend=self.backend,
+        )
+
+
+def select_rows(values: Tensor, mask: Tensor) -> Tensor:
+    """`values[mask]`, with a backward pass several times faster on the CPU."""
+    return values.flatten(0, 1).index_select(0, mask.flatten().nonzero()[:, 0])
+
+
+HEADS: dict[str, type[Head]] = {"softmax": SoftmaxHead, "low-rank": LowRankCRFHead, "full-rank": FullRankCRFHead}

@@ -1,0 +1,188 @@
+"""A backbone's tokenizer, made to say where words begin.
+
+The two private hooks of Transformers that the package overrides, `_encode_plus` and `_pad`, are both here.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from tokenizers import Encoding, Tokenizer, normalizers
+from transformers import AutoTokenizer, BatchEncoding, TokenizersBackend
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.models.words import split_text
+
+Words = Sequence[str]
+ColumnValues = Mapping[str, Sequence[Words]]  # by name, then by sentence
+
+
+class NeuroCRFTokenizer(TokenizersBackend):
+    """Also returns `word_mask`, true at each word's first token. Every word has a token, if only the unknown one.
+
+    Raw text is first split into words (or into characters, if made with `text_unit="characters"`), so it gets the ids
+    that its words got in training. `offset_mapping` points into the text as given.
+    """
+
+    # No __init__ here or in a subclass: with one, Transformers reloads the tokenizer with an empty vocabulary.
+    # Settings live in `init_kwargs`, which it saves.
+
+    @classmethod
+    def from_encoder_pretrained(cls, name_or_dir: str | Path, text_unit: str = "words", **kwargs: Any) -> Self:
+        """The encoder's own tokenizer, set up for split words. Other arguments go to its `from_pretrained`."""
+        tokenizer = cls.wrap(AutoTokenizer.from_pretrained(name_or_dir, **kwargs), text_unit)
+        _prepend_space_if_byte_level(tokenizer.backend_tokenizer)
+        return tokenizer
+
+    @classmethod
+    def wrap(cls, tokenizer: Any, text_unit: str = "words") -> Self:
+        """One that gives split words exactly the ids that `tokenizer` gives them."""
+        if not isinstance(tokenizer, TokenizersBackend):
+            raise NeuroCRFError(
+                f"{type(tokenizer).__name__} is not a fast tokenizer, so it cannot tell where words begin"
+            )
+        if not tokenizer.get_vocab().keys() - set(tokenizer.all_special_tokens):
+            raise NeuroCRFError(f"{tokenizer.name_or_path} holds no tokenizer: save one beside the model")
+        return cls(
+            tokenizer_object=tokenizer.backend_tokenizer,
+            model_input_names=tokenizer.model_input_names,
+            model_max_length=tokenizer.model_max_length,
+            padding_side="right",
+            text_unit=text_unit,
+            **tokenizer.special_tokens_map | {"pad_token": tokenizer.pad_token or tokenizer.eos_token},
+        )
+
+    @property
+    def column_names(self) -> list[str]:
+        """The columns, such as "pos", that the model can be given beside the words."""
+        return []
+
+    def word_ranges(self, text: str) -> list[tuple[int, int]]:
+        """Where each word of a raw text starts and ends."""
+        return split_text(text, self.init_kwargs.get("text_unit", "words"))
+
+    def encode_words(
+        self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]], **kwargs: Any
+    ) -> BatchEncoding:
+        """Encode sentences, each with its own mapping of columns. Those that the model does not take are left out."""
+        given = [name for name in self.column_names if any(name in values for values in columns)]
+        if not all(name in values for name in given for values in columns):
+            raise NeuroCRFError(f"either every sentence or none must have each of the columns {', '.join(given)}")
+        by_name = {name: [values[name] for values in columns] for name in given}
+        return self([list(words) for words in sentences], is_split_into_words=True, columns=by_name, **kwargs)
+
+    def token_fields(self, encoding: Encoding, words: Words, columns: Mapping[str, Words]) -> dict[str, list[Any]]:
+        """The model's inputs beyond the stock ones, for one sentence."""
+        word_ids = encoding.word_ids
+        starts = [
+            word is not None and word != before for before, word in zip([None, *word_ids], word_ids, strict=False)
+        ]
+        return {"word_mask": list(map(int, starts))}
+
+    def field_padding(self) -> dict[str, Any]:
+        return {"word_mask": 0}
+
+    def _encode_plus(  # type: ignore[override]
+        self,
+        text: Any,
+        text_pair: Any = None,
+        is_split_into_words: bool = False,
+        return_tensors: Any = None,
+        columns: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> BatchEncoding:
+        if text_pair is not None:
+            raise NeuroCRFError("a tagger takes one text, not a pair")
+        if is_split_into_words and isinstance(text, str):
+            raise NeuroCRFError("with is_split_into_words=True, give a list of words")
+        batched = bool(text) and not isinstance(text[0], str) if is_split_into_words else not isinstance(text, str)
+        texts = text if batched else [text]
+        if not is_split_into_words and not all(isinstance(item, str) for item in texts):
+            raise NeuroCRFError(
+                "expected a string or a list of strings; for lists of words, pass is_split_into_words=True"
+            )
+        ranges = None if is_split_into_words else [self.word_ranges(item) for item in texts]
+        sentences = (
+            texts
+            if ranges is None
+            else [[item[a:b] for a, b in found] for item, found in zip(texts, ranges, strict=True)]
+        )
+        columns = {name: values if batched else [values] for name, values in (columns or {}).items()}
+        _check_columns(columns, sentences, self.column_names)
+
+        # The model takes rows of any length, so the warning about long ones would mislead.
+        encoded = self._encode_every_word(sentences, kwargs | {"is_split_into_words": True, "verbose": False})
+        data = dict(encoded)
+        for row, (encoding, index) in enumerate(_rows(encoded)):
+            fields = self.token_fields(
+                encoding, sentences[index], {name: values[index] for name, values in columns.items()}
+            )
+            for name, values in fields.items():
+                data.setdefault(name, []).append(values)
+            if ranges is not None and "offset_mapping" in data:
+                data["offset_mapping"][row] = _offsets_in_text(encoding, ranges[index])
+        if not batched and return_tensors is None and "overflow_to_sample_mapping" not in data:
+            data = {name: values[0] if isinstance(values[0], list) else values for name, values in data.items()}
+        return BatchEncoding(data, encoded.encodings, tensor_type=return_tensors)
+
+    def _encode_every_word(self, sentences: Sequence[Words], options: dict[str, Any]) -> BatchEncoding:
+        """Encode, with the unknown token in place of any word that gives none, such as a zero-width space."""
+        encoded = super()._encode_plus([list(words) for words in sentences], **options)
+        missing = set()
+        for encoding, index in _rows(encoded):
+            present = set(encoding.word_ids)
+            missing |= {word for position, word in enumerate(sentences[index]) if position not in present}
+        if not missing:
+            return encoded
+        # Truncation removes words too, so each is tried alone.
+        alone = super()._encode_plus(
+            [[word] for word in missing], is_split_into_words=True, add_special_tokens=False, verbose=False
+        )
+        stand_ins = {
+            word: self.unk_token or self.pad_token
+            for word, ids in zip(missing, alone["input_ids"], strict=True)
+            if not ids
+        }
+        return super()._encode_plus([[stand_ins.get(word, word) for word in words] for words in sentences], **options)
+
+    def _pad(self, encoded_inputs: Any, padding_side: str | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
+        padded = super()._pad(encoded_inputs, padding_side=padding_side, **kwargs)
+        for name, filler in self.field_padding().items():
+            if name in padded:
+                values, padding = list(padded[name]), [filler] * (len(padded["input_ids"]) - len(padded[name]))
+                padded[name] = padding + values if (padding_side or self.padding_side) == "left" else values + padding
+        return padded
+
+
+def _rows(encoded: BatchEncoding) -> list[tuple[Encoding, int]]:
+    """Each row, with the index of the sentence it came from."""
+    encodings = encoded.encodings or []
+    return list(zip(encodings, encoded.get("overflow_to_sample_mapping", range(len(encodings))), strict=True))
+
+
+def _check_columns(columns: ColumnValues, sentences: Sequence[Words], known: list[str]) -> None:
+    for name, values in columns.items():
+        if name not in known:
+            raise NeuroCRFError(f"this model takes no column {name!r}; it takes {', '.join(known) or 'none'}")
+        if list(map(len, values)) != list(map(len, sentences)):
+            raise NeuroCRFError(f"the column {name!r} must have one value for each word")
+
+
+def _offsets_in_text(encoding: Encoding, ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The backend counts from the start of each word, and a stand-in token may be longer than its word."""
+    offsets = []
+    for word, (start, end) in zip(encoding.word_ids, encoding.offsets, strict=True):
+        first, stop = (0, 0) if word is None else ranges[word]
+        offsets.append((min(first + start, stop), min(first + end, stop)))
+    return offsets
+
+
+def _prepend_space_if_byte_level(backend: Tokenizer) -> None:
+    """Byte-level BPE knows a word by the space before it, which split words have lost.
+
+    A normalizer adds it once a word. `add_prefix_space` would add it to every piece of some tokenizers' words.
+    """
+    has_space = backend.normalizer and backend.normalizer.normalize_str("a").startswith(" ")
+    if "ByteLevel" in str(backend.pre_tokenizer) and not has_space:
+        existing = [backend.normalizer] if backend.normalizer else []
+        backend.normalizer = normalizers.Sequence([*existing, normalizers.Prepend(" ")])

@@ -1,0 +1,1 @@
+"""The paper's encoder: one hidden layer over a sliding window of embeddings."""

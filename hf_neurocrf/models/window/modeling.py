@@ -1,0 +1,98 @@
+"""The window network."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import dropout, embedding
+from transformers import PreTrainedModel, initialization
+from transformers.activations import ACT2FN
+from transformers.modeling_outputs import BaseModelOutput
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.models.window.configuration import PAD_ID, UNKNOWN_ID, WindowConfig
+
+_EMBEDDING_STD = 0.5  # of vectors and features as the network sees them
+
+
+class WindowModel(PreTrainedModel):
+    """Pretrained vectors are a buffer and only the training words learn, so a large table does not slow a step."""
+
+    config: WindowConfig
+    config_class = WindowConfig
+    vectors: Tensor
+    vector_scale: Tensor
+
+    def __init__(self, config: WindowConfig) -> None:
+        super().__init__(config)
+        if config.hidden_act != "hardtanh" and config.hidden_act not in ACT2FN:
+            raise NeuroCRFError(f"unknown activation {config.hidden_act!r}: try relu, hardtanh, tanh or gelu")
+        width = config.word_dim + len(config.feature_sizes) * config.feature_dim
+        self.words = nn.Embedding(config.trained_vocab_size, config.word_dim, padding_idx=PAD_ID)
+        self.features = nn.ModuleList(nn.Embedding(size, config.feature_dim) for size in config.feature_sizes)
+        self.boundary = nn.Embedding(1, width)  # what the window sees beyond either end of the sentence
+        self.hidden = nn.Linear(config.window * width, config.hidden_size)
+        self.activation = nn.Hardtanh() if config.hidden_act == "hardtanh" else ACT2FN[config.hidden_act]
+        if config.has_vectors:
+            self.register_buffer("vectors", torch.zeros(config.vocab_size, config.word_dim))
+            self.register_buffer("vector_scale", torch.ones(config.word_dim))
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if module is self.words:
+            initialization.normal_(self.words.weight, std=0.0 if self.config.has_vectors else 0.1)
+        elif isinstance(module, nn.Embedding):
+            initialization.normal_(module.weight, std=0.1)
+        elif isinstance(module, nn.Linear):
+            initialization.normal_(module.weight, std=module.in_features**-0.5)
+            initialization.zeros_(module.bias)
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.words
+
+    def set_vectors(self, first_dimension: int, word_ids: Tensor, vectors: Tensor) -> None:
+        """Store one source's vectors as they are, with a scale that makes every source equally loud."""
+        dimensions = slice(first_dimension, first_dimension + vectors.shape[1])
+        self.vectors[word_ids, dimensions] = vectors
+        self.vector_scale[dimensions] = _EMBEDDING_STD * vectors.numel() ** 0.5 / vectors.norm().clamp(min=1e-12)
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, feature_ids: Tensor | None = None
+    ) -> BaseModelOutput:
+        """`feature_ids` is (B, T, F). Only attended positions are computed, and the rest are 0."""
+        config = self.config
+        attended = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+        if feature_ids is None and self.features:
+            raise NeuroCRFError("the window encoder needs feature_ids, which its tokenizer returns")
+        rows = attended.nonzero()[:, 0]
+        parts = [self._embed_words(input_ids[attended])]
+        if feature_ids is not None and self.features:
+            values = self._drop_columns(feature_ids)[attended].unbind(1)
+            parts += [table(ids) for table, ids in zip(self.features, values, strict=True)]
+        embedded = torch.cat([dropout(torch.cat(parts, 1), config.input_dropout, self.training), self.boundary.weight])
+
+        offsets = torch.arange(config.window, device=rows.device) - config.window // 2
+        neighbours = torch.arange(len(rows), device=rows.device)[:, None] + offsets
+        nearest = neighbours.clamp(0, max(len(rows) - 1, 0))
+        inside = (neighbours == nearest) & (rows[nearest] == rows[:, None])
+        windows = embedding(torch.where(inside, neighbours, len(rows)), embedded).flatten(1)
+
+        hidden = dropout(self.activation(self.hidden(windows)), config.hidden_dropout, self.training)
+        padded = hidden.new_zeros(attended.numel(), config.hidden_size)
+        padded.index_copy_(0, attended.flatten().nonzero()[:, 0], hidden)
+        return BaseModelOutput(last_hidden_state=padded.unflatten(0, attended.shape))  # type: ignore[arg-type]
+
+    def _embed_words(self, ids: Tensor) -> Tensor:
+        config = self.config
+        if self.training:
+            chosen = torch.rand(ids.shape, device=ids.device) < config.rare_word_dropout
+            ids = ids.masked_fill(chosen & (ids >= config.common_vocab_size), UNKNOWN_ID)
+        # The padding row never learns, so a word outside the training data keeps its vector unchanged.
+        learnt = config.word_update_scale * self.words(ids.masked_fill(ids >= config.trained_vocab_size, PAD_ID))
+        return learnt + self.vectors[ids] * self.vector_scale if config.has_vectors else learnt
+
+    def _drop_columns(self, feature_ids: Tensor) -> Tensor:
+        if not (self.training and self.config.num_columns):
+            return feature_ids
+        batch, _, count = feature_ids.shape
+        chosen = torch.rand((batch, 1, 1), device=feature_ids.device) < self.config.column_dropout
+        is_column = torch.arange(count, device=feature_ids.device) >= count - self.config.num_columns
+        return feature_ids.masked_fill(chosen & is_column, 0)

@@ -1,0 +1,34 @@
+"""Splitting raw text into words, the same way for every encoder and close to how English treebanks do it."""
+
+import regex
+
+from hf_neurocrf.errors import NeuroCRFError
+
+_CLITIC = r"(?i:n['’]t|['’](?:s|m|d|ll|re|ve))\b"  # noqa: RUF001
+_LETTERS = rf"(?:(?!{_CLITIC})[\w--[\p{{Han}}\p{{Hiragana}}]])+"
+_ABBREVIATIONS = (
+    "Mr|Mrs|Ms|Dr|Prof|Sr|Jr|St|Mt|Gen|Gov|Sen|Rep|Lt|Col|Sgt|Capt|Inc|Corp|Co|Ltd|Bros|vs"
+    "|Jan|Feb|Aug|Sep|Sept|Oct|Nov|Dec"
+)
+_WORD = "|".join(
+    [
+        r"(?:https?://|www\.)[^\s<>\"]*[\w/]",
+        r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
+        r"(?:[A-Za-z]\.){2,}",  # U.S. and e.g.
+        rf"(?:{_ABBREVIATIONS})\.",
+        r"\p{Lu}\.(?= \p{Lu})",  # an initial
+        _CLITIC,
+        # Joined inside a word: well-known, AT&T, O'Brien, example.org, 1,000.50, 10:30, 1/2
+        rf"[@#]?{_LETTERS}(?:(?:(?!{_CLITIC})[-&'’]|\.(?![\p{{Lu}}])|(?<=\d)[,:/](?=\d)){_LETTERS})*",  # noqa: RUF001
+        r"\.{2,}|-{2,}|``|''",
+        r"(?!\s)\X",
+    ]
+)
+_PATTERNS = {"words": regex.compile(_WORD, regex.VERSION1), "characters": regex.compile(r"(?!\s)\X")}
+
+
+def split_text(text: str, unit: str = "words") -> list[tuple[int, int]]:
+    """The character range of each word or, if `unit` is "characters", of each character. Only spaces are left out."""
+    if unit not in _PATTERNS:
+        raise NeuroCRFError(f"text is split into 'words' or 'characters', not {unit!r}")
+    return [match.span() for match in _PATTERNS[unit].finditer(text)]

@@ -1,0 +1,58 @@
+from itertools import product
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
+
+from hf_neurocrf import Constraints, FullRankCRFHead, LowRankCRFHead, NeuroCRFError
+from hf_neurocrf.models.heads import HEADS
+from hf_neurocrf.tags.schemes import SCHEMES
+from tests.tiny import LABELS, shake
+
+MASK = torch.tensor([[0, 1, 0, 1, 1], [0, 0, 0, 0, 0], [1, 1, 1, 1, 1]]).bool()
+
+
+@pytest.mark.parametrize("head", HEADS.values())
+@pytest.mark.parametrize("scheme", [scheme for scheme in SCHEMES.values() if scheme.has_spans], ids=lambda s: s.name)
+def test_all_probability_lies_on_the_legal_paths(head, scheme):
+    labels = scheme.complete_labels(LABELS)
+    paths = list(product(range(len(labels)), repeat=3))
+    layer = shake(head(4, len(labels), Constraints.from_labels(labels, scheme.name)))
+    probabilities = layer(torch.randn(1, 3, 4).expand(len(paths), 3, 4)).log_prob(torch.tensor(paths)).exp()
+    tags = [[labels[index] for index in path] for path in paths]
+    assert (probabilities > 0).tolist() == [scheme.rewrite(path) == path for path in tags]
+    assert probabilities.sum().item() == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("constraints", [None, Constraints.from_labels(LABELS)])
+def test_a_full_rank_head_can_equal_a_low_rank_one(constraints):
+    low = shake(LowRankCRFHead(4, 5, constraints, transition_scale=7.0)).double()
+    hidden = torch.randn(3, 5, 4).double()
+    expected, found = low(hidden, MASK), FullRankCRFHead.from_low_rank(low)(hidden, MASK)
+    assert_close(found.log_partition(), expected.log_partition())
+    assert_close(found.marginals(), expected.marginals())
+
+
+def test_the_full_rank_head_can_prefer_a_pair_of_labels_by_its_input():
+    """No low-rank head can make two words agree for one input and differ for another."""
+    head = FullRankCRFHead(1, 2)
+    head.pair_weight.data = torch.tensor([[9.0], [-9], [-9], [9]])
+    first, second = head(torch.tensor([[[0.0], [1]], [[0], [-1]]])).argmax().T
+    assert (first == second).tolist() == [True, False]
+
+
+def test_the_full_rank_head_scores_only_legal_pairs_at_words():
+    labels = SCHEMES["BIOES"].complete_labels(["O", *(f"B-{n}" for n in range(11))])
+    head = FullRankCRFHead(8, 45, Constraints.from_labels(labels))
+    with FlopCounterMode(display=False) as counter:
+        head(torch.randn(3, 5, 8), MASK)
+    words, first_words = 8, 2
+    assert counter.get_total_flops() == 2 * 8 * (words * 573 + first_words * 45)
+
+
+def test_impossible_heads_are_refused():
+    with pytest.raises(NeuroCRFError, match="use the low-rank head"):
+        FullRankCRFHead(768, 1000)
+    with pytest.raises(NeuroCRFError, match="for 5 labels, not 4"):
+        LowRankCRFHead(8, 4, Constraints.from_labels(LABELS))

@@ -1,0 +1,111 @@
+"""Tiny backbones and data, built without any download."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import AutoConfig, AutoModel, TokenizersBackend
+
+from hf_neurocrf import Sentence
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the public corpora are not beside this checkout")
+
+HEADS = ["softmax", "low-rank", "full-rank"]
+LABELS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
+SENTENCES = [
+    Sentence(words.split(), tags.split())
+    for words, tags in [
+        ("Ada Okafor flew to New Harbour .", "B-PER I-PER O O B-LOC I-LOC O"),
+        ("Paris", "B-LOC"),
+        ("We met Bartholomew in the U.S. today", "O O B-PER O O B-LOC O"),
+        ("Nobody came", "O O"),
+        ("Ada left Paris , Okafor stayed .", "B-PER O B-LOC O B-PER O O"),
+    ]
+]
+
+_BERT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+FAMILIES = {
+    "bert": _BERT,
+    "roberta": _BERT,
+    "xlm-roberta": _BERT,
+    "mpnet": _BERT,
+    "deberta-v2": _BERT,
+    "electra": _BERT | {"embedding_size": 8},
+    "albert": _BERT | {"embedding_size": 8},
+    "modernbert": _BERT | {"cls_token_id": 2, "sep_token_id": 3},
+    "llama": _BERT | {"num_key_value_heads": 2},
+    "distilbert": {"dim": 16, "n_layers": 1, "n_heads": 2, "hidden_dim": 32},
+    "gpt2": {"n_embd": 16, "n_layer": 1, "n_head": 2},
+    "opt": {
+        "hidden_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "ffn_dim": 32,
+        "word_embed_proj_dim": 8,
+    },
+    "t5": {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2},
+    "bart": {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32},
+}
+POSITIONS = 48
+
+
+def save_backbone(folder, family):
+    """A random backbone with 48 positions, and a tokenizer of its family's kind."""
+    torch.manual_seed(0)
+    limit = {} if family == "t5" else {"max_position_embeddings": POSITIONS}
+    ids = {"pad_token_id": 1, "bos_token_id": 2, "eos_token_id": 3}
+    AutoModel.from_config(
+        AutoConfig.for_model(family, vocab_size=300, **ids, **limit, **FAMILIES[family])
+    ).save_pretrained(folder)
+    _tokenizer(family).save_pretrained(folder)
+    return folder
+
+
+def _tokenizer(family):
+    special = {"unk_token": "[UNK]", "pad_token": "[PAD]", "bos_token": "[CLS]", "eos_token": "[SEP]"}
+    options = {"special_tokens": list(special.values()), "show_progress": False}
+    if family in ("roberta", "gpt2", "bart", "opt", "modernbert"):
+        backend = Tokenizer(models.BPE())
+        backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+        trainer = trainers.BpeTrainer(vocab_size=300, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **options)
+        backend.train_from_iterator([" ".join(sentence.words) for sentence in SENTENCES], trainer)
+    else:
+        letters = "abcdefghijklmnopqrstuvwxyz"
+        pieces = [
+            *special.values(),
+            "ada",
+            "paris",
+            "the",
+            "to",
+            "new",
+            ".",
+            ",",
+            *letters,
+            *(f"##{c}" for c in letters),
+        ]
+        backend = Tokenizer(models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token="[UNK]"))
+        backend.normalizer, backend.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+        backend.decoder = decoders.WordPiece()
+    if family == "gpt2":
+        return TokenizersBackend(tokenizer_object=backend, eos_token="[SEP]")
+    backend.post_processor = processors.TemplateProcessing(
+        "[CLS] $A [SEP]", special_tokens=[("[CLS]", 2), ("[SEP]", 3)]
+    )
+    return TokenizersBackend(tokenizer_object=backend, **special)
+
+
+def shake(module):
+    """Fresh heads are near 0, which would hide many faults."""
+    with torch.no_grad():
+        for name, parameter in module.named_parameters():
+            parameter.normal_(std=1 / module.transition_scale if name.endswith("_bias") else 0.5)
+    return module
+
+
+def write_conll(path, sentences):
+    rows = (zip(s.words, *s.columns.values(), s.tags, strict=True) for s in sentences)
+    path.write_text("".join("".join(" ".join(row) + "\n" for row in block) + "\n" for block in rows), encoding="utf-8")
+    return path
