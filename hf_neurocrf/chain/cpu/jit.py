@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,  # and serial: numba's own thread pool kills forked DataLoader workers
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},  # fastmath=True would also assume that no score is infinite

@@ -1,0 +1,45 @@
+"""Linear-chain CRF heads as native Transformers models. Importing the package registers them with the Auto classes."""
+
+from hf_neurocrf.chain import ChainCRF
+from hf_neurocrf.corpus.conll import Columns, read_conll
+from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.inference.tagger import Tagger
+from hf_neurocrf.models import (
+    NeuroCRFConfig,
+    NeuroCRFForTokenClassification,
+    NeuroCRFTokenizer,
+    WindowConfig,
+    WindowModel,
+    WindowTokenizer,
+)
+from hf_neurocrf.models.constraints import Constraints
+from hf_neurocrf.models.heads import FullRankCRFHead, LowRankCRFHead
+from hf_neurocrf.tags.schemes import convert_tags
+from hf_neurocrf.training.features import encode_sentences
+from hf_neurocrf.training.metrics import span_metrics
+from hf_neurocrf.training.run import train
+from hf_neurocrf.training.window import build_window_model
+
+__all__ = [
+    "ChainCRF",
+    "Columns",
+    "Constraints",
+    "FullRankCRFHead",
+    "LowRankCRFHead",
+    "NeuroCRFConfig",
+    "NeuroCRFError",
+    "NeuroCRFForTokenClassification",
+    "NeuroCRFTokenizer",
+    "Sentence",
+    "Tagger",
+    "WindowConfig",
+    "WindowModel",
+    "WindowTokenizer",
+    "build_window_model",
+    "convert_tags",
+    "encode_sentences",
+    "read_conll",
+    "span_metrics",
+    "train",
+]

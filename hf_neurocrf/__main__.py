@@ -1,0 +1,3 @@
+from hf_neurocrf.cli import main
+
+main()

@@ -1,0 +1,32 @@
+"""The `neurocrf` command. Results go to stdout; progress, logs and errors go to stderr."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import transformers
+import typer
+
+from hf_neurocrf.cli.apply import evaluate, score, tag
+from hf_neurocrf.cli.report import printable
+from hf_neurocrf.cli.train import train
+from hf_neurocrf.errors import NeuroCRFError
+
+app = typer.Typer(
+    help="Train and run CRF taggers.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(train)
+app.command()(evaluate)
+app.command()(tag)
+app.command()(score)
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("hf_neurocrf").setLevel(logging.INFO)
+    transformers.logging.disable_progress_bar()  # of loading and saving; the Trainer keeps its own
+    try:
+        app(args, prog_name="neurocrf")
+    except (NeuroCRFError, OSError) as error:
+        print(f"error: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
+        sys.exit(1)

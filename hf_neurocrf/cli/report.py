@@ -1,0 +1,32 @@
+"""Scores, printed."""
+
+import json
+from dataclasses import asdict
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from hf_neurocrf.tags.scoring import Scores
+
+
+def print_scores(scores: Scores, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(asdict(scores)))
+        return
+    numbers = [Column(name, justify="right") for name in ("precision", "recall", "F1", "gold", "predicted")]
+    table = Table(Column("type", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    rows = [(printable(name), *asdict(row).values()) for name, row in scores.types.items()]
+    if scores.f1 is not None:
+        counts = (sum(row.gold for row in scores.types.values()), sum(row.predicted for row in scores.types.values()))
+        rows.append(("all spans", scores.precision, scores.recall, scores.f1, *counts))
+    for name, precision, recall, f1, gold, predicted in rows:
+        table.add_row(name, *(f"{100 * value:.2f}" for value in (precision, recall, f1)), str(gold), str(predicted))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+    mode = "plain tags, scored by word" if scores.f1 is None else f"{scores.scheme} spans, {scores.mode} mode"
+    print(f"accuracy {100 * scores.accuracy:.2f} over {scores.words:,} words; {mode}")
+
+
+def printable(text: str) -> str:
+    """Control characters in users' text are shown as escapes, so that they cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

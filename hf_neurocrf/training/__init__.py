@@ -1,0 +1,1 @@
+"""Building models from data, and recipes for the stock Trainer."""

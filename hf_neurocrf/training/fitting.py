@@ -1,0 +1,57 @@
+"""The stock Trainer, with early stopping and a learning rate for the head."""
+
+import logging
+from math import ceil
+from typing import Any
+
+import transformers
+
+from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
+from hf_neurocrf.training.metrics import span_metrics
+
+logger = logging.getLogger(__name__)
+
+
+def fit(
+    model: NeuroCRFForTokenClassification,
+    tokenizer: NeuroCRFTokenizer,
+    arguments: "transformers.TrainingArguments",
+    training: Any,
+    validation: Any,
+    head_learning_rate: float,
+    patience: int | None,
+) -> None:
+    # A decaying rate gives its best epochs last, so a short patience would stop on noise.
+    stopping = transformers.EarlyStoppingCallback(patience or max(3, ceil(arguments.num_train_epochs / 2)))
+    trainer = transformers.Trainer(
+        model=model,
+        args=arguments,
+        data_collator=transformers.DataCollatorForTokenClassification(tokenizer),
+        train_dataset=training,
+        eval_dataset=validation,
+        compute_metrics=span_metrics(model.config),
+        preprocess_logits_for_metrics=lambda logits, _labels: logits.argmax(-1),
+        callbacks=[stopping] if arguments.load_best_model_at_end else None,
+    )
+    optimizer, options = trainer.get_optimizer_cls_and_kwargs(arguments, model)
+    groups = _parameter_groups(model, arguments, set(trainer.get_decay_parameter_names(model)), head_learning_rate)
+    trainer.optimizer_cls_and_kwargs = (optimizer, options | {"params": groups})
+    trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
+    state = trainer.state
+    if state.best_model_checkpoint and arguments.load_best_model_at_end:
+        logger.info(
+            f"kept step {state.best_global_step}: validation {arguments.metric_for_best_model} {state.best_metric:.4f}"
+        )
+
+
+def _parameter_groups(
+    model: NeuroCRFForTokenClassification,
+    arguments: "transformers.TrainingArguments",
+    decayed: set[str],
+    head_rate: float,
+) -> list[dict[str, Any]]:
+    groups: dict[tuple[float, float], list[Any]] = {}
+    for name, parameter in model.named_parameters():
+        rate = head_rate if name.startswith("classifier.") else arguments.learning_rate
+        groups.setdefault((rate, arguments.weight_decay if name in decayed else 0.0), []).append(parameter)
+    return [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]

@@ -1,0 +1,72 @@
+"""Default settings for the stock Trainer, by kind of encoder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import torch
+
+
+@dataclass(frozen=True)
+class Recipe:
+    learning_rate: float
+    head_learning_rate: float
+    batch_size: int
+    epochs: int
+    min_steps: int  # a small corpus gets smaller batches and more epochs, to come near this many updates
+    max_epochs: int
+    warmup: float
+    weight_decay: float
+    max_grad_norm: float
+
+    def arguments(self, sentences: int, metric: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """For `TrainingArguments`. Defaults that depend on another field follow its override."""
+        small = sentences * self.epochs < self.min_steps * self.batch_size
+        batch_size = overrides.get("per_device_train_batch_size", self.batch_size // 2 if small else self.batch_size)
+        epochs = min(max(self.epochs, ceil(self.min_steps / ceil(sentences / max(batch_size, 1)))), self.max_epochs)
+        strategy = overrides.get("eval_strategy", "epoch")
+        defaults = {
+            "learning_rate": self.learning_rate,
+            "per_device_train_batch_size": batch_size,
+            "per_device_eval_batch_size": 2 * batch_size,
+            "num_train_epochs": epochs,
+            "warmup_steps": self.warmup,
+            "weight_decay": self.weight_decay,
+            "max_grad_norm": self.max_grad_norm,
+            "eval_strategy": strategy,
+            "save_strategy": strategy,
+            "save_steps": overrides.get("eval_steps", 500),
+            "logging_strategy": "epoch" if strategy == "epoch" and "logging_steps" not in overrides else "steps",
+            "save_total_limit": 1,
+            "load_best_model_at_end": "no" not in (strategy, overrides.get("save_strategy")),
+            "metric_for_best_model": metric,
+            "dataloader_pin_memory": torch.cuda.is_available(),
+            "disable_tqdm": False,
+            "report_to": "none",
+        }
+        return defaults | dict(overrides)
+
+
+WINDOW = Recipe(
+    learning_rate=2e-3,
+    head_learning_rate=2e-3,
+    batch_size=32,
+    epochs=10,
+    min_steps=1000,
+    max_epochs=50,
+    warmup=0,
+    weight_decay=0.01,
+    max_grad_norm=0,
+)
+TRANSFORMER = Recipe(
+    learning_rate=5e-5,
+    head_learning_rate=1e-3,
+    batch_size=16,
+    epochs=3,
+    min_steps=500,
+    max_epochs=20,
+    warmup=0.1,
+    weight_decay=0.01,
+    max_grad_norm=1.0,
+)

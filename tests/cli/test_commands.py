@@ -1,0 +1,156 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from hf_neurocrf import Sentence
+from hf_neurocrf.cli import main
+from tests.tiny import SENTENCES, SHARED, needs_shared_data, write_conll
+
+WITH_POS = [Sentence(s.words, s.tags, {"pos": ["N" if w.istitle() else "X" for w in s.words]}) for s in SENTENCES]
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*args, status=0):
+        with pytest.raises(SystemExit) as stopped:
+            main(list(map(str, args)))
+        out, err = capsys.readouterr()
+        assert stopped.value.code == status, err
+        return out if status == 0 else err
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_conll(tmp_path_factory.mktemp("data") / "train.txt", WITH_POS * 10)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, data):
+    """A model trained in a process of its own, and what that process printed."""
+    folder = tmp_path_factory.mktemp("model")
+    args = ["train", "--train", data, "--output", folder, "--pos-column", "2", "--head", "full-rank", "--json"]
+    return folder, subprocess.run(
+        [sys.executable, "-m", "hf_neurocrf", *args], capture_output=True, text=True, check=True
+    )
+
+
+def test_train_prints_results_to_stdout_and_progress_to_stderr(trained):
+    folder, process = trained
+    assert json.loads(process.stdout)["f1"] == 1
+    assert "45 training and 5 validation sentences in IOB2; 9 labels in BIOES" in process.stderr
+    assert re.search(r"\d+%\|", process.stderr)
+    files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
+    assert sorted(path.name for path in folder.iterdir()) == files
+
+
+def test_evaluate_prints_a_table_and_writes_what_score_reads(run, trained, data, tmp_path):
+    table = run("evaluate", trained[0], data, "--predictions", tmp_path / "out.txt")
+    assert re.search(r"^PER +100.00 +100.00 +100.00 +40 +40", table, re.MULTILINE)
+    assert "IOB2 spans, conlleval mode" in table
+    assert (tmp_path / "out.txt").read_text().startswith("Ada B-PER B-PER\nOkafor I-PER I-PER\n")
+    assert run("score", tmp_path / "out.txt") == table
+    assert "already exists" in run("evaluate", trained[0], data, "--predictions", tmp_path / "out.txt", status=1)
+
+
+def test_evaluate_reads_the_training_columns_unless_told_otherwise(run, trained, tmp_path):
+    no_pos = write_conll(tmp_path / "test.txt", SENTENCES)
+    assert "cannot be both the tag and the pos" in run("evaluate", trained[0], no_pos, status=1)
+    assert json.loads(run("evaluate", trained[0], no_pos, "--pos-column", 0, "--json"))["words"] == 24
+    assert "not trained with a x column" in run("evaluate", trained[0], no_pos, "--extra-column", "x=2", status=1)
+
+
+def test_tag_answers_each_line_of_standard_input(trained):
+    lines = ["Ada Okafor flew to New Harbour.", "", "Nobody came"]
+    command = [sys.executable, "-m", "hf_neurocrf", "tag", trained[0]]
+    results = list(map(json.loads, subprocess.check_output(command, input="\r\n".join(lines), text=True).splitlines()))
+    assert [result["text"] for result in results] == lines
+    found = [[(e["entity_group"], e["word"], e["start"], e["end"]) for e in result["entities"]] for result in results]
+    assert found == [[("PER", "Ada Okafor", 0, 10), ("LOC", "New Harbour", 19, 30)], [], []]
+
+
+def test_plain_tags_train_and_score_by_word(run, data, tmp_path):
+    run("train", "--train", data, "--output", tmp_path, "--tag-column", 2, "--epochs", 8, "--window", 1)
+    scores = json.loads(run("evaluate", tmp_path, data, "--json"))
+    assert (scores["mode"], scores["f1"], scores["accuracy"], list(scores["types"])) == ("plain", None, 1, ["N", "X"])
+
+
+def test_a_transformer_trains_with_any_training_argument(run, backbone, data, tmp_path):
+    extra = [
+        "--max-steps",
+        3,
+        "--eval_strategy",
+        "steps",
+        "--eval-steps=3",
+        "--output_dir",
+        tmp_path / "steps",
+        "--bf16",
+        "--use_cpu",
+    ]
+    run("train", "--train", data, "--test", data, "--output", tmp_path / "model", "--encoder", backbone(), *extra)
+    assert json.loads((tmp_path / "steps/checkpoint-3/trainer_state.json").read_text())["max_steps"] == 3
+    assert len(run("tag", tmp_path / "model", data).splitlines()) == len(data.read_text().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("train --train {tmp}/none.txt --output {tmp}/m", "none.txt: No such file"),
+        ("train --train {bad} --output {tmp}/m", "bad.txt:2: expected 2 columns"),
+        ("train --train {data} --test {bad} --output {tmp}/m", "bad.txt:2"),
+        ("train --train {data} --output {model}", "already holds a model"),
+        ("train --train {data} --output {bad}", "is a file"),
+        ("train --train {data} --output {tmp}/m --encoder {tmp}/no/model", "as an encoder: there is no such path"),
+        ("train --train {data} --output {tmp}/m --vectors {tmp}/no/v.txt", "as a vector file or a model"),
+        ("train --train {data} --output {tmp}/m --encoder {bert} --pos-column 2", "--encoder window alone"),
+        ("train --train {data} --output {tmp}/m --head crf", "unknown head 'crf'"),
+        ("train --train {data} --output {tmp}/m --lerning-rate 1", "unrecognized arguments: --lerning-rate"),
+        ("train --train {data} --output {tmp}/m --max-steps few", "invalid int value"),
+        ("train --train {data} --output {tmp}/m --extra-column 2", "NAME=COLUMN"),
+        ("evaluate {tmp}/no/model {data}", "there is no such path"),
+        ("evaluate {tmp} {data}", "cannot load"),
+        ("evaluate {bert} {data}", "not a NeuroCRF model"),
+        ("evaluate {model} {data} --device abacus", "abacus"),
+        ("tag {model} {tmp}/none.txt", "none.txt: No such file"),
+        ("score {bad}", "bad.txt:2"),
+        ("score {data} --predicted-column 1 --tag-column 3", "train.txt:1: the tag 'Ada'"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_changes_nothing(run, trained, data, backbone, tmp_path, args, message):
+    (tmp_path / "bad.txt").write_text("a O\nb c O\n")
+    places = {"tmp": tmp_path, "bad": tmp_path / "bad.txt", "data": data, "model": trained[0], "bert": backbone()}
+
+    def snapshot():
+        return {path: path.stat().st_mtime_ns for folder in (tmp_path, trained[0]) for path in folder.rglob("*")}
+
+    before = snapshot()
+    (line,) = run(*args.format(**places).split(), status=1).splitlines()
+    assert line.startswith("error: ")
+    assert message in line
+    assert snapshot() == before
+
+
+def test_label_names_stay_text_in_the_table(run, tmp_path):
+    (tmp_path / "tags.txt").write_text("B-[bold]:smile: O\nB-\x1b[2J O\n")
+    table = run("score", tmp_path / "tags.txt", "--strict")
+    assert "[bold]:smile:" in table
+    assert "\\x1b[2J" in table
+    assert "strict mode" in table
+
+
+@needs_shared_data
+@pytest.mark.parametrize("name", ["conll2000_sample.txt", "wnut17_arcada.txt.gz", "wnut17_uh_ritual.txt.gz"])
+def test_score_gives_conllevals_figures(run, name):
+    scores = json.loads(run("score", SHARED / "scorer" / name, "--json"))
+    types = scores["types"].values()
+    gold, predicted = (sum(row[key] for row in types) for key in ("gold", "predicted"))
+    found = [scores["words"], gold, predicted, round(scores["recall"] * gold)]
+    found += [round(100 * scores[key], 2) for key in ("accuracy", "precision", "recall", "f1")]
+    for row in types:
+        found += [*(round(100 * row[key], 2) for key in ("precision", "recall", "f1")), row["predicted"]]
+    expected = (SHARED / "scorer" / f"{name.split('.')[0]}.expected").read_text()
+    assert found == list(map(float, re.findall(r"(?<= )[\d.]*\d", expected)))
