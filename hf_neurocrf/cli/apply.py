@@ -26,7 +26,7 @@ _LINES_PER_BATCH = 256
 def evaluate(
     model: Model,
     file: Annotated[Path, Argument(help="A CoNLL column file.")],
-    predictions: Annotated[Path | None, Option(help="Write word, gold tag and predicted tag to this new file.")] = None,
+    predictions: options.Predictions = None,
     strict: options.Strict = False,
     as_json: options.Json = False,
     device: options.Device = "cpu",
@@ -38,8 +38,7 @@ def evaluate(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Score a model on a file. It reads the columns that it was trained on, unless told otherwise."""
-    if predictions and predictions.exists():
-        raise NeuroCRFError(f"{predictions} already exists: choose another name, or remove it")
+    options.check_new_file(predictions)
     tagger = Tagger.from_pretrained(model, device)
     config = tagger.model.config
     columns = options.choose_columns(

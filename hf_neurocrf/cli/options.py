@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -28,7 +29,15 @@ SchemeName = Annotated[
 Encoding = Annotated[str, Option(help="The text encoding.", rich_help_panel=_FILES)]
 Strict = Annotated[bool, Option("--strict", help="Count only spans that are written as the scheme says.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with scores as fractions.")]
+Predictions = Annotated[Path | None, Option(help="Write word, gold tag and predicted tag to this new file.")]
 Device = Annotated[str, Option(help="cpu, cuda, mps and so on.")]
+
+
+def check_new_file(path: Path | None) -> None:
+    if path and path.exists():
+        raise NeuroCRFError(f"{path} already exists: choose another name, or remove it")
+    if path and not path.parent.is_dir():
+        raise NeuroCRFError(f"cannot write {path}: there is no folder {path.parent}")
 
 
 def choose_columns(

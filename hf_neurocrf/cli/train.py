@@ -11,7 +11,7 @@ from typer import Context, Option
 
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_scores
-from hf_neurocrf.corpus.conll import Columns, read_conll
+from hf_neurocrf.corpus.conll import Columns, read_conll, write_predictions
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.training import run
@@ -40,6 +40,7 @@ def train(
     seed: int = 42,
     head_learning_rate: Annotated[float | None, Option(min=0, help="--learning-rate sets the encoder's.")] = None,
     patience: Annotated[int | None, Option(min=1, help="Evaluations without a better score before stopping.")] = None,
+    predictions: options.Predictions = None,
     as_json: options.Json = False,
     vectors: Annotated[
         list[str] | None, _window("A GloVe, word2vec or fastText text file, or a model. Repeat to join.")
@@ -64,6 +65,7 @@ def train(
     Any field of Transformers' TrainingArguments is an option too, such as --learning-rate 3e-5 or --bf16.
     """
     run.check_output(output)
+    options.check_new_file(predictions)
     arguments = _given(seed=seed, num_train_epochs=epochs) | _training_arguments(context.args)
     columns = options.choose_columns(Columns(), word_column, tag_column, pos_column, extra_columns)
     settings = _given(
@@ -96,7 +98,10 @@ def train(
             **arguments,
         )
     print(f"saved the model in {output}; its {'test' if tested else 'validation'} scores:", file=sys.stderr)
-    scores, _ = Tagger(model, tokenizer).evaluate(tested or held_out or run.hold_out(sentences)[1], scheme)
+    scored = tested or held_out or run.hold_out(sentences)[1]
+    scores, predicted = Tagger(model, tokenizer).evaluate(scored, scheme)
+    if predictions:
+        write_predictions(predictions, scored, predicted)
     print_scores(scores, as_json)
 
 

@@ -19,6 +19,7 @@ class Recipe:
     warmup: float
     weight_decay: float
     max_grad_norm: float
+    sampling: str
 
     def arguments(self, sentences: int, metric: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
         """For `TrainingArguments`. Defaults that depend on another field follow its override."""
@@ -34,6 +35,7 @@ class Recipe:
             "warmup_steps": self.warmup,
             "weight_decay": self.weight_decay,
             "max_grad_norm": self.max_grad_norm,
+            "train_sampling_strategy": self.sampling,
             "eval_strategy": strategy,
             "save_strategy": strategy,
             "save_steps": overrides.get("eval_steps", 500),
@@ -58,6 +60,7 @@ WINDOW = Recipe(
     warmup=0,
     weight_decay=0.01,
     max_grad_norm=0,
+    sampling="random",  # the window network computes nothing for padding
 )
 TRANSFORMER = Recipe(
     learning_rate=5e-5,
@@ -69,4 +72,5 @@ TRANSFORMER = Recipe(
     warmup=0.1,
     weight_decay=0.01,
     max_grad_norm=1.0,
+    sampling="group_by_length",
 )

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --no-compile
+DEMO := runs/demo
+
+.PHONY: demo check
+
+demo: $(VENV)/.installed
+	rm -rf $(DEMO)
+	$(BIN)/neurocrf train --train examples/data/train.conll --output $(DEMO) --head full-rank
+	$(BIN)/neurocrf evaluate $(DEMO) examples/data/test.conll
+	echo "Mira Oduya met Ruth Ekwueme of Kestrel Bank in Port Arden." | $(BIN)/neurocrf tag $(DEMO)
+
+check: $(VENV)/.dev-installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+# On Linux the default torch is a CUDA build of several GB. Without a GPU, take the CPU build: from pip if it is set
+# up to offer one, else through uv, which knows where PyTorch publishes them.
+$(VENV)/.torch:
+	$(PYTHON) -m venv $(VENV)
+	if nvidia-smi -L >/dev/null 2>&1; then $(PIP) torch; \
+	elif ! $(PIP) 'torch==2.13.0+cpu' 2>/dev/null; then \
+		$(PIP) uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu torch; \
+	fi
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.torch pyproject.toml
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.dev-installed: $(VENV)/.installed
+	$(PIP) --editable '.[dev]'
+	touch $@

@@ -1,0 +1,68 @@
+"""What a newcomer runs: the examples, the code in the docs, and the installed package."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.tiny import ROOT
+
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
+]
+
+
+def test_the_plain_torch_example_learns(capsys):
+    runpy.run_path(str(ROOT / "examples/plain_torch.py"))
+    tags = [line.split()[1] for line in capsys.readouterr().out.splitlines()]
+    assert tags == "B-PER I-PER O O O O B-LOC O O O".split()
+
+
+def test_the_fine_tuning_example_runs(backbone, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["", "--encoder", backbone(), "--epochs", "1", "--output", str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples/fine_tune.py"))
+    assert "eval_f1" in capsys.readouterr().out
+    assert (tmp_path / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_python_in_the_docs_runs(page, backbone, tmp_path, monkeypatch):
+    """A page's blocks run in order, and their own assertions check them. A tiny backbone stands in for the Hub's."""
+    shutil.copytree(ROOT / "examples/data", tmp_path / "examples/data")
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    namespace = {}
+    exec(code.replace("distilbert/distilbert-base-uncased", backbone()), namespace)
+    assert namespace.keys() - {"__builtins__"}
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_package_installs_and_runs_outside_the_checkout(tmp_path, source):
+    def run(*command, **options):
+        return subprocess.check_output(command, cwd=tmp_path, text=True, **options)
+
+    project = tmp_path / "project"
+    shutil.copytree(ROOT / "hf_neurocrf", project / "hf_neurocrf", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, project)
+    pip, offline = [sys.executable, "-m", "pip", "--quiet"], ["--no-deps", "--no-build-isolation", "--no-index"]
+    if source == "wheel":
+        run(*pip, "wheel", *offline, project)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        git = ["git", "-C", project, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+        for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "All"]):
+            run(*git, *step)
+        requirement = f"git+{project.as_uri()}"
+    site = tmp_path / "site"
+    run(*pip, "install", *offline, "--target", site, requirement)
+    (tmp_path / "tags.txt").write_text("a B-X B-X\nb B-X O\n")
+    env = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert json.loads(run(site / "bin/neurocrf", "score", "tags.txt", "--json", env=env))["recall"] == 0.5
+    origin = run(sys.executable, "-c", "import importlib.util as u; print(u.find_spec('hf_neurocrf').origin)", env=env)
+    assert origin.startswith(str(site))
