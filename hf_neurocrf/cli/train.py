@@ -1,7 +1,6 @@
 """The train command."""
 
 import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -33,7 +32,11 @@ def train(
     head: Annotated[str, Option(help="low-rank, full-rank or softmax.")] = "low-rank",
     constrained: Annotated[
         bool | None,
-        Option("--constrained/--unconstrained", help="Forbid illegal transitions. The CRF heads do by default."),
+        Option(
+            "--constrained/--unconstrained",
+            help="Forbid illegal transitions. The CRF heads do by default.",
+            rich_help_panel="Constraints",
+        ),
     ] = None,
     model_scheme: Annotated[str, Option(help="The scheme that span tags are rewritten in for the model.")] = "BIOES",
     epochs: Annotated[int | None, Option(min=1, help="The most to train for.")] = None,
@@ -83,20 +86,19 @@ def train(
     held_out, tested = (
         read_conll(path, columns, scheme=scheme, encoding=encoding) if path else None for path in (validation, test)
     )
-    with redirect_stdout(sys.stderr):  # the Trainer prints its logs
-        model, tokenizer = run.train(
-            sentences,
-            output,
-            validation=held_out,
-            encoder=encoder,
-            head=head,
-            scheme=scheme,
-            model_scheme=model_scheme,
-            model_settings=settings | {"constrained": constrained, "data_columns": asdict(columns)},
-            head_learning_rate=head_learning_rate,
-            patience=patience,
-            **arguments,
-        )
+    model, tokenizer = run.train(
+        sentences,
+        output,
+        validation=held_out,
+        encoder=encoder,
+        head=head,
+        scheme=scheme,
+        model_scheme=model_scheme,
+        model_settings=settings | {"constrained": constrained, "data_columns": asdict(columns)},
+        head_learning_rate=head_learning_rate,
+        patience=patience,
+        **arguments,
+    )
     print(f"saved the model in {output}; its {'test' if tested else 'validation'} scores:", file=sys.stderr)
     scored = tested or held_out or run.hold_out(sentences)[1]
     scores, predicted = Tagger(model, tokenizer).evaluate(scored, scheme)

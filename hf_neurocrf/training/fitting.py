@@ -8,6 +8,7 @@ import transformers
 
 from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
 from hf_neurocrf.training.metrics import span_metrics
+from hf_neurocrf.training.progress import Progress
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +32,10 @@ def fit(
         eval_dataset=validation,
         compute_metrics=span_metrics(model.config),
         preprocess_logits_for_metrics=lambda logits, _labels: logits.argmax(-1),
-        callbacks=[stopping] if arguments.load_best_model_at_end else None,
+        callbacks=[Progress(), stopping] if arguments.load_best_model_at_end else [Progress()],
     )
+    for stock in (transformers.ProgressCallback, transformers.PrinterCallback):
+        trainer.remove_callback(stock)
     optimizer, options = trainer.get_optimizer_cls_and_kwargs(arguments, model)
     groups = _parameter_groups(model, arguments, set(trainer.get_decay_parameter_names(model)), head_learning_rate)
     trainer.optimizer_cls_and_kwargs = (optimizer, options | {"params": groups})

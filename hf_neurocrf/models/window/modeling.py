@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, embedding
+from torch.nn.functional import embedding
 from transformers import PreTrainedModel, initialization
 from transformers.activations import ACT2FN
 from transformers.modeling_outputs import BaseModelOutput
@@ -67,7 +67,7 @@ class WindowModel(PreTrainedModel):
         if feature_ids is not None and self.features:
             values = self._drop_columns(feature_ids)[attended].unbind(1)
             parts += [table(ids) for table, ids in zip(self.features, values, strict=True)]
-        embedded = torch.cat([dropout(torch.cat(parts, 1), config.input_dropout, self.training), self.boundary.weight])
+        embedded = torch.cat([self._dropout(torch.cat(parts, 1), config.input_dropout), self.boundary.weight])
 
         offsets = torch.arange(config.window, device=rows.device) - config.window // 2
         neighbours = torch.arange(len(rows), device=rows.device)[:, None] + offsets
@@ -75,7 +75,7 @@ class WindowModel(PreTrainedModel):
         inside = (neighbours == nearest) & (rows[nearest] == rows[:, None])
         windows = embedding(torch.where(inside, neighbours, len(rows)), embedded).flatten(1)
 
-        hidden = dropout(self.activation(self.hidden(windows)), config.hidden_dropout, self.training)
+        hidden = self._dropout(self.activation(self.hidden(windows)), config.hidden_dropout)
         padded = hidden.new_zeros(attended.numel(), config.hidden_size)
         padded.index_copy_(0, attended.flatten().nonzero()[:, 0], hidden)
         return BaseModelOutput(last_hidden_state=padded.unflatten(0, attended.shape))  # type: ignore[arg-type]
@@ -88,6 +88,12 @@ class WindowModel(PreTrainedModel):
         # The padding row never learns, so a word outside the training data keeps its vector unchanged.
         learnt = config.word_update_scale * self.words(ids.masked_fill(ids >= config.trained_vocab_size, PAD_ID))
         return learnt + self.vectors[ids] * self.vector_scale if config.has_vectors else learnt
+
+    def _dropout(self, values: Tensor, rate: float) -> Tensor:
+        """As torch's dropout, whose Bernoulli sampler takes twice as long on the CPU."""
+        if not (self.training and rate):
+            return values
+        return values * torch.rand_like(values, dtype=torch.float32).ge_(rate).div_(1 - rate).to(values.dtype)
 
     def _drop_columns(self, feature_ids: Tensor) -> Tensor:
         if not (self.training and self.config.num_columns):
