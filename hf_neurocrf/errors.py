@@ -12,13 +12,19 @@ class NeuroCRFError(ValueError):
 
 
 @contextmanager
-def loading(name: str | Path, expected: str = "a model") -> Iterator[None]:
-    """Around `from_pretrained`: report what could not be loaded, in one line."""
+def loading(name: str | Path, expected: str = "a model", *also: type[Exception]) -> Iterator[None]:
+    """Around `from_pretrained` and its kin: report what could not be loaded, in one line."""
+    failures: tuple[type[Exception], ...] = (OSError, ValueError, SafetensorError, *also)
     try:
         yield
     except NeuroCRFError:
         raise
-    except (OSError, ValueError, SafetensorError) as error:
+    except failures as error:
         reason = str(error).strip().partition("\n")[0]
         absent = "" if Path(name).exists() else "there is no such path, and the Hub gave nothing: "
         raise NeuroCRFError(f"cannot load {str(name)!r} as {expected}: {absent}{reason}") from error
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters as escapes, so that it cannot drive a terminal or break a line."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -90,7 +90,7 @@ class ChainCRF:
         check_shape("start", start, (labels,), (batch, labels))
         check_shape("end", end, (labels,), (batch, labels))
         self.backend = _choose_backend(backend, emissions.device)
-        self.mask = mask
+        self.emissions, self.mask = emissions, mask
         self._dtype = torch.float64 if torch.float64 in (emissions.dtype, transitions.dtype) else torch.float32
         dtype = self._dtype
         self._potentials = Potentials(

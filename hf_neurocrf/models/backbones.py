@@ -16,7 +16,7 @@ from transformers import (
 from hf_neurocrf.errors import NeuroCRFError
 
 _DEFAULT_WINDOW = 512  # for relative positions, which set no limit of their own
-_HUB_OPTIONS = (
+HUB_OPTIONS = (
     "cache_dir",
     "force_download",
     "local_files_only",
@@ -30,7 +30,7 @@ _HUB_OPTIONS = (
 def load_backbone(name: str, **options: Any) -> PreTrainedModel:
     """`options` go to `from_pretrained`."""
     config = options.get("config") or AutoConfig.from_pretrained(
-        name, **{key: options[key] for key in _HUB_OPTIONS if key in options}
+        name, **{key: options[key] for key in HUB_OPTIONS if key in options}
     )
     if config.model_type == "neurocrf":
         raise NeuroCRFError(f"{name} is a NeuroCRF already: open it with from_pretrained")

@@ -1,10 +1,12 @@
 """The configuration of a tagger: its encoder's, nested, and its head's."""
 
+from dataclasses import fields
 from typing import Any, ClassVar
 
 from transformers import AutoConfig, PreTrainedConfig
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.limits import MAX_LABELS
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import HEADS
@@ -27,13 +29,14 @@ class NeuroCRFConfig(PreTrainedConfig):
         transition_scale: how many times faster than the rest the transitions learn under Adam.
         encoder_width: the size of the encoder's output, where it is not `text_config.hidden_size`.
         encoder_window: the most tokens the encoder sees at once. Longer rows are encoded in overlapping windows.
+        base_model_id: the Hub model that the encoder came from, for the card.
         data_scheme, data_columns: the scheme and the columns of the training file, for the command line.
     """
 
     model_type = "neurocrf"
     sub_configs: ClassVar[dict[str, Any]] = {"text_config": AutoConfig}
     has_no_defaults_at_init: ClassVar[bool] = True
-    keys_to_ignore_at_inference: ClassVar[list[str]] = ["hidden_states"]
+    keys_to_ignore_at_inference: ClassVar[list[str]] = ["hidden_states", "attentions"]
 
     text_config: Any = None
     head: str = "low-rank"
@@ -44,6 +47,7 @@ class NeuroCRFConfig(PreTrainedConfig):
     transition_scale: float = 100.0
     encoder_width: int | None = None
     encoder_window: int | None = None
+    base_model_id: str | None = None
     data_scheme: str | None = None
     data_columns: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION
@@ -65,6 +69,12 @@ class NeuroCRFConfig(PreTrainedConfig):
         super().__post_init__(**kwargs)
         self.label2id = {label: index for index, label in enumerate(self.labels)}
         self.scheme = self.tag_scheme.name
+        tagger = reference("NeuroCRFForTokenClassification")
+        self.auto_map = {
+            "AutoConfig": reference("NeuroCRFConfig"),
+            "AutoModel": tagger,
+            "AutoModelForTokenClassification": tagger,
+        }
         if self.constrained is None:
             self.constrained = self.head != "softmax"
 
@@ -75,6 +85,14 @@ class NeuroCRFConfig(PreTrainedConfig):
                 f"this is a {found} checkpoint, not a NeuroCRF: put a head on it with from_encoder_pretrained"
             )
         return super().from_dict(config_dict, **kwargs)
+
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+        write_shim(save_directory)
+        super().save_pretrained(save_directory, *args, **kwargs)
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Loading through the shim calls this. The stock method would make the next save copy our source files."""
 
     @property
     def labels(self) -> list[str]:
@@ -107,6 +125,9 @@ class NeuroCRFConfig(PreTrainedConfig):
             )
         self.scheme = scheme
         self.label2id = {label: index for index, label in enumerate(labels)}
+
+
+OWN_FIELDS = {field.name for field in fields(NeuroCRFConfig)} - {field.name for field in fields(PreTrainedConfig)}
 
 
 def _labels_in_order(id2label: dict[Any, str]) -> list[str]:

@@ -13,6 +13,8 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_PAIR_WEIGHTS
 from hf_neurocrf.models.constraints import Constraints
 
+DenseScores = tuple[Tensor, Tensor, Tensor, Tensor]
+
 
 class Head(nn.Module):
     """What the heads share.
@@ -57,6 +59,18 @@ class Head(nn.Module):
         for name, legal in self.constraints._asdict().items():
             self.get_buffer(f"legal_{name}").copy_(legal)
 
+    def forward(self, hidden_states: Tensor, mask: Tensor | None = None) -> ChainCRF:
+        mask = hidden_states.new_ones(hidden_states.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
+        return self._chain(hidden_states.to(next(self.parameters()).dtype), mask)
+
+    def dense_scores(self, hidden_states: Tensor, mask: Tensor) -> DenseScores:
+        """Emissions, transitions, start and end, as `ChainCRF` takes them, in shapes that no value decides."""
+        raise NotImplementedError
+
+    def _chain(self, hidden_states: Tensor, mask: Tensor) -> ChainCRF:
+        emissions, transitions, start, end = self.dense_scores(hidden_states, mask)
+        return ChainCRF(emissions, transitions, mask=mask, start=start, end=end, backend=self.backend)
+
     def _scaled(self, bias: Tensor, legal: Tensor) -> Tensor:
         return (self.transition_scale * bias).masked_fill(~legal, -inf)
 
@@ -70,14 +84,10 @@ class SoftmaxHead(Head):
     def _shapes(self, hidden_size: int) -> dict[str, tuple[int, ...]]:
         return {"weight": (self.num_labels, hidden_size), "bias": (self.num_labels,)}
 
-    def emissions(self, hidden_states: Tensor) -> Tensor:
-        return linear(hidden_states.to(self.weight.dtype), self.weight, self.bias)
-
-    def forward(self, hidden_states: Tensor, mask: Tensor | None = None) -> ChainCRF:
-        pairs, start, end = (
-            torch.where(legal, 0.0, -inf) for legal in (self.legal_pairs, self.legal_start, self.legal_end)
-        )
-        return ChainCRF(self.emissions(hidden_states), pairs, mask=mask, start=start, end=end, backend=self.backend)
+    def dense_scores(self, hidden_states: Tensor, mask: Tensor) -> DenseScores:
+        legal = (self.legal_pairs, self.legal_start, self.legal_end)
+        pairs, start, end = (torch.where(allowed, 0.0, -inf) for allowed in legal)
+        return linear(hidden_states, self.weight, self.bias), pairs, start, end
 
 
 class LowRankCRFHead(Head):
@@ -99,14 +109,12 @@ class LowRankCRFHead(Head):
             "end_bias": (labels,),
         }
 
-    def forward(self, hidden_states: Tensor, mask: Tensor | None = None) -> ChainCRF:
-        return ChainCRF(
-            linear(hidden_states.to(self.weight.dtype), self.weight, self.bias),
+    def dense_scores(self, hidden_states: Tensor, mask: Tensor) -> DenseScores:
+        return (
+            linear(hidden_states, self.weight, self.bias),
             self._scaled(self.transition_bias, self.legal_pairs),
-            mask=mask,
-            start=self._scaled(self.start_bias, self.legal_start),
-            end=self._scaled(self.end_bias, self.legal_end),
-            backend=self.backend,
+            self._scaled(self.start_bias, self.legal_start),
+            self._scaled(self.end_bias, self.legal_end),
         )
 
 
@@ -151,29 +159,33 @@ class FullRankCRFHead(Head):
         full.end_bias.copy_(head.end_bias)
         return full
 
-    def forward(self, hidden_states: Tensor, mask: Tensor | None = None) -> ChainCRF:
-        hidden_states = hidden_states.to(self.pair_weight.dtype)
-        mask = hidden_states.new_ones(hidden_states.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
-        words = select_rows(hidden_states, mask)
-        edge_scores = linear(words, self.pair_weight, (self.transition_scale * self.transition_bias).to(words.dtype))
+    def dense_scores(self, hidden_states: Tensor, mask: Tensor) -> DenseScores:
+        edge_index = (self.legal_pairs.flatten().long().cumsum(0) - 1).clamp(min=0).view_as(self.legal_pairs)
+        transitions = self._edge_scores(hidden_states)[..., edge_index].masked_fill(~self.legal_pairs, -inf)
+        emissions = linear(hidden_states, self.start_weight) * _first_steps(mask)[..., None]
+        return emissions, transitions, *self._start_and_end()
+
+    def _chain(self, hidden_states: Tensor, mask: Tensor) -> ChainCRF:
+        # index_select, because the backward pass of hidden_states[mask] is several times slower on the CPU.
+        words = hidden_states.flatten(0, 1).index_select(0, mask.flatten().nonzero()[:, 0])
         # Start scores are a term at each row's first word, so they travel as its emissions.
-        first = mask & (mask.cumsum(1) == 1)
+        first = _first_steps(mask)
         opening = linear(words.index_select(0, first[mask].nonzero()[:, 0]), self.start_weight)
         emissions = opening.new_zeros(*mask.shape, self.num_labels).index_put((first,), opening)
+        start, end = self._start_and_end()
         return ChainCRF.from_edges(
-            emissions,
-            edge_scores,
-            self.legal_pairs,
-            mask=mask,
-            start=self._scaled(self.start_bias, self.legal_start),
-            end=self._scaled(self.end_bias, self.legal_end),
-            backend=self.backend,
+            emissions, self._edge_scores(words), self.legal_pairs, mask=mask, start=start, end=end, backend=self.backend
         )
 
+    def _edge_scores(self, hidden_states: Tensor) -> Tensor:
+        return linear(hidden_states, self.pair_weight, self.transition_scale * self.transition_bias)
 
-def select_rows(values: Tensor, mask: Tensor) -> Tensor:
-    """`values[mask]`, with a backward pass several times faster on the CPU."""
-    return values.flatten(0, 1).index_select(0, mask.flatten().nonzero()[:, 0])
+    def _start_and_end(self) -> tuple[Tensor, Tensor]:
+        return self._scaled(self.start_bias, self.legal_start), self._scaled(self.end_bias, self.legal_end)
+
+
+def _first_steps(mask: Tensor) -> Tensor:
+    return mask & (mask.long().cumsum(1) == 1)
 
 
 HEADS: dict[str, type[Head]] = {"softmax": SoftmaxHead, "low-rank": LowRankCRFHead, "full-rank": FullRankCRFHead}

@@ -1,8 +1,6 @@
 """The one model class: any encoder under any head."""
 
-import warnings
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,13 +10,16 @@ from transformers import PreTrainedModel
 from transformers.modeling_outputs import TokenClassifierOutput
 
 from hf_neurocrf.chain import NO_TAG, ChainCRF
-from hf_neurocrf.chain.potentials import check_shape, check_tags
+from hf_neurocrf.chain.potentials import check_shape
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.limits import MAX_WORDS
+from hf_neurocrf.hub.card import CARD_FILE
 from hf_neurocrf.models.backbones import build_backbone, load_backbone, output_width, token_limit
-from hf_neurocrf.models.configuration import NeuroCRFConfig
-from hf_neurocrf.models.heads import HEADS, Head, SoftmaxHead
+from hf_neurocrf.models.configuration import OWN_FIELDS, NeuroCRFConfig
+from hf_neurocrf.models.description import describe, hub_id
+from hf_neurocrf.models.heads import HEADS, Head
 from hf_neurocrf.models.long_rows import encode_in_windows
+from hf_neurocrf.models.supervision import chain_losses, cross_entropies, find_steps
+from hf_neurocrf.models.upgrade import check_reachable, read_token_classifier, transfer
 
 
 class NeuroCRFForTokenClassification(PreTrainedModel):
@@ -57,11 +58,50 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         and all other arguments to the encoder's `from_pretrained`.
         """
         id2label = _id2label(labels, *(kwargs.pop(key, None) for key in ("id2label", "label2id", "num_labels")))
-        own = set(NeuroCRFConfig.__annotations__) & set(kwargs)
+        own = OWN_FIELDS & kwargs.keys()
         config = NeuroCRFConfig(id2label=id2label, **{key: kwargs.pop(key) for key in own})
         encoder = load_backbone(str(name_or_dir), **kwargs)
         config.text_config, config.encoder_width = encoder.config, output_width(encoder)
+        config.base_model_id = hub_id(name_or_dir)
         return cls(config, encoder).to(encoder.device).eval()
+
+    @classmethod
+    def from_token_classifier(cls, name_or_dir: str | Path, **kwargs: Any) -> Self:
+        """A fine-tuned softmax tagger as a CRF, with its trained weights and no preference among legal transitions.
+
+        The arguments are those of `from_encoder_pretrained`, less the labels.
+        """
+        labels, layer = read_token_classifier(str(name_or_dir), kwargs)
+        model = cls.from_encoder_pretrained(name_or_dir, labels, **kwargs)
+        check_reachable(model.classifier, labels)
+        transfer(layer, model.classifier)
+        return model
+
+    def extended(self, labels: Sequence[str] = (), **settings: Any) -> Self:
+        """A model on the same encoder that also has `labels`, and scores paths of the old labels as this one does.
+
+        `settings` are fields of `NeuroCRFConfig`. `head` may move from softmax to low-rank to full-rank.
+        """
+        if fixed := settings.keys() - (OWN_FIELDS - {"text_config", "transition_scale"}):
+            raise NeuroCRFError(f"{min(fixed)} cannot be set on a trained model")
+        kept = {name: getattr(self.config, name) for name in OWN_FIELDS}
+        if self.config.head == "softmax" != settings.get("head", "softmax"):
+            kept["constrained"] = None
+        id2label = dict(enumerate(dict.fromkeys([*self.config.labels, *labels])))
+        model = type(self)(NeuroCRFConfig(id2label=id2label, **kept | settings), self.encoder).to(self.device)
+        transfer(self.classifier, model.classifier)
+        return model.train(self.training)
+
+    def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
+        """Also writes a card, unless the folder has one."""
+        folder = Path(save_directory)
+        if is_main_process and not (folder / CARD_FILE).exists():
+            describe(self.config, folder.resolve().name).write(folder)
+        super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """As for `NeuroCRFConfig`."""
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, Head):
@@ -75,7 +115,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
 
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         feature_ids: Tensor | None = None,
@@ -83,6 +123,9 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         labels: Tensor | None = None,
         sentence_weights: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
+        inputs_embeds: Tensor | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
         return_dict: bool | None = None,
     ) -> TokenClassifierOutput | tuple[Tensor, ...]:
         """
@@ -96,15 +139,22 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
             `loss`, the negative log-likelihood per labelled word, and `logits` (B, T, K), whose argmax at each word
             is the Viterbi path. A training step with labels does not decode, and has no logits.
         """
-        steps = self._steps(input_ids, attention_mask, word_mask, labels)
-        hidden = self._encode(input_ids, attention_mask, token_type_ids, feature_ids)
-        head = self.classifier
-        chain = head(hidden, steps)
-        local = head.emissions(hidden) if isinstance(head, SoftmaxHead) else None
+        inputs = {
+            "input_ids": input_ids,
+            "inputs_embeds": inputs_embeds,
+            "token_type_ids": token_type_ids,
+            "feature_ids": feature_ids,
+        }
+        wanted = {"output_attentions": output_attentions, "output_hidden_states": output_hidden_states}
+        wanted = {
+            name: True for name, given in wanted.items() if (getattr(self.config, name) if given is None else given)
+        }
+        chain, encoded = self._chain(inputs, attention_mask, word_mask, labels, wanted)
+        local = chain.emissions if self.config.head == "softmax" else None
         loss = None
         if labels is not None:
-            labels = labels.masked_fill(~steps, NO_TAG)
-            losses = self._chain_losses(chain, labels) if local is None else _cross_entropies(local, labels)
+            labels = labels.masked_fill(~chain.mask, NO_TAG)
+            losses = chain_losses(chain, labels, self.config) if local is None else cross_entropies(local, labels)
             if sentence_weights is not None:
                 check_shape("sentence_weights", sentence_weights, (len(labels),))
                 losses = losses * sentence_weights
@@ -120,7 +170,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
             logits = local
         else:
             logits = None if self.training and labels is not None else chain.viterbi_logits()
-        output = TokenClassifierOutput(loss=loss, logits=logits)
+        output = TokenClassifierOutput(loss, logits, encoded.get("hidden_states"), encoded.get("attentions"))
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
     def distribution(
@@ -134,77 +184,40 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         sentence_weights: Tensor | None = None,
     ) -> ChainCRF:
         """The chain for a batch as `forward` takes it: for posteriors, and for losses of your own."""
-        steps = self._steps(input_ids, attention_mask, word_mask, labels)
-        return self.classifier(self._encode(input_ids, attention_mask, token_type_ids, feature_ids), steps)
+        inputs = {"input_ids": input_ids, "token_type_ids": token_type_ids, "feature_ids": feature_ids}
+        return self._chain(inputs, attention_mask, word_mask, labels, {})[0]
 
-    def _steps(
-        self, input_ids: Tensor, attention_mask: Tensor | None, word_mask: Tensor | None, labels: Tensor | None
-    ) -> Tensor:
-        for name, tensor in [("attention_mask", attention_mask), ("word_mask", word_mask), ("labels", labels)]:
-            if tensor is not None:
-                check_shape(name, tensor, tuple(input_ids.shape))
-        attended = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
-        if word_mask is not None:
-            steps = attended & word_mask.bool()
-            if labels is not None and (attended & ~steps & (labels != NO_TAG)).any():
-                warnings.warn(
-                    "labels outside word_mask are ignored: label first tokens alone, and the rest -100", stacklevel=2
-                )
-        elif labels is not None:
-            steps = attended & (labels != NO_TAG)
-        elif self.config.steps == "tokens":
-            steps = attended
-        else:
-            raise NeuroCRFError(
-                "the chain runs over words, which cannot be told from token ids: pass word_mask, which "
-                "NeuroCRFTokenizer.from_encoder_pretrained(...) returns, or set config.steps = 'tokens'"
-            )
-        if steps.shape[1] > MAX_WORDS and steps.sum(1).max() > MAX_WORDS:
-            raise NeuroCRFError(f"a sequence has more than {MAX_WORDS:,} words: split it into sentences or paragraphs")
-        return steps
-
-    def _encode(
+    def _chain(
         self,
-        input_ids: Tensor,
+        optional: dict[str, Tensor | None],
         attention_mask: Tensor | None,
-        token_type_ids: Tensor | None,
-        feature_ids: Tensor | None,
-    ) -> Tensor:
-        if input_ids.shape[1] == 0:  # empty text, and no special tokens: few encoders take that
-            return torch.zeros(*input_ids.shape, self.encoder_width, device=input_ids.device)
-        attention_mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-        optional = {"token_type_ids": token_type_ids, "feature_ids": feature_ids}
-        inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
-        inputs |= {name: tensor for name, tensor in optional.items() if tensor is not None}
-        if input_ids.shape[1] > self.encoder_window:
-            return self.dropout(encode_in_windows(self.encoder, inputs, self.encoder_window))
-        return self.dropout(self.encoder(**inputs)[0])
-
-    def _chain_losses(self, chain: ChainCRF, labels: Tensor) -> Tensor:
-        losses = -chain.log_prob(labels)
-        if losses.isposinf().any():
-            row = int(losses.isposinf().nonzero()[0])
+        word_mask: Tensor | None,
+        labels: Tensor | None,
+        wanted: dict[str, Any],
+    ) -> tuple[ChainCRF, dict[str, Any]]:
+        """The chain, and the encoder's output, with the further parts of it that are `wanted`."""
+        inputs = {name: tensor for name, tensor in optional.items() if tensor is not None}
+        tokens = inputs.get("input_ids", inputs.get("inputs_embeds"))
+        if tokens is None:
+            raise NeuroCRFError("give input_ids or inputs_embeds")
+        shape = tuple(tokens.shape[:2])
+        attention_mask = tokens.new_ones(shape, dtype=torch.long) if attention_mask is None else attention_mask
+        check_shape("attention_mask", attention_mask, shape)
+        inputs["attention_mask"] = attention_mask
+        steps = find_steps(attention_mask.bool(), word_mask, labels, self.config)
+        encoded: dict[str, Any] = {}
+        if shape[1] == 0:  # empty text, and no special tokens: few encoders take that
+            hidden = torch.zeros(*shape, self.encoder_width, device=tokens.device)
+        elif shape[1] <= self.encoder_window:
+            encoded = self.encoder(**inputs, **wanted)
+            hidden = encoded["last_hidden_state"]
+        elif wanted:
             raise NeuroCRFError(
-                f"the labels of row {row} are impossible under the {self.config.scheme} scheme"
-                f"{_name_illegal_pair(labels[row, chain.mask[row]].tolist(), self.config)}. Repair them with "
-                "hf_neurocrf.convert_tags, name the right scheme with scheme=, or pass constrained=False"
+                f"{min(wanted)} is for rows of up to {self.encoder_window} tokens, which need one window"
             )
-        return losses
-
-
-def _cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:
-    check_tags(labels, labels != NO_TAG, logits.shape[-1])
-    losses = nn.functional.cross_entropy(logits.float().flatten(0, 1), labels.flatten(), reduction="none")
-    return losses.view_as(labels).sum(1)
-
-
-def _name_illegal_pair(tags: list[int], config: NeuroCRFConfig) -> str:
-    labels, scheme = config.labels, config.tag_scheme
-    names = [None, *("" if tag == NO_TAG else labels[tag] for tag in tags), None]
-    for word, (previous, label) in enumerate(pairwise(names)):
-        if "" not in (previous, label) and not scheme.allows(previous, label):
-            return f": {label or 'the end'} follows {previous or 'the start'} at word {word}"
-    return ""
+        else:
+            hidden = encode_in_windows(self.encoder, inputs, self.encoder_window)
+        return self.classifier(self.dropout(hidden), steps), encoded
 
 
 def _id2label(

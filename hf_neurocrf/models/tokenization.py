@@ -11,6 +11,7 @@ from tokenizers import Encoding, Tokenizer, normalizers
 from transformers import AutoTokenizer, BatchEncoding, TokenizersBackend
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.models.words import split_text
 
 Words = Sequence[str]
@@ -30,7 +31,10 @@ class NeuroCRFTokenizer(TokenizersBackend):
     @classmethod
     def from_encoder_pretrained(cls, name_or_dir: str | Path, text_unit: str = "words", **kwargs: Any) -> Self:
         """The encoder's own tokenizer, set up for split words. Other arguments go to its `from_pretrained`."""
-        tokenizer = cls.wrap(AutoTokenizer.from_pretrained(name_or_dir, **kwargs), text_unit)
+        tokenizer = AutoTokenizer.from_pretrained(name_or_dir, **kwargs)
+        if isinstance(tokenizer, cls):
+            return tokenizer
+        tokenizer = cls.wrap(tokenizer, text_unit)
         _prepend_space_if_byte_level(tokenizer.backend_tokenizer)
         return tokenizer
 
@@ -52,6 +56,16 @@ class NeuroCRFTokenizer(TokenizersBackend):
             **tokenizer.special_tokens_map | {"pad_token": tokenizer.pad_token or tokenizer.eos_token},
         )
 
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> Any:
+        """Without the `auto_map`, a process that has not imported us would load a plain tokenizer, and say nothing."""
+        self.init_kwargs["auto_map"] = {"AutoTokenizer": [None, reference(type(self).__name__)]}
+        write_shim(save_directory)
+        return super().save_pretrained(save_directory, *args, **kwargs)
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """As for `NeuroCRFConfig`."""
+
     @property
     def column_names(self) -> list[str]:
         """The columns, such as "pos", that the model can be given beside the words."""
@@ -66,9 +80,11 @@ class NeuroCRFTokenizer(TokenizersBackend):
     ) -> BatchEncoding:
         """Encode sentences, each with its own mapping of columns. Those that the model does not take are left out."""
         given = [name for name in self.column_names if any(name in values for values in columns)]
-        if not all(name in values for name in given for values in columns):
-            raise NeuroCRFError(f"either every sentence or none must have each of the columns {', '.join(given)}")
-        by_name = {name: [values[name] for values in columns] for name in given}
+        # No column has the empty string as a value, so it stands for the unknown one.
+        by_name = {
+            name: [values.get(name, [""] * len(words)) for words, values in zip(sentences, columns, strict=True)]
+            for name in given
+        }
         return self([list(words) for words in sentences], is_split_into_words=True, columns=by_name, **kwargs)
 
     def token_fields(self, encoding: Encoding, words: Words, columns: Mapping[str, Words]) -> dict[str, list[Any]]:
@@ -164,6 +180,8 @@ def _check_columns(columns: ColumnValues, sentences: Sequence[Words], known: lis
     for name, values in columns.items():
         if name not in known:
             raise NeuroCRFError(f"this model takes no column {name!r}; it takes {', '.join(known) or 'none'}")
+        if not all(isinstance(value, str) for row in values for value in row):
+            raise NeuroCRFError(f"the column {name!r} must hold strings, not ids")
         if list(map(len, values)) != list(map(len, sentences)):
             raise NeuroCRFError(f"the column {name!r} must have one value for each word")
 
@@ -182,7 +200,6 @@ def _prepend_space_if_byte_level(backend: Tokenizer) -> None:
 
     A normalizer adds it once a word. `add_prefix_space` would add it to every piece of some tokenizers' words.
     """
-    has_space = backend.normalizer and backend.normalizer.normalize_str("a").startswith(" ")
-    if "ByteLevel" in str(backend.pre_tokenizer) and not has_space:
+    if "ByteLevel" in str(backend.pre_tokenizer):
         existing = [backend.normalizer] if backend.normalizer else []
         backend.normalizer = normalizers.Sequence([*existing, normalizers.Prepend(" ")])

@@ -37,13 +37,13 @@ class WindowConfig(PreTrainedConfig):
     word_dim: int = 50
     has_vectors: bool = False
     feature_sizes: list[int] | tuple[int, ...] = ()
-    feature_dim: int = 16
+    feature_dim: int = 10
     num_columns: int = 0
     window: int = 5
-    hidden_size: int = 400
+    hidden_size: int = 320
     hidden_act: str = "relu"
-    input_dropout: float = 0.25
-    hidden_dropout: float = 0.3
+    input_dropout: float = 0.15
+    hidden_dropout: float = 0.2
     rare_word_dropout: float = 0.25
     column_dropout: float = 0.2
     word_update_scale: float = 0.3

@@ -1,5 +1,7 @@
 """The window network."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding
@@ -55,7 +57,11 @@ class WindowModel(PreTrainedModel):
         self.vector_scale[dimensions] = _EMBEDDING_STD * vectors.numel() ** 0.5 / vectors.norm().clamp(min=1e-12)
 
     def forward(
-        self, input_ids: Tensor, attention_mask: Tensor | None = None, feature_ids: Tensor | None = None
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        feature_ids: Tensor | None = None,
+        output_hidden_states: bool = False,
     ) -> BaseModelOutput:
         """`feature_ids` is (B, T, F). Only attended positions are computed, and the rest are 0."""
         config = self.config
@@ -70,15 +76,17 @@ class WindowModel(PreTrainedModel):
         embedded = torch.cat([self._dropout(torch.cat(parts, 1), config.input_dropout), self.boundary.weight])
 
         offsets = torch.arange(config.window, device=rows.device) - config.window // 2
-        neighbours = torch.arange(len(rows), device=rows.device)[:, None] + offsets
-        nearest = neighbours.clamp(0, max(len(rows) - 1, 0))
-        inside = (neighbours == nearest) & (rows[nearest] == rows[:, None])
-        windows = embedding(torch.where(inside, neighbours, len(rows)), embedded).flatten(1)
+        count = rows.shape[0]
+        neighbours = torch.arange(count, device=rows.device)[:, None] + offsets
+        neighbours = neighbours.masked_fill((neighbours < 0) | (neighbours >= count), count)
+        other_row = torch.cat([rows, rows.new_full((1,), -1)])[neighbours] != rows[:, None]
+        windows = embedding(neighbours.masked_fill(other_row, count), embedded).flatten(1)
 
         hidden = self._dropout(self.activation(self.hidden(windows)), config.hidden_dropout)
         padded = hidden.new_zeros(attended.numel(), config.hidden_size)
         padded.index_copy_(0, attended.flatten().nonzero()[:, 0], hidden)
-        return BaseModelOutput(last_hidden_state=padded.unflatten(0, attended.shape))  # type: ignore[arg-type]
+        states: Any = padded.unflatten(0, attended.shape)
+        return BaseModelOutput(last_hidden_state=states, hidden_states=(states,) if output_hidden_states else None)
 
     def _embed_words(self, ids: Tensor) -> Tensor:
         config = self.config

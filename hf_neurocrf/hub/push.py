@@ -1,0 +1,36 @@
+"""Uploading a saved model."""
+
+from pathlib import Path
+
+from huggingface_hub import CommitOperationAdd, HfApi
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.hub.card import CARD_FILE, with_model_name
+from hf_neurocrf.hub.shim import SHIM_FILE
+
+MODEL_FILES = ("config.json", "model*.safetensors*", "tokenizer.json", "tokenizer_config.json", SHIM_FILE, CARD_FILE)
+
+
+def model_files(folder: Path) -> list[Path]:
+    return [path for pattern in MODEL_FILES for path in sorted(folder.glob(pattern))]
+
+
+def push_folder(
+    folder: Path, repo_id: str, private: bool | None = None, revision: str | None = None, token: str | None = None
+) -> str:
+    """Upload the model's files, and no others, in one commit, and return its id. The folder is only read."""
+    if not (folder / SHIM_FILE).is_file():
+        raise NeuroCRFError(f"{folder} holds no NeuroCRF model")
+    api = HfApi(token=token)
+    try:
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        if revision:
+            api.create_branch(repo_id, branch=revision, exist_ok=True)
+        operations = [CommitOperationAdd(path.name, _contents(path, repo_id)) for path in model_files(folder)]
+        return api.create_commit(repo_id, operations, commit_message="Upload a NeuroCRF tagger", revision=revision).oid
+    except Exception as error:  # the client lets its HTTP library's errors through, and that library varies by version
+        raise NeuroCRFError(f"could not push to {repo_id}; the model in {folder} is unchanged: {error}") from error
+
+
+def _contents(path: Path, repo_id: str) -> Path | bytes:
+    return with_model_name(path.read_text("utf-8"), repo_id).encode() if path.name == CARD_FILE else path

@@ -1,0 +1,88 @@
+"""Carrying trained weights into a new head: from a softmax checkpoint, to a richer head, or to more labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModelForTokenClassification
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.models.backbones import HUB_OPTIONS
+from hf_neurocrf.models.heads import FullRankCRFHead, Head, LowRankCRFHead
+
+_NEW_LABEL_HANDICAP = 2.0  # in nats, below the mean of the old labels, so that a new one wins nowhere until trained
+
+
+@torch.no_grad()
+def read_token_classifier(name: str, options: dict[str, Any]) -> tuple[list[str], nn.Linear]:
+    """The labels and the output layer of a fine-tuned checkpoint, if that layer is all that follows its encoder."""
+    hub_options = {key: options[key] for key in HUB_OPTIONS if key in options}
+    source, report = AutoModelForTokenClassification.from_pretrained(name, output_loading_info=True, **hub_options)
+    if source.config.model_type == "neurocrf":
+        raise NeuroCRFError(f"{name} is a NeuroCRF already: open it with from_pretrained")
+    if report["missing_keys"]:
+        raise NeuroCRFError(f"{name} is not a trained token classifier: use from_encoder_pretrained")
+    after = [module for module in source.children() if module is not source.base_model and list(module.parameters())]
+    if len(after) != 1 or not isinstance(after[0], nn.Linear):
+        raise NeuroCRFError(f"{name} has more than one linear layer after its encoder, which a CRF head cannot hold")
+    return [source.config.id2label[index] for index in range(source.config.num_labels)], after[0]
+
+
+def check_reachable(head: Head, labels: Sequence[str]) -> None:
+    """Refuse constraints under which a trained label could never be predicted."""
+    pairs, reached, _ = head.constraints
+    for _ in range(2):  # a label is at most two steps into its span
+        reached = reached | pairs[reached].any(0)
+    if not reached.all():
+        label = labels[int((~reached).nonzero()[0])]
+        raise NeuroCRFError(
+            f"no legal path reaches {label}: name the checkpoint's scheme (IOB1, perhaps), or drop the constraints"
+        )
+
+
+@torch.no_grad()
+def transfer(source: Head | nn.Linear, target: Head) -> None:
+    """Make `target` score the source's labels, which are its own first ones, as `source` does."""
+    if isinstance(source, FullRankCRFHead):
+        if not isinstance(target, FullRankCRFHead):
+            raise NeuroCRFError("a full-rank head cannot become a simpler one")
+        _extend_full_rank(source, target)
+    elif isinstance(target, FullRankCRFHead):
+        low = LowRankCRFHead(
+            target.pair_weight.shape[1], target.num_labels, target.constraints, target.transition_scale
+        )
+        transfer(source, low)
+        target.load_state_dict(FullRankCRFHead.from_low_rank(low).state_dict())
+    else:
+        _extend_label_scores(source, target)
+
+
+def _extend_label_scores(source: nn.Module, target: Head) -> None:
+    old, new = source.state_dict(), target.state_dict()
+    if old.keys() - new.keys():
+        raise NeuroCRFError("a CRF head cannot become a softmax head")
+    for name, values in old.items():
+        if name in ("weight", "bias"):
+            new[name].copy_(values.float().mean(0) - (_NEW_LABEL_HANDICAP if name == "bias" else 0))
+        new[name][tuple(map(slice, values.shape))] = values
+
+
+def _extend_full_rank(source: FullRankCRFHead, target: FullRankCRFHead) -> None:
+    count = source.num_labels
+    was_legal = torch.zeros_like(target.legal_pairs)
+    was_legal[:count, :count] = source.legal_pairs
+    # Constraints may have come or gone, so only the edges that both heads have are copied.
+    into, kept = was_legal[target.legal_pairs], target.legal_pairs[:count, :count][source.legal_pairs]
+    labels = torch.arange(target.num_labels, device=into.device) < count
+    handicap = _NEW_LABEL_HANDICAP / target.transition_scale
+
+    def fill(new: Tensor, where: Tensor, old: Tensor, less: float = 0) -> None:
+        new.copy_(old.mean(0) - less)
+        new[where] = old
+
+    fill(target.pair_weight, into, source.pair_weight[kept])
+    fill(target.transition_bias, into, source.transition_bias[kept], handicap)
+    fill(target.start_weight, labels, source.start_weight)
+    fill(target.start_bias, labels, source.start_bias, handicap)
+    fill(target.end_bias, labels, source.end_bias)
