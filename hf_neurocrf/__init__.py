@@ -1,9 +1,12 @@
 """Linear-chain CRF heads as native Transformers models. Importing the package registers them with the Auto classes."""
 
 from hf_neurocrf.chain import ChainCRF
-from hf_neurocrf.corpus.conll import Columns, read_conll
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.corpus.arrow import DatasetSentences
+from hf_neurocrf.corpus.conll import read_conll
+from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.inference.export import export_onnx
+from hf_neurocrf.inference.pipeline import NeuroCRFPipeline
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models import (
     NeuroCRFConfig,
@@ -17,19 +20,22 @@ from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import FullRankCRFHead, LowRankCRFHead
 from hf_neurocrf.tags.schemes import convert_tags
 from hf_neurocrf.training.features import encode_sentences
-from hf_neurocrf.training.metrics import span_metrics
+from hf_neurocrf.training.metrics import SPAN_METRIC, span_metrics
 from hf_neurocrf.training.run import train
 from hf_neurocrf.training.window import build_window_model
 
 __all__ = [
+    "SPAN_METRIC",
     "ChainCRF",
     "Columns",
     "Constraints",
+    "DatasetSentences",
     "FullRankCRFHead",
     "LowRankCRFHead",
     "NeuroCRFConfig",
     "NeuroCRFError",
     "NeuroCRFForTokenClassification",
+    "NeuroCRFPipeline",
     "NeuroCRFTokenizer",
     "Sentence",
     "Tagger",
@@ -39,6 +45,7 @@ __all__ = [
     "build_window_model",
     "convert_tags",
     "encode_sentences",
+    "export_onnx",
     "read_conll",
     "span_metrics",
     "train",

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 import transformers
 import typer
 
-from hf_neurocrf.cli.apply import evaluate, score, tag
-from hf_neurocrf.cli.report import printable
+from hf_neurocrf.cli.evaluate import evaluate, score
+from hf_neurocrf.cli.manage import export, push, upgrade
+from hf_neurocrf.cli.tag import tag
 from hf_neurocrf.cli.train import train
-from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.errors import NeuroCRFError, printable
 
 app = typer.Typer(
     help="Train and run CRF taggers.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(train)
-app.command()(evaluate)
-app.command()(tag)
-app.command()(score)
+for command in (evaluate, tag, score, upgrade, push, export):
+    app.command()(command)
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -26,7 +26,8 @@ def main(args: Sequence[str] | None = None) -> None:
     logging.getLogger("hf_neurocrf").setLevel(logging.INFO)
     transformers.logging.disable_progress_bar()  # of loading and saving; the Trainer keeps its own
     try:
-        app(args, prog_name="neurocrf")
+        args = list(sys.argv[1:] if args is None else args)
+        app(args, prog_name="neurocrf", obj=args)
     except (NeuroCRFError, OSError) as error:
         print(f"error: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
         sys.exit(1)

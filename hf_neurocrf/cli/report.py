@@ -1,13 +1,20 @@
-"""Scores, printed."""
+"""Scores and entities, printed."""
 
 import json
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
+from hf_neurocrf.errors import printable
 from hf_neurocrf.tags.scoring import Scores
+
+_COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
 
 
 def print_scores(scores: Scores, as_json: bool) -> None:
@@ -27,6 +34,12 @@ def print_scores(scores: Scores, as_json: bool) -> None:
     print(f"accuracy {100 * scores.accuracy:.2f} over {scores.words:,} words; {mode}")
 
 
-def printable(text: str) -> str:
-    """Control characters in users' text are shown as escapes, so that they cannot drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+def print_highlighted(text: str, entities: Sequence[Mapping[str, Any]]) -> None:
+    line, done = Text(), 0
+    for entity in entities:
+        colour = _COLOURS[zlib.crc32(entity["entity_group"].encode()) % len(_COLOURS)]
+        line.append(printable(text[done : entity["start"]]))
+        line.append(f"[{printable(entity['word'])}]", style=f"bold {colour}")
+        line.append(printable(entity["entity_group"]), style=colour)
+        done = entity["end"]
+    Console(soft_wrap=True).print(line.append(printable(text[done:])))

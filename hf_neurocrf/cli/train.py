@@ -1,18 +1,21 @@
 """The train command."""
 
+import shlex
 import sys
 from dataclasses import asdict, fields
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import transformers
+from accelerate import PartialState
 from typer import Context, Option
 
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_scores
-from hf_neurocrf.corpus.conll import Columns, read_conll, write_predictions
+from hf_neurocrf.corpus.conll import write_predictions
+from hf_neurocrf.corpus.sentence import Columns
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.training import run
 
 
@@ -22,23 +25,20 @@ def _window(help_text: str, *names: str) -> Any:
 
 def train(
     context: Context,
-    train_file: Annotated[Path, Option("--train", help="A CoNLL column file, plain or gzipped.")],
-    output: Annotated[Path, Option(help="The folder for the model.")],
+    output: options.Output,
+    training: Annotated[str | None, Option("--train", help="A CoNLL column file, plain or gzipped.")] = None,
     validation: Annotated[
-        Path | None, Option(help="By default a tenth of the training file, up to 500 sentences.")
+        str | None, Option(help="By default a tenth of the training data, up to 500 sentences.")
     ] = None,
-    test: Annotated[Path | None, Option(help="Scored once, at the end.")] = None,
-    encoder: Annotated[str, Option(help="window, or a transformer's Hub id or folder.")] = "window",
-    head: Annotated[str, Option(help="low-rank, full-rank or softmax.")] = "low-rank",
-    constrained: Annotated[
-        bool | None,
-        Option(
-            "--constrained/--unconstrained",
-            help="Forbid illegal transitions. The CRF heads do by default.",
-            rich_help_panel="Constraints",
-        ),
+    test: Annotated[str | None, Option(help="Scored once, at the end.")] = None,
+    encoder: Annotated[
+        str, Option(help="window, a transformer's Hub id or folder, or a NeuroCRF to train further.")
+    ] = "window",
+    head: Annotated[str | None, Option(help="low-rank (the default), full-rank or softmax.")] = None,
+    constrained: options.Constrained = None,
+    model_scheme: Annotated[
+        str | None, Option(help="The scheme that the model learns span tags in; by default BIOES.")
     ] = None,
-    model_scheme: Annotated[str, Option(help="The scheme that span tags are rewritten in for the model.")] = "BIOES",
     epochs: Annotated[int | None, Option(min=1, help="The most to train for.")] = None,
     seed: int = 42,
     head_learning_rate: Annotated[float | None, Option(min=0, help="--learning-rate sets the encoder's.")] = None,
@@ -56,6 +56,8 @@ def train(
     activation: Annotated[str | None, _window("relu, hardtanh, tanh, gelu and so on.")] = None,
     dropout: Annotated[float | None, _window("On the hidden layer.")] = None,
     input_dropout: Annotated[float | None, _window("On the embeddings.")] = None,
+    dataset: options.Dataset = None,
+    dataset_config: options.DatasetConfig = None,
     word_column: options.WordColumn = None,
     tag_column: options.TagColumn = None,
     pos_column: options.PosColumn = None,
@@ -80,31 +82,49 @@ def train(
         hidden_dropout=dropout,
         input_dropout=input_dropout,
     )
-    if encoder != "window" and (settings or columns.extra):
-        raise NeuroCRFError("vectors, features, extra columns and the window's sizes are for --encoder window alone")
-    sentences = read_conll(train_file, columns, scheme=scheme, encoding=encoding)
-    held_out, tested = (
-        read_conll(path, columns, scheme=scheme, encoding=encoding) if path else None for path in (validation, test)
-    )
-    model, tokenizer = run.train(
-        sentences,
+    if encoder != "window" and settings:
+        raise NeuroCRFError("vectors, features and the window's sizes are for --encoder window alone")
+    source = options.Source(dataset, dataset_config, columns, scheme, encoding)
+    training, test = source.choose(training, "train"), source.choose(test, "test")
+    validation = source.choose(validation, "validation", "dev")
+    if not training:
+        raise NeuroCRFError("give the training data: --train FILE, or --dataset NAME with a split named train")
+    result = run.train(
+        source.read(training),
         output,
-        validation=held_out,
+        validation=source.read(validation) if validation else None,
+        test=source.read(test) if test else None,
         encoder=encoder,
         head=head,
         scheme=scheme,
         model_scheme=model_scheme,
-        model_settings=settings | {"constrained": constrained, "data_columns": asdict(columns)},
+        model_settings=settings | _given(constrained=constrained, data_columns=asdict(columns)),
         head_learning_rate=head_learning_rate,
         patience=patience,
+        data_name=_shareable(dataset or test or validation or training),
+        command=_command(context.obj, output),
         **arguments,
     )
-    print(f"saved the model in {output}; its {'test' if tested else 'validation'} scores:", file=sys.stderr)
-    scored = tested or held_out or run.hold_out(sentences)[1]
-    scores, predicted = Tagger(model, tokenizer).evaluate(scored, scheme)
-    if predictions:
-        write_predictions(predictions, scored, predicted)
-    print_scores(scores, as_json)
+    if PartialState().is_main_process:
+        print(f"saved the model in {output}; its {'test' if test else 'validation'} scores:", file=sys.stderr)
+        if predictions:
+            write_predictions(predictions, result.scored, result.predictions)
+        print_scores(result.scores, as_json)
+
+
+def _command(args: list[str], output: Path) -> str:
+    """The command as a card may show it: without the Hub token or the folders of this machine."""
+    words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--") else [arg])]
+    private = ("--hub-token", "--hub_token", "--predictions")
+    kept = [word for before, word in pairwise(["", *words]) if before not in private and word not in private]
+    return shlex.join(
+        ["neurocrf", *(output.resolve().name if Path(word) == output else _shareable(word) for word in kept)]
+    )
+
+
+def _shareable(name: str) -> str:
+    """Of a path, only the last part. A Hub id stays whole."""
+    return Path(name).name if Path(name).is_absolute() or Path(name).exists() else name
 
 
 def _given(**values: Any) -> dict[str, Any]:

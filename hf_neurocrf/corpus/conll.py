@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import chain, product
 from pathlib import Path
 
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.corpus.text import numbered_lines
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_LABELS, MAX_WORDS
 from hf_neurocrf.tags.schemes import LabelError, scheme_of_labels
 
 Row = tuple[int, list[str]]  # a line's number and its cells
-Wanted = Sequence[tuple[str, int | None]]  # what each column holds, and its number unless it is the default
+Wanted = Sequence[tuple[str, int | str | None]]  # what each column holds, and its number unless it is the default
 
 # Only CoNLL-U's forms of comment: "#" and "#nyc" are words.
 _COMMENT = re.compile(r"# ?([A-Za-z_][\w.:\[\] -]* =( .*)?|newdoc|newpar)")
@@ -22,18 +21,6 @@ _CONLLU_COLUMNS = {"word": 2, "tag": 4}
 _CONLLU_WIDTH = 10
 _CONLLU_NON_WORD = re.compile(r"\d+[-.]\d+")  # a range or an empty node
 _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Where things stand in a file. Columns count from 1, or back from -1 for the last.
-
-    By default the word is first and the tag last; in CoNLL-U they are FORM and UPOS.
-    """
-
-    word: int | None = None
-    tag: int | None = None
-    extra: Mapping[str, int] = field(default_factory=dict)
 
 
 def read_conll(
@@ -57,11 +44,13 @@ def read_predictions(
 def write_predictions(path: Path, sentences: Sequence[Sentence], predicted: Sequence[Sequence[str]]) -> None:
     """Word, gold tag and predicted tag, as conlleval and `neurocrf score` read them. The file must be new."""
     with path.open("x", encoding="utf-8") as file:
-        for sentence, tags in zip(sentences, predicted, strict=True):
-            rows = list(zip(sentence.words, sentence.tags, tags, strict=True))
-            # conlleval splits at spaces alone, so tabs are used only where a cell holds a space.
-            file.writelines(("\t" if " " in "".join(row) else " ").join(row) + "\n" for row in rows)
-            file.write("\n")
+        file.writelines(format_sentence(s.words, s.tags, tags) for s, tags in zip(sentences, predicted, strict=True))
+
+
+def format_sentence(*columns: Sequence[str]) -> str:
+    """conlleval splits at spaces alone, so tabs are used only where a cell holds a space."""
+    rows = zip(*columns, strict=True)
+    return "".join(("\t" if " " in "".join(row) else " ").join(row) + "\n" for row in rows) + "\n"
 
 
 def _read_columns(
@@ -121,7 +110,7 @@ def _indices(wanted: Wanted, width: int, defaults: Mapping[str, int], place: str
     names: dict[int, str] = {}
     for name, chosen in wanted:
         column = defaults[name] if chosen is None else chosen
-        if not 1 <= abs(column) <= width:
+        if isinstance(column, str) or not 1 <= abs(column) <= width:
             raise NeuroCRFError(f"{place}: the {name} should be in column {column}, but the columns are 1 to {width}")
         index = column - 1 if column > 0 else column + width
         if index in names:

@@ -20,3 +20,15 @@ class Sentence:
                 raise NeuroCRFError(f"{name} must be a list of strings, got {values!r:.80}")
             if len(values) != len(self.words):
                 raise NeuroCRFError(f"a sentence has {len(self.words)} words but {len(values)} values for {name}")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where things stand in a corpus: by number, from 1 or back from -1, or by name in a dataset.
+
+    In a column file the word is first and the tag last by default; in CoNLL-U they are FORM and UPOS.
+    """
+
+    word: int | str | None = None
+    tag: int | str | None = None
+    extra: Mapping[str, int | str] = field(default_factory=dict)

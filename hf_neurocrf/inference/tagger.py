@@ -1,13 +1,14 @@
-"""Tags for split words, and scored entities for raw text."""
+"""Tags, spans and their posteriors, for sentences of split words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, Self, TypeVar
 
 import torch
 from transformers import AutoConfig, AutoTokenizer
 
 from hf_neurocrf.chain import ChainCRF
+from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError, loading
 from hf_neurocrf.limits import MAX_WORDS
@@ -15,17 +16,12 @@ from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, N
 from hf_neurocrf.models.tokenization import Words
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_held_out
 from hf_neurocrf.tags.scoring import Scores, score_tags
-from hf_neurocrf.tags.spans import joins, parse_tag, type_name
+from hf_neurocrf.tags.spans import OUTSIDE, Span, joins, parse_tag
+
+Item = TypeVar("Item")
+SentenceColumns = Sequence[Mapping[str, Words]] | None
 
 _WORDS_PER_BATCH = 2048  # padding included
-
-
-class Entity(TypedDict):
-    entity_group: str
-    word: str  # text[start:end]
-    start: int
-    end: int
-    score: float  # the posterior probability of exactly this span
 
 
 class Tagger:
@@ -37,87 +33,120 @@ class Tagger:
         self._labels, self._scheme = model.config.labels, model.config.tag_scheme
         self._data_scheme = get_scheme(model.config.data_scheme) if model.config.data_scheme else self._scheme
         tags = list(map(parse_tag, self._labels))
-        types = [tag.type for tag in tags] if self._scheme.has_spans else self._labels
+        has_spans = self._scheme.has_spans
+        types = [OUTSIDE if tag.type is None else tag.type for tag in tags] if has_spans else self._labels
         self._kinds = {name: kind for kind, name in enumerate(dict.fromkeys(types))}
         self._label_kinds = torch.tensor([self._kinds[name] for name in types])
-        self._joins = torch.tensor([[self._scheme.has_spans and joins(a, b) for b in tags] for a in tags])
+        self._joins = torch.tensor(
+            [[has_spans and (joins(a, b) or a.type is b.type is None) for b in tags] for a in tags]
+        )
 
     @classmethod
-    def from_pretrained(cls, name_or_dir: str | Path, device: str | torch.device = "cpu") -> Self:
+    def from_pretrained(
+        cls, name_or_dir: str | Path, device: str | torch.device = "cpu", revision: str | None = None
+    ) -> Self:
         try:
             torch.empty(0, device=device)
         except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without the device
             raise NeuroCRFError(f"cannot use the device {device}: {error}") from error
         with loading(name_or_dir):
-            if not isinstance(AutoConfig.from_pretrained(name_or_dir, trust_remote_code=False), NeuroCRFConfig):
-                raise NeuroCRFError(f"{name_or_dir} is not a NeuroCRF model: train one on it, with --encoder")
-            model: Any = NeuroCRFForTokenClassification.from_pretrained(name_or_dir)
-            return cls(model.to(device), AutoTokenizer.from_pretrained(name_or_dir, trust_remote_code=False))
+            if not isinstance(
+                AutoConfig.from_pretrained(name_or_dir, revision=revision, trust_remote_code=False), NeuroCRFConfig
+            ):
+                raise NeuroCRFError(f"{name_or_dir} is not a NeuroCRF model: train one on it, or upgrade it")
+            model: Any = NeuroCRFForTokenClassification.from_pretrained(name_or_dir, revision=revision or "main")
+            return cls(
+                model.to(device), AutoTokenizer.from_pretrained(name_or_dir, revision=revision, trust_remote_code=False)
+            )
 
-    def tag(self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]] | None = None) -> list[list[str]]:
+    def tag(self, sentences: Sequence[Words], columns: SentenceColumns = None) -> list[list[str]]:
         """A tag for each word, in the training data's scheme. `columns` has, say, `{"pos": [...]}` for each one."""
-        tags = self._model_tags(sentences, columns)
+        tags = self._each(self._decode, sentences, columns)
         return tags if self._data_scheme == self._scheme else list(map(self._data_scheme.rewrite, tags))
 
-    def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
-        """The spans in each text; for plain tags, every word."""
-        if isinstance(texts, str):
-            raise NeuroCRFError("give a list of texts, even for one")
-        ranges = [self.tokenizer.word_ranges(text) for text in texts]
-        sentences = [[text[start:end] for start, end in found] for text, found in zip(texts, ranges, strict=True)]
-        entities: list[list[Entity]] = [[] for _ in texts]
-        for indices, chain in self._chains(sentences, None):
-            spans = [(row, span) for row, tags in enumerate(self._decode(chain)) for span in self._scheme.read(tags)]
-            segments = torch.tensor([(row, *span[:2], self._kinds[span.type]) for row, span in spans]).reshape(-1, 4)
-            scores = chain.segment_probabilities(segments, self._label_kinds, self._joins).tolist()
-            for (row, span), score in zip(spans, scores, strict=True):
-                index = indices[row]
-                start, end = ranges[index][span.start][0], ranges[index][span.stop - 1][1]
-                word = texts[index][start:end]
-                entities[index].append(
-                    Entity(entity_group=type_name(span.type), word=word, start=start, end=end, score=score)
-                )
-        return entities
+    def scored_words(
+        self, sentences: Sequence[Words], columns: SentenceColumns = None, batch_size: int | None = None
+    ) -> list[list[tuple[str, float, int]]]:
+        """Each word's label on the Viterbi path, that label's posterior, and the index of the word's first token."""
+
+        def read(chain: ChainCRF) -> Iterator[list[tuple[str, float, int]]]:
+            path = chain.argmax()
+            scores = chain.marginals().gather(2, path.clamp(min=0)[..., None])[..., 0]
+            for row in zip(path.tolist(), scores.tolist(), strict=True):
+                yield [
+                    (self._labels[tag], score, t) for t, (tag, score) in enumerate(zip(*row, strict=True)) if tag >= 0
+                ]
+
+        return self._each(read, sentences, columns, batch_size)
+
+    def scored_spans(
+        self,
+        sentences: Sequence[Words],
+        columns: SentenceColumns = None,
+        batch_size: int | None = None,
+        outside: bool = False,
+    ) -> list[list[tuple[Span, float]]]:
+        """The Viterbi path's spans, each with the total probability of the paths that hold exactly it.
+
+        With plain tags every word is a span. If `outside`, each run of O is one too.
+        """
+
+        def read(chain: ChainCRF) -> Iterator[list[tuple[Span, float]]]:
+            found = [self._spans(tags, outside) for tags in self._decode(chain)]
+            segments = [(row, *span[:2], self._kinds[span.type]) for row, spans in enumerate(found) for span in spans]
+            scores = chain.segment_probabilities(torch.tensor(segments).reshape(-1, 4), self._label_kinds, self._joins)
+            remaining = iter(scores.tolist())
+            return ([(span, next(remaining)) for span in spans] for spans in found)
+
+        return self._each(read, sentences, columns, batch_size)
 
     def evaluate(
         self, sentences: Sequence[Sentence], scheme: str | None = None, strict: bool = False
     ) -> tuple[Scores, list[list[str]]]:
         """The scores, and the predicted tags in the sentences' own scheme."""
+        sentences = list(as_sentences(sentences))
         gold = [sentence.tags for sentence in sentences]
         gold_scheme = scheme_of_held_out(gold, self._data_scheme, scheme)
-        predicted = self._model_tags([s.words for s in sentences], [s.columns for s in sentences])
+        predicted = self._each(self._decode, [s.words for s in sentences], [s.columns for s in sentences])
         if gold_scheme != self._scheme:
             predicted = [gold_scheme.write(self._scheme.read(tags, strict), len(tags)) for tags in predicted]
         return score_tags(gold, predicted, gold_scheme, strict), predicted
 
-    def _model_tags(self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]] | None) -> list[list[str]]:
-        if any(isinstance(words, str) for words in sentences):
-            raise NeuroCRFError("give a list of sentences, each a list of words; for raw text, use entities()")
-        if columns is not None and len(columns) != len(sentences):
-            raise NeuroCRFError(f"there are {len(sentences)} sentences but columns for {len(columns)}")
-        tags: list[list[str]] = [[] for _ in sentences]
-        for indices, chain in self._chains(sentences, columns):
-            for index, path in zip(indices, self._decode(chain), strict=True):
-                tags[index] = path
-        return tags
+    def _spans(self, tags: list[str], outside: bool) -> list[Span]:
+        spans = self._scheme.read(tags)
+        if not outside:
+            return spans
+        gaps = zip([0, *(span.stop for span in spans)], [*(span.start for span in spans), len(tags)], strict=True)
+        return sorted([*spans, *(Span(start, stop, OUTSIDE) for start, stop in gaps if start < stop)])
 
     def _decode(self, chain: ChainCRF) -> list[list[str]]:
         return [[self._labels[tag] for tag in path if tag >= 0] for path in chain.argmax().tolist()]
 
     @torch.inference_mode()
-    def _chains(
-        self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]] | None
-    ) -> Iterator[tuple[list[int], ChainCRF]]:
-        """Each batch's chain, with the indices of its sentences. Those without words are in none."""
+    def _each(
+        self,
+        read: Callable[[ChainCRF], Iterable[list[Item]]],
+        sentences: Sequence[Words],
+        columns: SentenceColumns,
+        batch_size: int | None = None,
+    ) -> list[list[Item]]:
+        """What `read` finds in each sentence's chain, in order. A sentence without words gives an empty list."""
+        if any(isinstance(words, str) for words in sentences):
+            raise NeuroCRFError("give a list of sentences, each a list of words; for raw text, use the pipeline")
+        if columns is not None and len(columns) != len(sentences):
+            raise NeuroCRFError(f"there are {len(sentences)} sentences but columns for {len(columns)}")
         order = sorted((i for i, words in enumerate(sentences) if words), key=lambda i: -len(sentences[i]))
         if order and len(sentences[order[0]]) > MAX_WORDS:
             raise NeuroCRFError(f"a text has more than {MAX_WORDS:,} words: split it into sentences or paragraphs")
+        results: list[list[Item]] = [[] for _ in sentences]
         first = 0
         while first < len(order):
-            indices = order[first : first + max(1, _WORDS_PER_BATCH // len(sentences[order[first]]))]
+            indices = order[first : first + max(1, batch_size or _WORDS_PER_BATCH // len(sentences[order[first]]))]
             given = [columns[i] for i in indices] if columns else []
             batch = self.tokenizer.encode_words(
                 [sentences[i] for i in indices], given, padding=True, return_tensors="pt"
             )
-            yield indices, self.model.distribution(**batch.to(self.model.device))
+            for index, found in zip(indices, read(self.model.distribution(**batch.to(self.model.device))), strict=True):
+                results[index] = found
             first += len(indices)
+        return results

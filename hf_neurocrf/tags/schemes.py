@@ -1,11 +1,14 @@
 """Tagging schemes. One table drives writing, checking, constraints and recognition."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.tags.spans import OUTSIDE, Span, Tag, joins, parse_tag, read_spans
+
+Transitions = Counter[tuple[str | None, str | None]]
 
 
 class LabelError(NeuroCRFError):
@@ -130,26 +133,39 @@ def scheme_of_labels(labels: Collection[str], name: str | None = None) -> Scheme
     return scheme
 
 
-def scheme_of_data(sentences: Sequence[Sequence[str]], name: str | None = None) -> Scheme:
+def scheme_of_data(sentences: Iterable[Sequence[str]], name: str | None = None) -> Scheme:
     """As `scheme_of_labels`, but the order of the tags tells IOB1 from IOB2: the one they break less often."""
-    scheme = scheme_of_labels(dict.fromkeys(chain.from_iterable(sentences)), name)
-    if name or scheme.name != "IOB2":
-        return scheme
-    return min(scheme, SCHEMES["IOB1"], key=lambda option: sum(map(option.count_illegal, sentences)))
+    return _scheme_of_transitions(_count_transitions(sentences), name)
 
 
-def scheme_of_held_out(sentences: Sequence[Sequence[str]], trained: Scheme, name: str | None = None) -> Scheme:
+def scheme_of_held_out(sentences: Iterable[Sequence[str]], trained: Scheme, name: str | None = None) -> Scheme:
     """The scheme of validation or test tags. They may be too few to tell it, so the training data's comes first."""
-    found = scheme_of_data(sentences, name or (None if trained.has_spans else trained.name))
+    transitions = _count_transitions(sentences)
+    found = _scheme_of_transitions(transitions, name or (None if trained.has_spans else trained.name))
     if found.has_spans != trained.has_spans:
         raise NeuroCRFError(f"these tags are {found.name}, but the model's are {trained.name}; is --tag-column right?")
-    fits = set(found.prefixes) <= set(trained.prefixes) and not any(map(trained.count_illegal, sentences))
+    fits = set(found.prefixes) <= set(trained.prefixes) and all(trained.allows(*pair) for pair in transitions)
     return trained if fits and not name else found
 
 
 def convert_tags(tags: Sequence[str], scheme: str) -> list[str]:
     """The spans of `tags`, which may be in any scheme and may break it, written legally in `scheme`."""
     return get_scheme(scheme).rewrite(tags)
+
+
+def _count_transitions(sentences: Iterable[Sequence[str]]) -> Transitions:
+    return Counter(chain.from_iterable(pairwise([None, *tags, None]) for tags in sentences))
+
+
+def _scheme_of_transitions(transitions: Transitions, name: str | None) -> Scheme:
+    scheme = scheme_of_labels(dict.fromkeys(label for _, label in transitions if label is not None), name)
+    if name or scheme.name != "IOB2":
+        return scheme
+    return min(
+        scheme,
+        SCHEMES["IOB1"],
+        key=lambda option: sum(n for pair, n in transitions.items() if not option.allows(*pair)),
+    )
 
 
 def _suggested(tags: list[Tag], has_outside: bool) -> Scheme:

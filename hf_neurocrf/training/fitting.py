@@ -40,6 +40,7 @@ def fit(
     groups = _parameter_groups(model, arguments, set(trainer.get_decay_parameter_names(model)), head_learning_rate)
     trainer.optimizer_cls_and_kwargs = (optimizer, options | {"params": groups})
     trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
+    trainer.accelerator.wait_for_everyone()  # each process reads the best checkpoint, which the main one then removes
     state = trainer.state
     if state.best_model_checkpoint and arguments.load_best_model_at_end:
         logger.info(

@@ -6,6 +6,10 @@ from math import ceil
 from typing import Any
 
 import torch
+import transformers
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.tags.schemes import Scheme
 
 
 @dataclass(frozen=True)
@@ -21,8 +25,10 @@ class Recipe:
     max_grad_norm: float
     sampling: str
 
-    def arguments(self, sentences: int, metric: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
-        """For `TrainingArguments`. Defaults that depend on another field follow its override."""
+    def arguments(
+        self, sentences: int, scheme: Scheme, overrides: Mapping[str, Any]
+    ) -> "transformers.TrainingArguments":
+        """Defaults that depend on another field follow its override."""
         small = sentences * self.epochs < self.min_steps * self.batch_size
         batch_size = overrides.get("per_device_train_batch_size", self.batch_size // 2 if small else self.batch_size)
         epochs = min(max(self.epochs, ceil(self.min_steps / ceil(sentences / max(batch_size, 1)))), self.max_epochs)
@@ -42,19 +48,23 @@ class Recipe:
             "logging_strategy": "epoch" if strategy == "epoch" and "logging_steps" not in overrides else "steps",
             "save_total_limit": 1,
             "load_best_model_at_end": "no" not in (strategy, overrides.get("save_strategy")),
-            "metric_for_best_model": metric,
+            "metric_for_best_model": "f1" if scheme.has_spans else "accuracy",
+            "ddp_broadcast_buffers": False,  # they never change, and may be a large table of vectors
             "dataloader_pin_memory": torch.cuda.is_available(),
             "disable_tqdm": False,
             "report_to": "none",
         }
-        return defaults | dict(overrides)
+        try:
+            return transformers.TrainingArguments(**defaults | dict(overrides))
+        except ValueError as error:
+            raise NeuroCRFError(str(error)) from error
 
 
 WINDOW = Recipe(
-    learning_rate=2e-3,
-    head_learning_rate=2e-3,
+    learning_rate=3e-3,
+    head_learning_rate=3e-3,
     batch_size=32,
-    epochs=10,
+    epochs=7,
     min_steps=1000,
     max_epochs=50,
     warmup=0,

@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from tokenizers import normalizers
 
+from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.corpus.vectors import WordVectors, load_vectors
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, WindowConfig, WindowTokenizer
+from hf_neurocrf.models.configuration import OWN_FIELDS
 from hf_neurocrf.models.window.spelling import spelling_feature
 from hf_neurocrf.models.window.tokenization import SPECIAL_TOKENS
 from hf_neurocrf.tags.schemes import scheme_of_data
@@ -38,12 +40,13 @@ def build_window_model(
         lowercase: whether words are looked up in lower case. A source's first spelling of a word then stands for all.
         settings: fields of `NeuroCRFConfig` (such as `head`) and of `WindowConfig` (such as `window`).
     """
+    sentences = as_sentences(sentences)
     spellings = Counter(word for sentence in sentences for word in sentence.words)
     if not spellings:
         raise NeuroCRFError("there are no words to train on")
     tagger_settings, window_settings = _divide(settings)
     if labels is None:
-        scheme = scheme_of_data([sentence.tags for sentence in sentences], tagger_settings.get("scheme"))
+        scheme = scheme_of_data((sentence.tags for sentence in sentences), tagger_settings.get("scheme"))
         labels = scheme.complete_labels(tag for sentence in sentences for tag in sentence.tags)
         tagger_settings["scheme"] = scheme.name
     normalise = normalizers.Lowercase().normalize_str if lowercase else str
@@ -80,12 +83,11 @@ def text_unit(words: Iterable[str]) -> str:
 
 
 def _divide(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    tagger, window = (inspect.get_annotations(config).keys() for config in (NeuroCRFConfig, WindowConfig))
-    if unknown := settings.keys() - tagger - window:
+    tagger = {key: value for key, value in settings.items() if key in OWN_FIELDS}
+    window = {key: value for key, value in settings.items() if key not in OWN_FIELDS}
+    if unknown := window.keys() - inspect.get_annotations(WindowConfig).keys():
         raise NeuroCRFError(f"unknown setting {min(unknown)!r}: see NeuroCRFConfig and WindowConfig")
-    return {key: settings[key] for key in settings.keys() & tagger}, {
-        key: settings[key] for key in settings.keys() & window
-    }
+    return tagger, window
 
 
 def _count_by(key: Callable[[str], str], counts: Counter[str]) -> Counter[str]:

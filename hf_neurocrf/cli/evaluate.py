@@ -1,9 +1,5 @@
-"""The commands that use a model or its output: evaluate, tag and score."""
+"""The commands that give scores."""
 
-import json
-import sys
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -11,25 +7,26 @@ from typer import Argument, Option
 
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_scores
-from hf_neurocrf.corpus.conll import Columns, read_conll, read_predictions, write_predictions
-from hf_neurocrf.corpus.text import numbered_lines
+from hf_neurocrf.corpus.conll import read_predictions, write_predictions
+from hf_neurocrf.corpus.sentence import Columns
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.scoring import score_tags
 
-Model = Annotated[str, Argument(help="A model's folder or Hub id.")]
-
-_LINES_PER_BATCH = 256
-
 
 def evaluate(
-    model: Model,
-    file: Annotated[Path, Argument(help="A CoNLL column file.")],
+    model: options.Model,
+    file: Annotated[
+        str | None, Argument(help="A CoNLL column file, or a split of the dataset (by default test).")
+    ] = None,
     predictions: options.Predictions = None,
     strict: options.Strict = False,
     as_json: options.Json = False,
     device: options.Device = "cpu",
+    revision: options.Revision = None,
+    dataset: options.Dataset = None,
+    dataset_config: options.DatasetConfig = None,
     word_column: options.WordColumn = None,
     tag_column: options.TagColumn = None,
     pos_column: options.PosColumn = None,
@@ -38,8 +35,10 @@ def evaluate(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Score a model on a file. It reads the columns that it was trained on, unless told otherwise."""
+    if not (file or dataset):
+        raise NeuroCRFError("give a file, or --dataset")
     options.check_new_file(predictions)
-    tagger = Tagger.from_pretrained(model, device)
+    tagger = Tagger.from_pretrained(model, device, revision)
     config = tagger.model.config
     columns = options.choose_columns(
         Columns(**config.data_columns or {}), word_column, tag_column, pos_column, extra_columns
@@ -47,27 +46,11 @@ def evaluate(
     if unused := columns.extra.keys() - tagger.tokenizer.column_names:
         raise NeuroCRFError(f"the model was not trained with a {min(unused)} column")
     scheme = scheme or (None if config.tag_scheme.has_spans else config.scheme)
-    sentences = read_conll(file, columns, scheme=scheme, encoding=encoding)
+    sentences = options.Source(dataset, dataset_config, columns, scheme, encoding).read(file or "test")
     scores, predicted = tagger.evaluate(sentences, scheme, strict)
     if predictions:
         write_predictions(predictions, sentences, predicted)
     print_scores(scores, as_json)
-
-
-def tag(
-    model: Model,
-    file: Annotated[Path, Argument(help="A text on each line; - is standard input.")] = Path("-"),
-    device: options.Device = "cpu",
-    encoding: options.Encoding = "utf-8",
-) -> None:
-    """Tag raw text. Each line gives one JSON object, with the text and its entities."""
-    tagger = Tagger.from_pretrained(model, device)
-    lines: Iterator[str] = (line for _, line in numbered_lines(file, encoding))
-    size = 1 if file == Path("-") and sys.stdin.isatty() else _LINES_PER_BATCH
-    while texts := list(islice(lines, size)):
-        for text, entities in zip(texts, tagger.entities(texts), strict=True):
-            print(json.dumps({"text": text, "entities": entities}, ensure_ascii=False))
-        sys.stdout.flush()
 
 
 def score(

@@ -1,0 +1,58 @@
+"""The commands that take a model somewhere else: upgrade, push and export."""
+
+from pathlib import Path
+from typing import Annotated
+
+from transformers import AutoTokenizer
+from typer import Argument, Option
+
+from hf_neurocrf.cli import options
+from hf_neurocrf.errors import loading
+from hf_neurocrf.hub.push import push_folder
+from hf_neurocrf.inference.export import export_onnx
+from hf_neurocrf.inference.tagger import Tagger
+from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
+from hf_neurocrf.training.run import check_output
+
+
+def upgrade(
+    model: Annotated[str, Argument(help="The folder or Hub id of a fine-tuned softmax tagger.")],
+    output: options.Output,
+    head: Annotated[str, Option(help="low-rank or full-rank.")] = "low-rank",
+    scheme: options.SchemeName = None,
+    constrained: options.Constrained = None,
+    revision: options.Revision = None,
+) -> None:
+    """Turn a softmax tagger into a constrained CRF, with no training."""
+    check_output(output)
+    with loading(model):
+        source = {"revision": revision or "main", "trust_remote_code": False}
+        crf = NeuroCRFForTokenClassification.from_token_classifier(
+            model, head=head, scheme=scheme, constrained=constrained, **source
+        )
+        tokenizer = NeuroCRFTokenizer.wrap(AutoTokenizer.from_pretrained(model, **source))
+    crf.save_pretrained(output)
+    tokenizer.save_pretrained(output)
+    print(f"saved a {head} CRF with {crf.config.num_labels} {crf.config.scheme} labels in {output}")
+
+
+def push(
+    folder: Annotated[Path, Argument(help="A saved model.")],
+    repo: Annotated[str, Argument(help="The Hub id, such as my-name/my-tagger.")],
+    private: Annotated[bool, Option("--private", help="If the repository is new, make it private.")] = False,
+    revision: Annotated[str | None, Option(help="The branch to commit to.")] = None,
+) -> None:
+    """Upload a model and its card to the Hub, and print the commit's id."""
+    print(push_folder(folder, repo, private or None, revision))
+
+
+def export(
+    model: options.Model,
+    output: Annotated[Path, Option(help="The new .onnx file.")],
+    revision: options.Revision = None,
+) -> None:
+    """Write one ONNX graph, Viterbi decoding included."""
+    options.check_new_file(output)
+    tagger = Tagger.from_pretrained(model, revision=revision)
+    export_onnx(tagger.model.float(), tagger.tokenizer, output)
+    print(f"wrote {output}")

@@ -1,0 +1,107 @@
+"""Sentences from a `datasets` dataset. They stay in its Arrow files, so a corpus need not fit in memory."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hf_neurocrf.corpus.sentence import Columns, Sentence
+from hf_neurocrf.errors import NeuroCRFError, loading
+
+_WORD_NAMES = ("tokens", "words")
+_TAG_NAMES = ("ner_tags", "tags", "labels")
+_ROWS_PER_READ = 1000
+
+
+def load_splits(name: str, config: str | None = None) -> Mapping[str, Any]:
+    """A Hub dataset, a folder of data files, or a folder written by `DatasetDict.save_to_disk`."""
+    import datasets  # slow to import
+
+    with loading(name, "a dataset", datasets.exceptions.DatasetsError):
+        if Path(name, "dataset_dict.json").is_file():
+            return datasets.load_from_disk(name)
+        if Path(name, "state.json").is_file():
+            return {"train": datasets.load_from_disk(name)}
+        return datasets.load_dataset(name, config)
+
+
+def as_sentences(data: Any) -> Sequence[Sentence]:
+    """`data` itself, unless it is a `datasets.Dataset`, which is then read by its default columns."""
+    return DatasetSentences(data) if hasattr(data, "column_names") else data
+
+
+class DatasetSentences(Sequence[Sentence]):
+    """A view of a `datasets.Dataset` whose columns hold a list for each sentence, of strings or of `ClassLabel` ids.
+
+    By default the words are `tokens` or `words`, and the tags `ner_tags`, `tags` or `labels`.
+    """
+
+    def __init__(self, dataset: Any, columns: Columns | None = None) -> None:
+        if isinstance(dataset, Mapping) or not hasattr(dataset, "__len__"):
+            raise NeuroCRFError("give one split of a dataset, and not a streamed one")
+        self.dataset, self.columns = dataset, columns or Columns()
+        wanted = [("word", self.columns.word, _WORD_NAMES), ("tag", self.columns.tag, _TAG_NAMES)]
+        wanted += [(role, column, ()) for role, column in self.columns.extra.items()]
+        self._names = [_find_column(dataset.column_names, *column) for column in wanted]
+        if len(set(self._names)) < len(self._names):
+            raise NeuroCRFError(f"the word, tag and extra columns must differ, but they are {', '.join(self._names)}")
+        self._classes = [_class_names(name, dataset.features[name]) for name in self._names]
+        self._table = dataset.select_columns(self._names).with_format(None)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self.select(range(len(self))[index])
+        index = range(len(self))[index]
+        return self._sentences(self._table[index : index + 1], [index])[0]
+
+    def __iter__(self) -> Iterator[Sentence]:
+        for first in range(0, len(self), _ROWS_PER_READ):
+            rows = range(first, min(first + _ROWS_PER_READ, len(self)))
+            yield from self._sentences(self._table[rows.start : rows.stop], rows)
+
+    def select(self, indices: Sequence[int]) -> "DatasetSentences":
+        return DatasetSentences(self.dataset.select(indices), self.columns)
+
+    def map(self, function: Callable[[list[Sentence]], Mapping[str, list[Any]]]) -> Any:
+        """A dataset of the columns that `function` gives for each group of sentences, in `datasets`' cache."""
+        return self._table.map(
+            lambda batch, rows: function(self._sentences(batch, rows)),
+            batched=True,
+            with_indices=True,
+            remove_columns=self._names,
+        )
+
+    def _sentences(self, batch: Mapping[str, list[Any]], rows: Sequence[int]) -> list[Sentence]:
+        sentences = []
+        for row, *cells in zip(rows, *(batch[name] for name in self._names), strict=True):
+            try:
+                words, tags, *extra = map(_strings, self._names, cells, self._classes)
+                sentences.append(Sentence(words, tags, dict(zip(self.columns.extra, extra, strict=True))))
+            except NeuroCRFError as error:
+                raise NeuroCRFError(f"row {row} of the dataset: {error}") from error
+        return sentences
+
+
+def _find_column(names: list[str], role: str, chosen: int | str | None, defaults: Sequence[str]) -> str:
+    if isinstance(chosen, int) and 1 <= abs(chosen) <= len(names):
+        return names[chosen - 1 if chosen > 0 else chosen]
+    for name in defaults if chosen is None else [chosen]:
+        if isinstance(name, str) and name in names:
+            return name
+    sought = " or ".join(defaults) if chosen is None else chosen
+    raise NeuroCRFError(f"the dataset has no {role} column {sought}: choose one of {', '.join(names)}")
+
+
+def _class_names(name: str, feature: Any) -> list[str] | None:
+    item = getattr(feature, "feature", None)
+    if not (hasattr(item, "names") or "string" in getattr(item, "dtype", "")):
+        raise NeuroCRFError(f"the column {name} must hold lists of strings or of ClassLabel ids, but it is {feature}")
+    return getattr(item, "names", None)
+
+
+def _strings(name: str, values: list[Any] | None, classes: list[str] | None) -> list[str]:
+    if values is None or None in values or (classes and not all(0 <= value < len(classes) for value in values)):
+        raise NeuroCRFError(f"a value of {name} is missing")
+    return [classes[value] for value in values] if classes else values

@@ -1,0 +1,124 @@
+"""One ONNX graph from token ids to the Viterbi path. torch exports the scores, and the decoder is written in ONNX."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer, WindowConfig
+
+_OPSET = 18
+_MAX_BYTES = 2**31  # protobuf's limit on one file
+_SCORES = ["emissions", "transitions", "start", "end", "steps"]
+
+# delta_t(j) = emissions_t(j) + max_i(delta_{t-1}(i) + transitions_t(i, j)), carried unchanged where there is no step.
+# `transitions` is (B, T, K, K), or (1, 1, K, K) if shared: hence the position modulo its length.
+_VITERBI = """
+viterbi (float[B, T, K] emissions, float[b, t, K, K] transitions, float[B, K] start, float[K] end, bool[B, T] steps)
+    => (int64[batch, length] tags)
+{
+    zero = Constant <value_int = 0> ()
+    one = Constant <value_int = 1> ()
+    none = Constant <value_int = -100> ()
+    last = Constant <value_ints = [-1]> ()
+    second = Constant <value_ints = [1]> ()
+    shape = Shape (emissions)
+    count = Gather (shape, one)
+    positions = Range (zero, count, one)
+    transitions_shape = Shape (transitions)
+    period = Gather (transitions_shape, one)
+    is_step = Unsqueeze (steps, last)
+    ones = Cast <to = 7> (is_step)
+    seen = CumSum (ones, one)
+    is_later = Greater (seen, one)
+    final, pointers = Scan <num_scan_inputs = 4, scan_input_axes = [0, 1, 1, 1], body = forward (
+        delta, position, emission, f_step, f_later) => (next_delta, pointer)
+    {
+        index = Mod (position, period)
+        pairs = Gather <axis = 1> (transitions, index)
+        column = Unsqueeze (delta, last)
+        candidates = Add (column, pairs)
+        pointer = ArgMax <axis = 1, keepdims = 0> (candidates)
+        best = ReduceMax <keepdims = 0> (candidates, second)
+        arrival = Where (f_later, best, delta)
+        moved = Add (arrival, emission)
+        top = ReduceMax (moved, second)
+        centred = Sub (moved, top)
+        next_delta = Where (f_step, centred, delta)
+    }> (start, positions, emissions, is_step, is_later)
+    closing = Add (final, end)
+    last_tag = ArgMax <axis = 1> (closing)
+    first_tag, path = Scan <num_scan_inputs = 2, scan_input_axes = [0, 1], scan_input_directions = [1, 1],
+        scan_output_axes = [1], scan_output_directions = [1], body = backward (
+        tag, b_pointer, b_step) => (earlier_tag, given)
+    {
+        source = GatherElements <axis = 1> (b_pointer, tag)
+        earlier_tag = Where (b_step, source, tag)
+        given = Where (b_step, tag, none)
+    }> (last_tag, pointers, is_step)
+    tags = Squeeze (path, last)
+}
+"""
+
+
+def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokenizer, path: str | Path) -> None:
+    """Write a graph from the tokenizer's outputs, (batch, length) each, to `tags`: label ids at words, else -100.
+
+    Its metadata holds `labels`, as JSON, and `max_length`, the most tokens in a row.
+    """
+    if not all(map(find_spec, ("onnx", "onnxscript"))):
+        raise NeuroCRFError("export needs onnx and onnxscript: install this package with its `export` extra")
+    import onnx
+
+    if model.dtype != torch.float32 or model.device.type != "cpu":
+        raise NeuroCRFError("export takes a float32 model on the CPU: call model.float().cpu()")
+    if sum(tensor.nbytes for tensor in model.state_dict().values()) >= _MAX_BYTES:
+        raise NeuroCRFError("the model is over 2 GiB, which is the most that one ONNX file holds")
+    example = tokenizer([["a"] * 3, ["a"] * 2], is_split_into_words=True, padding=True, return_tensors="pt")
+    names = ["input_ids", "attention_mask", "word_mask"]
+    if isinstance(model.config.text_config, WindowConfig) and model.config.text_config.feature_sizes:
+        names.append("feature_ids")
+    program = torch.onnx.export(
+        _Scores(model).eval(),
+        tuple(example[name] for name in names),
+        input_names=names,
+        output_names=_SCORES,
+        dynamic_shapes=[{0: "batch", 1: "length"}] * len(names),
+        opset_version=_OPSET,
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    graph = program.model_proto
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    decoder = onnx.compose.add_prefix_graph(
+        onnx.parser.parse_graph(_VITERBI), "viterbi/", rename_inputs=False, rename_outputs=False
+    )
+    graph.graph.node.extend(decoder.node)
+    graph.graph.value_info.extend(graph.graph.output)
+    del graph.graph.output[:]
+    graph.graph.output.extend(decoder.output)
+    onnx.helper.set_model_props(
+        graph, {"labels": json.dumps(model.config.labels), "max_length": str(model.encoder_window)}
+    )
+    Path(path).write_bytes(graph.SerializeToString())
+
+
+class _Scores(nn.Module):
+    def __init__(self, model: NeuroCRFForTokenClassification) -> None:
+        super().__init__()
+        self.encoder, self.head = model.encoder, model.classifier
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor, word_mask: Tensor, feature_ids: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        features = {} if feature_ids is None else {"feature_ids": feature_ids}
+        hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask, **features)[0]
+        steps = (attention_mask * word_mask) > 0
+        emissions, transitions, start, end = self.head.dense_scores(hidden, steps)
+        transitions = transitions if transitions.ndim == 4 else transitions[None, None]
+        return emissions, transitions, start.expand(input_ids.shape[0], -1), end, steps

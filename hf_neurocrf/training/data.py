@@ -1,0 +1,88 @@
+"""A run's data, looked over and split. Every pass streams, so that the sentences may stay on disk."""
+
+import logging
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from math import ceil
+
+from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
+from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
+
+logger = logging.getLogger(__name__)
+
+Sentences = Sequence[Sentence]
+
+_VALIDATION_SHARE, _MAX_VALIDATION = 0.1, 500
+
+
+@dataclass(frozen=True)
+class RunData:
+    training: Sentences
+    validation: Sentences
+    test: Sentences | None
+    scheme: Scheme
+
+    @classmethod
+    def prepare(
+        cls, training: Sentences, validation: Sentences | None, test: Sentences | None, scheme: str | None
+    ) -> "RunData":
+        training, validation, test = (
+            as_sentences(training),
+            validation and as_sentences(validation),
+            test and as_sentences(test),
+        )
+        if any(part is not None and not len(part) for part in (training, validation, test)):
+            raise NeuroCRFError("the training, validation and test data must each hold a sentence")
+        found = scheme_of_data(_tags(training), scheme)
+        illegal = sum(map(found.count_illegal, _tags(training)))
+        if validation:
+            illegal += sum(map(scheme_of_held_out(_tags(validation), found, scheme).count_illegal, _tags(validation)))
+        else:
+            training, validation = hold_out(training)
+        if test:
+            scheme_of_held_out(_tags(test), found, scheme)  # so that wrong test tags stop the run now, not at its end
+        if illegal:
+            logger.warning(
+                f"repaired {illegal:,} transitions that {found.name} forbids: "
+                "a tag that cannot continue the span before it ends that span, and opens a new one unless it is O"
+            )
+        return cls(training, validation, test, found)
+
+    def labels(self, scheme: Scheme) -> list[str]:
+        """Those that a model in `scheme` needs. A type that only the test data has is not among them."""
+        if scheme.has_spans != self.scheme.has_spans:
+            raise NeuroCRFError(
+                f"the data's scheme is {self.scheme.name}, which cannot be written in the model's, {scheme.name}"
+            )
+        return scheme.complete_labels(chain.from_iterable(chain(_tags(self.training), _tags(self.validation))))
+
+    def sizes(self) -> dict[str, str]:
+        parts = {"training": self.training, "validation": self.validation, "test": self.test}
+        return {
+            name: f"{len(part):,} sentences, {sum(map(len, _tags(part))):,} words"
+            for name, part in parts.items()
+            if part
+        }
+
+
+def hold_out(sentences: Sentences) -> tuple[Sentences, Sentences]:
+    """Training and validation parts. The split ignores the run's seed, so that runs can be compared."""
+    if len(sentences) < 2:
+        raise NeuroCRFError("at least two sentences are needed, since one is held out for validation")
+    count = min(ceil(_VALIDATION_SHARE * len(sentences)), _MAX_VALIDATION)
+    held = set(random.Random(0).sample(range(len(sentences)), count))
+    return _select(sentences, [index for index in range(len(sentences)) if index not in held]), _select(
+        sentences, sorted(held)
+    )
+
+
+def _select(sentences: Sentences, indices: list[int]) -> Sentences:
+    return sentences.select(indices) if isinstance(sentences, DatasetSentences) else [sentences[i] for i in indices]
+
+
+def _tags(sentences: Sentences) -> Iterator[Sequence[str]]:
+    return (sentence.tags for sentence in sentences)

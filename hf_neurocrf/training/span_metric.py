@@ -1,0 +1,30 @@
+"""Our span scores as an `evaluate` module: `evaluate.load(hf_neurocrf.SPAN_METRIC)`. It needs no network.
+
+`evaluate` reads this file's imports line by line, so each stands on a line of its own.
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+import datasets
+import evaluate
+
+from hf_neurocrf.tags.schemes import scheme_of_data
+from hf_neurocrf.tags.scoring import score_tags
+
+
+class SpanMetric(evaluate.Metric):
+    """Scores of predicted tags against gold ones, as `neurocrf score --json` gives them."""
+
+    def _info(self) -> Any:
+        tags = datasets.Sequence(datasets.Value("string"))
+        return evaluate.MetricInfo(
+            description="Precision, recall and F1 over spans in any scheme, and accuracy over words.",
+            citation="",
+            inputs_description="predictions and references: a list of tags for each sentence. Options: scheme, strict.",
+            features=datasets.Features({"predictions": tags, "references": tags}),
+        )
+
+    def _compute(self, predictions: Any, references: Any, scheme: str | None = None, strict: bool = False) -> Any:
+        gold = list(references)
+        return asdict(score_tags(gold, list(predictions), scheme_of_data(gold, scheme), strict))
