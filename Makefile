@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
+OLDEST := $(abspath $(VENV))/oldest
 DEMO := runs/demo
 
-.PHONY: demo check
+.PHONY: demo check check-oldest
 
 demo: $(VENV)/.installed
 	rm -rf $(DEMO)
@@ -18,6 +19,12 @@ check: $(VENV)/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# The oldest supported Transformers goes in a folder of its own, ahead of the environment's.
+check-oldest: $(VENV)/.dev-installed
+	test -d $(OLDEST) || $(PIP) --no-warn-conflicts --target $(OLDEST) 'transformers==5.17.0'
+	PYTHONPATH=$(OLDEST) $(BIN)/python -c "import transformers; assert transformers.__version__ == '5.17.0'"
+	PYTHONPATH=$(OLDEST) $(BIN)/pytest --ignore tests/chain --ignore tests/tags
 
 # On Linux the default torch is a CUDA build of several GB. Without a GPU, take the CPU build: from pip if it is set
 # up to offer one, else through uv, which knows where PyTorch publishes them.

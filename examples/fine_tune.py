@@ -10,9 +10,9 @@ import argparse
 from pathlib import Path
 
 from datasets import Dataset
-from transformers import AutoTokenizer, DataCollatorForTokenClassification, Trainer, TrainingArguments
+from transformers import AutoTokenizer, DataCollatorForTokenClassification, Trainer, TrainingArguments, pipeline
 
-from hf_neurocrf import NeuroCRFForTokenClassification, Tagger, read_conll, span_metrics
+from hf_neurocrf import NeuroCRFForTokenClassification, read_conll, span_metrics
 
 DATA = Path(__file__).parent / "data"
 LABELS = ["O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC"]
@@ -54,4 +54,5 @@ trainer.train()
 print(trainer.evaluate(load("test.conll")))
 trainer.save_model()
 
-print(Tagger.from_pretrained(args.output).entities(["Ruth Ekwueme of Osprey Bank has moved to Lisbon."]))
+tagger = pipeline("token-classification", model=args.output, aggregation_strategy="simple")
+print(tagger("Ruth Ekwueme of Osprey Bank has moved to Lisbon."))

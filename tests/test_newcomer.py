@@ -10,11 +10,9 @@ import sys
 
 import pytest
 
-from tests.tiny import ROOT
+from tests.tiny import ROOT, SENTENCES, as_dataset
 
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
-]
+PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text("utf-8")]
 
 
 def test_the_plain_torch_example_learns(capsys):
@@ -28,6 +26,25 @@ def test_the_fine_tuning_example_runs(backbone, tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples/fine_tune.py"))
     assert "eval_f1" in capsys.readouterr().out
     assert (tmp_path / "model.safetensors").exists()
+
+
+def test_run_ner_trains_evaluates_and_predicts_and_takes_its_own_model(backbone, tmp_path, monkeypatch):
+    as_dataset(SENTENCES).to_json(tmp_path / "data.jsonl")
+
+    def run_ner(model, output, flags):
+        files = [f"--{split}_file={tmp_path}/data.jsonl" for split in ("train", "validation", "test")]
+        places = [f"--model_name_or_path={model}", f"--output_dir={output}", f"--cache_dir={tmp_path}/cache"]
+        monkeypatch.setattr(sys, "argv", ["", *files, *places, "--do_eval", "--do_predict", *flags.split()])
+        runpy.run_path(str(ROOT / "examples/run_ner.py"), run_name="__main__")
+        return (output / "predictions.txt").read_text().splitlines(), json.loads(
+            (output / "all_results.json").read_text()
+        )
+
+    flags = "--do_train --head full-rank --learning_rate 1e-2 --num_train_epochs 60 --max_seq_length 12"
+    predictions, metrics = run_ner(backbone(), tmp_path / "a", f"{flags} --return_entity_level_metrics")
+    assert predictions == [" ".join(sentence.tags) for sentence in SENTENCES]
+    assert metrics["eval_f1"] == metrics["predict_PER_f1"] == 1
+    assert run_ner(tmp_path / "a", tmp_path / "b", "--max_predict_samples 2")[0] == predictions[:2]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from datasets import Dataset
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModel, TokenizersBackend
+from transformers import AutoConfig, AutoModel, AutoModelForTokenClassification, AutoTokenizer, TokenizersBackend
 
 from hf_neurocrf import Sentence
 
@@ -25,6 +26,17 @@ SENTENCES = [
         ("Ada left Paris , Okafor stayed .", "B-PER O B-LOC O B-PER O O"),
     ]
 ]
+
+WITH_POS = [Sentence(s.words, s.tags, {"pos": ["N" if w.istitle() else "X" for w in s.words]}) for s in SENTENCES]
+NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0, "classifier_dropout": 0.0}
+SAVED_FILES = {
+    "README.md",
+    "config.json",
+    "model.safetensors",
+    "neurocrf_loader.py",
+    "tokenizer.json",
+    "tokenizer_config.json",
+}
 
 _BERT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 FAMILIES = {
@@ -61,6 +73,17 @@ def save_backbone(folder, family):
         AutoConfig.for_model(family, vocab_size=300, **ids, **limit, **FAMILIES[family])
     ).save_pretrained(folder)
     _tokenizer(family).save_pretrained(folder)
+    return folder
+
+
+def save_token_classifier(backbone, folder, labels=LABELS):
+    """A stock softmax tagger, whose random predictions are varied and often illegal."""
+    model = AutoModelForTokenClassification.from_pretrained(backbone, id2label=dict(enumerate(labels)))
+    torch.manual_seed(1)
+    for parameter in list(model.children())[-1].parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    model.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(backbone).save_pretrained(folder)
     return folder
 
 
@@ -103,6 +126,10 @@ def shake(module):
         for name, parameter in module.named_parameters():
             parameter.normal_(std=1 / module.transition_scale if name.endswith("_bias") else 0.5)
     return module
+
+
+def as_dataset(sentences):
+    return Dataset.from_list([{"tokens": s.words, "ner_tags": s.tags, **s.columns} for s in sentences])
 
 
 def write_conll(path, sentences):

@@ -4,12 +4,21 @@ import subprocess
 import sys
 
 import pytest
+from datasets import DatasetDict
+from transformers import DataCollatorForTokenClassification, Trainer, TrainingArguments, pipeline
 
-from hf_neurocrf import Sentence
+from hf_neurocrf import encode_sentences
 from hf_neurocrf.cli import main
-from tests.tiny import SENTENCES, SHARED, needs_shared_data, write_conll
-
-WITH_POS = [Sentence(s.words, s.tags, {"pos": ["N" if w.istitle() else "X" for w in s.words]}) for s in SENTENCES]
+from tests.tiny import (
+    SAVED_FILES,
+    SENTENCES,
+    SHARED,
+    WITH_POS,
+    as_dataset,
+    needs_shared_data,
+    save_token_classifier,
+    write_conll,
+)
 
 
 @pytest.fixture
@@ -44,8 +53,7 @@ def test_train_prints_results_to_stdout_and_progress_to_stderr(trained):
     assert json.loads(process.stdout)["f1"] == 1
     assert "45 training and 5 validation sentences in IOB2; 9 labels in BIOES" in process.stderr
     assert re.search(r"\d+%\|", process.stderr)
-    files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
-    assert sorted(path.name for path in folder.iterdir()) == files
+    assert {path.name for path in folder.iterdir()} == SAVED_FILES
 
 
 def test_evaluate_prints_a_table_and_writes_what_score_reads(run, trained, data, tmp_path):
@@ -71,6 +79,60 @@ def test_tag_answers_each_line_of_standard_input(trained):
     assert [result["text"] for result in results] == lines
     found = [[(e["entity_group"], e["word"], e["start"], e["end"]) for e in result["entities"]] for result in results]
     assert found == [[("PER", "Ada Okafor", 0, 10), ("LOC", "New Harbour", 19, 30)], [], []]
+
+
+def test_tag_writes_conll_in_the_datas_scheme_and_highlights_on_a_terminal(run, trained, tmp_path, monkeypatch):
+    (tmp_path / "text").write_text("Ada Okafor flew to New Harbour.\nNobody came \x1b[2J [red]\n")
+    conll = run("tag", trained[0], tmp_path / "text", "--format", "conll")
+    assert conll.startswith(write_conll(tmp_path / "gold", SENTENCES[:1]).read_text())
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    shown = run("tag", trained[0], tmp_path / "text")
+    assert re.match(r"\x1b\[1;3\dm\[Ada Okafor\]\x1b\[0m\x1b\[3\dmPER", shown)
+    assert "\x1b[2J" not in shown
+
+
+def test_every_way_of_predicting_gives_the_viterbi_path_of_an_upgraded_model(run, backbone, tmp_path):
+    """User case 17."""
+    run("upgrade", save_token_classifier(backbone(), tmp_path / "softmax"), "--output", tmp_path / "crf")
+    tagger = pipeline("ner", model=str(tmp_path / "crf"), ignore_labels=[])
+    model, tokenizer, text = tagger.model, tagger.tokenizer, " ".join(SENTENCES[0].words)
+    chain = model.distribution(**tokenizer(text, return_tensors="pt"))
+    viterbi = chain.argmax()[chain.mask].tolist()
+    assert viterbi != chain.emissions.argmax(-1)[chain.mask].tolist()
+    trainer = Trainer(model, TrainingArguments(tmp_path, use_cpu=True), DataCollatorForTokenClassification(tokenizer))
+    logits = trainer.predict(encode_sentences(SENTENCES[:1], tokenizer, model.config)).predictions
+    assert logits.argmax(-1)[chain.mask].tolist() == viterbi
+    (tmp_path / "text").write_text(text)
+    printed = run("tag", tmp_path / "crf", tmp_path / "text", "--format", "conll").split()[1::2]
+    assert printed == [word["entity"] for word in tagger(text)] == [model.config.labels[index] for index in viterbi]
+
+
+def test_a_local_dataset_is_read_by_named_columns_and_splits(run, tmp_path):
+    splits = {"learn": as_dataset(WITH_POS * 10), "dev": as_dataset(WITH_POS), "test": as_dataset(WITH_POS[:2])}
+    DatasetDict(splits).rename_column("ner_tags", "names").save_to_disk(tmp_path / "data")
+    options = ["--dataset", tmp_path / "data", "--json"]
+    scores = run(
+        "train",
+        *options,
+        "--train",
+        "learn",
+        "--tag-column",
+        "names",
+        "--pos-column",
+        "pos",
+        "--output",
+        tmp_path / "m",
+    )
+    assert (json.loads(scores)["words"], json.loads(scores)["f1"]) == (8, 1)
+    assert run("evaluate", tmp_path / "m", *options) == scores
+    assert "no split other: choose one of learn, dev, test" in run(
+        "evaluate", tmp_path / "m", "other", *options, status=1
+    )
+    card = (tmp_path / "m/README.md").read_text()
+    assert "neurocrf train --dataset data --json --train learn --tag-column names --pos-column pos --output m\n" in card
+    assert str(tmp_path) not in card
 
 
 def test_plain_tags_train_and_score_by_word(run, data, tmp_path):
@@ -106,7 +168,14 @@ def test_a_transformer_trains_with_any_training_argument(run, backbone, data, tm
         ("train --train {data} --output {bad}", "is a file"),
         ("train --train {data} --output {tmp}/m --encoder {tmp}/no/model", "as an encoder: there is no such path"),
         ("train --train {data} --output {tmp}/m --vectors {tmp}/no/v.txt", "as a vector file or a model"),
-        ("train --train {data} --output {tmp}/m --encoder {bert} --pos-column 2", "--encoder window alone"),
+        ("train --train {data} --output {tmp}/m --encoder {bert} --pos-column 2", "takes no pos column"),
+        ("train --train {data} --output {tmp}/m --encoder {bert} --window 3", "--encoder window alone"),
+        ("train --output {tmp}/m", "give the training data"),
+        ("train --dataset {tmp}/no/data --output {tmp}/m", "as a dataset"),
+        ("train --train {data} --output {tmp}/m --encoder {model} --head softmax", "cannot become"),
+        ("upgrade {bert} --output {tmp}/m", "not a trained token classifier"),
+        ("push {tmp} me/model", "holds no NeuroCRF model"),
+        ("export {model} --output {bad}", "already exists"),
         ("train --train {data} --output {tmp}/m --head crf", "unknown head 'crf'"),
         ("train --train {data} --output {tmp}/m --lerning-rate 1", "unrecognized arguments: --lerning-rate"),
         ("train --train {data} --output {tmp}/m --max-steps few", "invalid int value"),

@@ -17,6 +17,7 @@ def test_padded_batches_equal_single_rows_and_the_bare_backbone(build, collate, 
     inputs = {name: batch[name] for name in ("input_ids", "attention_mask")}
     bare = AutoModel.from_pretrained(backbone(family))
     hidden = (bare.encoder if bare.config.is_encoder_decoder else bare)(**inputs)[0]
+    assert_close(model(**batch, output_hidden_states=True).hidden_states[-1], hidden)
     marginals = model.distribution(**batch).marginals()
     assert_close(marginals, model.classifier(hidden, batch["word_mask"]).marginals())
     for row, sentence in zip(marginals, SENTENCES, strict=True):

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from hf_neurocrf import NeuroCRFError, NeuroCRFForTokenClassification
-from tests.tiny import HEADS, LABELS
+from tests.tiny import HEADS, LABELS, SAVED_FILES
 
 IDS = torch.tensor([[2, 4, 40, 5, 6, 3]])
 
@@ -118,8 +118,7 @@ def test_a_saved_folder_opens_through_the_auto_classes(build, collate, tmp_path,
     model, tokenizer = build(encoder, head, ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"], scheme="IOB1")
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
-    files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
-    assert sorted(path.name for path in tmp_path.iterdir()) == files
+    assert {path.name for path in tmp_path.iterdir()} == SAVED_FILES
     assert AutoConfig.from_pretrained(tmp_path).scheme == "IOB1"
     loaded, reloaded_tokenizer = AutoModel.from_pretrained(tmp_path), AutoTokenizer.from_pretrained(tmp_path)
     assert (type(loaded), type(reloaded_tokenizer)) == (type(model), type(tokenizer))

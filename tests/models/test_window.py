@@ -3,11 +3,9 @@ import torch
 from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
-from hf_neurocrf import NeuroCRFError, Sentence, build_window_model
+from hf_neurocrf import NeuroCRFError, build_window_model
 from hf_neurocrf.models.window.spelling import spelling_feature
-from tests.tiny import LABELS, SENTENCES
-
-WITH_POS = [Sentence(s.words, s.tags, {"pos": ["N" if w.istitle() else "X" for w in s.words]}) for s in SENTENCES]
+from tests.tiny import LABELS, SENTENCES, WITH_POS
 
 
 @pytest.mark.parametrize(("window", "activation"), [(1, "relu"), (3, "hardtanh"), (7, "tanh")])

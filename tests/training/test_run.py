@@ -3,16 +3,18 @@ import json
 import pytest
 from safetensors.torch import load_file
 from torch.testing import assert_close
+from transformers import pipeline
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger, convert_tags, encode_sentences, train
-from hf_neurocrf.training.run import hold_out
+from hf_neurocrf.training.data import hold_out
 from tests.tiny import SENTENCES
 
 
 def test_illegal_gold_tags_are_repaired_and_counted(tmp_path, caplog):
     """User case 5."""
     slips = [Sentence(["to", "Paris"], ["O", "I-LOC"]), Sentence(["Ada", "Paris"], ["B-PER", "I-LOC"])]
-    model, tokenizer = train([*SENTENCES, *slips], tmp_path, validation=SENTENCES, max_steps=1)
+    result = train([*SENTENCES, *slips], tmp_path, validation=SENTENCES, max_steps=1)
+    model, tokenizer = result.model, result.tokenizer
     assert "repaired 2 transitions that IOB2 forbids" in caplog.text
     repaired = [
         [model.config.labels[i] for i in row["labels"]] for row in encode_sentences(slips, tokenizer, model.config)
@@ -24,7 +26,7 @@ def test_illegal_gold_tags_are_repaired_and_counted(tmp_path, caplog):
 def test_the_model_learns_bioes_and_answers_in_the_datas_scheme(tmp_path, scheme):
     data = [Sentence(s.words, convert_tags(s.tags, scheme)) for s in SENTENCES]
     data.append(Sentence(["Paris", "Paris"], convert_tags(["B-LOC", "B-LOC"], scheme)))
-    model, _ = train(data * 8, tmp_path, validation=data, head="full-rank")
+    model = train(data * 8, tmp_path, validation=data, head="full-rank").model
     assert (model.config.scheme, model.config.data_scheme, model.config.num_labels) == ("BIOES", scheme, 9)
     assert Tagger.from_pretrained(tmp_path).tag([s.words for s in data]) == [s.tags for s in data]
 
@@ -35,7 +37,7 @@ def test_training_stops_early_and_keeps_the_best_checkpoint(tmp_path):
     options = {"output_dir": str(tmp_path / "steps"), "save_total_limit": None, "metric_for_best_model": "loss"}
     train(SENTENCES, tmp_path / "model", validation=contrary, patience=2, num_train_epochs=40, **options)
     states = [json.loads(path.read_text()) for path in tmp_path.glob("steps/*/trainer_state.json")]
-    best = states[0]["best_global_step"] if len(states) == 1 else max(state["best_global_step"] for state in states)
+    best = max(state["best_global_step"] for state in states)
     assert len(states) == best + 2 < 40
     saved, expected = (
         load_file(tmp_path / name / "model.safetensors") for name in ("model", f"steps/checkpoint-{best}")
@@ -45,9 +47,9 @@ def test_training_stops_early_and_keeps_the_best_checkpoint(tmp_path):
 
 def test_the_head_has_its_own_learning_rate(tmp_path, backbone):
     options = {"encoder": backbone(), "max_steps": 2, "warmup_steps": 0, "eval_strategy": "no"}
-    still, _ = train(SENTENCES, tmp_path / "a", learning_rate=0.0, head_learning_rate=0.0, **options)
-    head, _ = train(SENTENCES, tmp_path / "b", learning_rate=0.0, **options)
-    encoder, _ = train(SENTENCES, tmp_path / "c", head_learning_rate=0.0, **options)
+    still = train(SENTENCES, tmp_path / "a", learning_rate=0.0, head_learning_rate=0.0, **options).model
+    head = train(SENTENCES, tmp_path / "b", learning_rate=0.0, **options).model
+    encoder = train(SENTENCES, tmp_path / "c", head_learning_rate=0.0, **options).model
 
     def moved(model):
         return {
@@ -74,7 +76,11 @@ def test_a_model_trained_on_characters_splits_text_into_them(tmp_path):
     ]
     train(data * 10, tmp_path, validation=data)
     tagger = Tagger.from_pretrained(tmp_path)
-    assert [entity["word"] for entity in tagger.entities(["abcab"])[0]] == ["ab", "c", "ab"]
+    assert [entity["word"] for entity in pipeline("ner", str(tmp_path), aggregation_strategy="simple")("abcab")] == [
+        "ab",
+        "c",
+        "ab",
+    ]
     assert tagger.tag([list("abdc")]) == [list("BMES")]
 
 
@@ -84,7 +90,7 @@ def test_a_model_trained_on_characters_splits_text_into_them(tmp_path):
         ({"sentences": []}, "must each hold a sentence"),
         ({"sentences": SENTENCES[:1]}, "at least two"),
         ({"validation": [Sentence(["a"], ["DT"])]}, "these tags are plain"),
-        ({"model_scheme": "plain"}, "span scheme"),
+        ({"model_scheme": "plain"}, "cannot be written in the model"),
         ({"lr_scheduler_type": "wavy"}, "wavy"),
     ],
 )

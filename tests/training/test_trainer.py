@@ -8,9 +8,7 @@ from torch.testing import assert_close
 from transformers import AutoTokenizer, DataCollatorForTokenClassification, Trainer, TrainingArguments
 
 from hf_neurocrf import NeuroCRFError, NeuroCRFForTokenClassification, Tagger, encode_sentences, span_metrics
-from tests.tiny import HEADS, LABELS, SENTENCES
-
-NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0, "classifier_dropout": 0.0}
+from tests.tiny import HEADS, LABELS, NO_DROPOUT, SENTENCES
 
 
 @pytest.fixture

@@ -1,0 +1,51 @@
+import json
+import subprocess
+import sys
+
+import onnx
+import onnxruntime
+import pytest
+
+from hf_neurocrf import Tagger, export_onnx
+from hf_neurocrf.cli import main
+from tests.tiny import LABELS, ROOT, SENTENCES
+
+WORDS = [word for sentence in SENTENCES for word in sentence.words if len(word) < 4] * 2
+
+
+@pytest.mark.parametrize(
+    ("encoder", "head"),
+    [
+        ("bert", "low-rank"),
+        ("roberta", "full-rank"),
+        ("gpt2", "softmax"),
+        ("window", "low-rank"),
+        ("window", "full-rank"),
+    ],
+)
+def test_the_graph_gives_the_eager_tags_at_any_batch_and_length(build, tmp_path, encoder, head):
+    """User case 25."""
+    model, tokenizer = build(encoder, head)
+    export_onnx(model, tokenizer, tmp_path / "model.onnx")
+    onnx.checker.check_model(tmp_path / "model.onnx")
+    assert str(ROOT).encode() not in (tmp_path / "model.onnx").read_bytes()
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert json.loads(session.get_modelmeta().custom_metadata_map["labels"]) == LABELS
+    for sentences in ([["a"]], [["a"], ["."], ["to"]], [WORDS[:20], WORDS[3:8], [], WORDS[5:6]]):
+        batch = tokenizer(sentences, is_split_into_words=True, padding=True, return_tensors="pt")
+        (tags,) = session.run(None, {given.name: batch[given.name].numpy() for given in session.get_inputs()})
+        assert tags.tolist() == model.distribution(**batch).argmax().tolist()
+
+
+@pytest.mark.parametrize("encoder", ["roberta", "window"])
+def test_the_example_runs_the_commands_graph_without_our_package(build, tmp_path, encoder):
+    model, tokenizer = build(encoder, "full-rank")
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(SystemExit, match="0"):
+        main(["export", str(tmp_path), "--output", str(tmp_path / "model.onnx")])
+    words = [*SENTENCES[2].words, "eBay", "B-52"]
+    block = "import runpy, sys; sys.modules.update(hf_neurocrf=None, torch=None, transformers=None)"
+    code = f"{block}; runpy.run_path({str(ROOT / 'examples/onnx_inference.py')!r})"
+    lines = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model.onnx", tmp_path, *words], text=True)
+    assert [line.split()[1] for line in lines.splitlines()] == Tagger(model, tokenizer).tag([words])[0]

@@ -1,0 +1,69 @@
+import pytest
+from torch.testing import assert_close
+from transformers import AutoModelForTokenClassification, AutoTokenizer
+
+from hf_neurocrf import NeuroCRFError, NeuroCRFForTokenClassification, NeuroCRFTokenizer, Sentence, Tagger, train
+from tests.tiny import HEADS, LABELS, SENTENCES, save_token_classifier
+
+upgrade = NeuroCRFForTokenClassification.from_token_classifier
+
+
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "gpt2", "llama", "t5"])
+def test_a_softmax_checkpoint_keeps_its_predictions_until_constrained(backbone, collate, tmp_path, family, head):
+    """User case 24."""
+    save_token_classifier(backbone(family), tmp_path)
+    free, constrained = (upgrade(tmp_path, head=head, constrained=choice) for choice in (False, True))
+    tokenizer = NeuroCRFTokenizer.wrap(AutoTokenizer.from_pretrained(tmp_path))
+    batch = collate(free, tokenizer)
+    words = batch["word_mask"].bool()
+    logits = AutoModelForTokenClassification.from_pretrained(tmp_path)(
+        batch["input_ids"], attention_mask=batch["attention_mask"]
+    ).logits
+    assert_close(free.distribution(**batch).marginals()[words], logits.softmax(-1)[words], atol=1e-4, rtol=0)
+    assert_close(free(**batch).logits.argmax(-1)[words], logits.argmax(-1)[words])
+    before, after = (Tagger(model, tokenizer).tag([s.words for s in SENTENCES]) for model in (free, constrained))
+    count_illegal = free.config.tag_scheme.count_illegal
+    assert sum(map(count_illegal, after)) == 0 < sum(map(count_illegal, before))
+    assert all(old == new for old, new in zip(before, after, strict=True) if not count_illegal(old))
+
+
+def test_what_cannot_be_upgraded_is_refused(backbone, tmp_path):
+    with pytest.raises(NeuroCRFError, match="not a trained token classifier"):
+        upgrade(backbone())
+    with pytest.raises(NeuroCRFError, match="more than one linear layer"):
+        upgrade(save_token_classifier(backbone("modernbert"), tmp_path / "modern"))
+    iob1 = save_token_classifier(backbone(), tmp_path / "iob1", ["O", "B-LOC", "I-LOC", "I-PER"])
+    with pytest.raises(NeuroCRFError, match="no legal path reaches I-PER"):
+        upgrade(iob1)
+    assert upgrade(iob1, scheme="IOB1").config.scheme == "IOB1"
+
+
+@pytest.mark.parametrize(("old", "new"), [(old, new) for n, old in enumerate(HEADS) for new in HEADS[n:]])
+def test_new_labels_leave_the_odds_among_old_paths_alone(build, collate, old, new):
+    model, tokenizer = build("bert", old, constrained=True)
+    wider = model.extended(["B-ORG", "O", "I-ORG"], head=new, constrained=True)
+    assert (wider.config.labels, wider.config.head) == ([*LABELS, "B-ORG", "I-ORG"], new)
+    batch = collate(model, tokenizer)
+    before, after = model.distribution(**batch), wider.distribution(**batch)
+    assert_close(after.argmax(), before.argmax())
+    odds = [chain.log_prob(batch["labels"]) - chain.log_prob(before.argmax()) for chain in (before, after)]
+    assert_close(*odds, atol=1e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("old", "new"), [("full-rank", "low-rank"), ("low-rank", "softmax")])
+def test_a_head_cannot_become_a_simpler_one(build, old, new):
+    with pytest.raises(NeuroCRFError, match="cannot become"):
+        build("bert", old)[0].extended(head=new)
+
+
+@pytest.mark.parametrize("head", ["low-rank", "full-rank"])
+def test_a_saved_model_trains_further_on_a_new_type(tmp_path, head):
+    first = train(SENTENCES * 10, tmp_path / "first", head=head, eval_strategy="no")
+    # The new data has no place names, so only what was learnt before can find them.
+    new = [Sentence(["Nobody", "came", "today"], ["O", "O", "B-DATE"]), Sentence(["Ada", "left"], ["B-PER", "O"])]
+    second = train(new * 10, tmp_path / "second", encoder=tmp_path / "first", num_train_epochs=10, eval_strategy="no")
+    assert second.model.config.labels == [*first.model.config.labels, "B-DATE", "S-DATE", "I-DATE", "E-DATE"]
+    assert second.model.config.head == head
+    checked = [new[0], SENTENCES[0], SENTENCES[4]]
+    assert Tagger.from_pretrained(tmp_path / "second").tag([s.words for s in checked]) == [s.tags for s in checked]
