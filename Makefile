@@ -20,11 +20,12 @@ check: $(VENV)/.dev-installed
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
-# The oldest supported Transformers goes in a folder of its own, ahead of the environment's.
+# The oldest supported Transformers goes in a folder of its own, ahead of the environment's. So does the older
+# huggingface_hub that it needs, which lacks the pytest plugin that the newer one announces.
 check-oldest: $(VENV)/.dev-installed
 	test -d $(OLDEST) || $(PIP) --no-warn-conflicts --target $(OLDEST) 'transformers==5.17.0'
 	PYTHONPATH=$(OLDEST) $(BIN)/python -c "import transformers; assert transformers.__version__ == '5.17.0'"
-	PYTHONPATH=$(OLDEST) $(BIN)/pytest --ignore tests/chain --ignore tests/tags
+	PYTHONPATH=$(OLDEST) $(BIN)/pytest --disable-plugin-autoload --ignore tests/chain --ignore tests/tags
 
 # On Linux the default torch is a CUDA build of several GB. Without a GPU, take the CPU build: from pip if it is set
 # up to offer one, else through uv, which knows where PyTorch publishes them.

@@ -22,6 +22,7 @@ for command in (evaluate, tag, score, upgrade, push, export):
 
 
 def main(args: Sequence[str] | None = None) -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # whatever the locale, as files are
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hf_neurocrf").setLevel(logging.INFO)
     transformers.logging.disable_progress_bar()  # of loading and saving; the Trainer keeps its own

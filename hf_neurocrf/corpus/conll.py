@@ -10,6 +10,7 @@ from hf_neurocrf.corpus.text import numbered_lines
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_LABELS, MAX_WORDS
 from hf_neurocrf.tags.schemes import LabelError, scheme_of_labels
+from hf_neurocrf.tags.spans import OUTSIDE, parse_tag
 
 Row = tuple[int, list[str]]  # a line's number and its cells
 Wanted = Sequence[tuple[str, int | str | None]]  # what each column holds, and its number unless it is the default
@@ -65,8 +66,11 @@ def _read_columns(
     indices = _indices(wanted, len(cells), _CONLLU_COLUMNS if is_conllu else _DEFAULT_COLUMNS, f"{path}:{line}")
     table = []
     first_lines: dict[str, int] = {}
+    # If the default tag column turns out to hold plain tags while one of these holds span tags, the file is ambiguous.
+    rivals = set(range(len(cells))) - set(indices[1:]) if ("tag", None) in wanted and not scheme else set()
     for block in chain([first], blocks):
         _check_rows(block, len(cells), indices, path)
+        rivals = {index for index in rivals if all(_is_span_tag(row[index]) for _, row in block)}
         rows = [row for row in block if not (is_conllu and _CONLLU_NON_WORD.fullmatch(row[1][0]))]
         table.append([[row[index] for _, row in rows] for index in indices])
         for (number, row), index in product(rows, indices[tagged]):
@@ -74,10 +78,19 @@ def _read_columns(
             if len(first_lines) > MAX_LABELS:
                 raise NeuroCRFError(f"{path}:{number}: more than {MAX_LABELS:,} different tags; is --tag-column right?")
     try:
-        scheme_of_labels(first_lines, scheme)
+        found = scheme_of_labels(first_lines, scheme)
     except LabelError as error:
         raise NeuroCRFError(f"{path}:{first_lines[error.label]}: {error}") from error
+    if rivals and not found.has_spans:
+        raise NeuroCRFError(
+            f"{path}:{line}: column {min(rivals) + 1} holds span tags and column {indices[1] + 1} does not: "
+            "say which to use with --tag-column"
+        )
     return table
+
+
+def _is_span_tag(cell: str) -> bool:
+    return cell == OUTSIDE or all(parse_tag(cell))  # it has both a prefix and a type
 
 
 def _blocks(path: Path, encoding: str) -> Iterator[list[Row]]:

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -73,12 +74,14 @@ def test_evaluate_reads_the_training_columns_unless_told_otherwise(run, trained,
 
 
 def test_tag_answers_each_line_of_standard_input(trained):
-    lines = ["Ada Okafor flew to New Harbour.", "", "Nobody came"]
+    lines = ["Ada Okafor flew to New Harbour.", "", "Nobody came", "\u00a0"]
     command = [sys.executable, "-m", "hf_neurocrf", "tag", trained[0]]
-    results = list(map(json.loads, subprocess.check_output(command, input="\r\n".join(lines), text=True).splitlines()))
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    printed = subprocess.check_output(command, input="\r\n".join(lines), encoding="utf-8", env=env)
+    results = list(map(json.loads, printed.splitlines()))
     assert [result["text"] for result in results] == lines
     found = [[(e["entity_group"], e["word"], e["start"], e["end"]) for e in result["entities"]] for result in results]
-    assert found == [[("PER", "Ada Okafor", 0, 10), ("LOC", "New Harbour", 19, 30)], [], []]
+    assert found == [[("PER", "Ada Okafor", 0, 10), ("LOC", "New Harbour", 19, 30)], [], [], []]
 
 
 def test_tag_writes_conll_in_the_datas_scheme_and_highlights_on_a_terminal(run, trained, tmp_path, monkeypatch):
