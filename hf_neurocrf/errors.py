@@ -20,7 +20,7 @@ def loading(name: str | Path, expected: str = "a model", *also: type[Exception])
     except NeuroCRFError:
         raise
     except failures as error:
-        reason = str(error).strip().partition("\n")[0]
+        reason = str(error).strip().partition("\n")[0] or "it is empty"
         absent = "" if Path(name).exists() else "there is no such path, and the Hub gave nothing: "
         raise NeuroCRFError(f"cannot load {str(name)!r} as {expected}: {absent}{reason}") from error
 

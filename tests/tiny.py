@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from datasets import Dataset
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForTokenClassification, AutoTokenizer, TokenizersBackend
 
 from hf_neurocrf import Sentence
@@ -112,6 +112,8 @@ def _tokenizer(family):
         backend = Tokenizer(models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token="[UNK]"))
         backend.normalizer, backend.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
         backend.decoder = decoders.WordPiece()
+    if family == "roberta":  # as in roberta-base
+        backend.add_special_tokens([AddedToken(token, special=True, normalized=True) for token in special.values()])
     if family == "gpt2":
         return TokenizersBackend(tokenizer_object=backend, eos_token="[SEP]")
     backend.post_processor = processors.TemplateProcessing(

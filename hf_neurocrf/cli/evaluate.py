@@ -58,6 +58,7 @@ def score(
     strict: options.Strict = False,
     as_json: options.Json = False,
     tag_column: Annotated[int, Option(help="The column of the gold tags: from 1, or -1 for the last.")] = -2,
+    word_column: Annotated[str | None, Option(help="Taken as by the other commands, though no word is scored.")] = None,
     predicted_column: Annotated[int, Option(help="The column of the predicted tags.")] = -1,
     scheme: options.SchemeName = None,
     encoding: options.Encoding = "utf-8",

@@ -1,9 +1,8 @@
 """The commands that take a model somewhere else: upgrade, push and export."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from transformers import AutoTokenizer
 from typer import Argument, Option
 
 from hf_neurocrf.cli import options
@@ -26,11 +25,11 @@ def upgrade(
     """Turn a softmax tagger into a constrained CRF, with no training."""
     check_output(output)
     with loading(model):
-        source = {"revision": revision or "main", "trust_remote_code": False}
+        source: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
         crf = NeuroCRFForTokenClassification.from_token_classifier(
             model, head=head, scheme=scheme, constrained=constrained, **source
         )
-        tokenizer = NeuroCRFTokenizer.wrap(AutoTokenizer.from_pretrained(model, **source))
+        tokenizer = NeuroCRFTokenizer.from_encoder_pretrained(model, **source)
     crf.save_pretrained(output)
     tokenizer.save_pretrained(output)
     print(f"saved a {head} CRF with {crf.config.num_labels} {crf.config.scheme} labels in {output}")

@@ -1,6 +1,6 @@
 """Sentences from a `datasets` dataset. They stay in its Arrow files, so a corpus need not fit in memory."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,23 @@ def load_splits(name: str, config: str | None = None) -> Mapping[str, Any]:
     """A Hub dataset, a folder of data files, or a folder written by `DatasetDict.save_to_disk`."""
     import datasets  # slow to import
 
-    with loading(name, "a dataset", datasets.exceptions.DatasetsError):
+    if Path(name).is_file():
+        raise NeuroCRFError(f"{name} is a file: give the folder that holds it, with files named after their splits")
+    # An empty data file makes `datasets` raise StopIteration.
+    with loading(name, "a dataset", datasets.exceptions.DatasetsError, StopIteration):
         if Path(name, "dataset_dict.json").is_file():
             return datasets.load_from_disk(name)
         if Path(name, "state.json").is_file():
             return {"train": datasets.load_from_disk(name)}
         return datasets.load_dataset(name, config)
+
+
+def rows_as_strings(dataset: Any, names: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """A dataset's rows, with the `ClassLabel` ids in the named columns as their strings."""
+    features = dataset.features or {}  # a streamed dataset may not know them
+    classes = {name: _class_names(name, features[name]) for name in names if name in features}
+    for row in dataset.with_format(None):
+        yield row | {name: _strings(name, row[name], known) for name, known in classes.items()}
 
 
 def as_sentences(data: Any) -> Sequence[Sentence]:

@@ -98,6 +98,8 @@ def _blocks(path: Path, encoding: str) -> Iterator[list[Row]]:
     for number, line in chain(numbered_lines(path, encoding), [(0, "")]):
         line = line.rstrip(" \t")
         if not line.strip() or line.split(maxsplit=1)[0] == "-DOCSTART-":
+            if block and len(block[-1][1]) == _CONLLU_WIDTH and _CONLLU_ID.fullmatch(block[-1][1][0]):
+                block = [row for row in block if not row[1][0].startswith("#")]  # no CoNLL-U row starts so
             if block:
                 yield block
             block = []

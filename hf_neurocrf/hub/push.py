@@ -8,7 +8,8 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import CARD_FILE, with_model_name
 from hf_neurocrf.hub.shim import SHIM_FILE
 
-MODEL_FILES = ("config.json", "model*.safetensors*", "tokenizer.json", "tokenizer_config.json", SHIM_FILE, CARD_FILE)
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+MODEL_FILES = ("config.json", "model*.safetensors*", *TOKENIZER_FILES, SHIM_FILE, CARD_FILE)
 
 
 def model_files(folder: Path) -> list[Path]:

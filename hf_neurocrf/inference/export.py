@@ -1,5 +1,6 @@
 """One ONNX graph from token ids to the Viterbi path. torch exports the scores, and the decoder is written in ONNX."""
 
+import copy
 import json
 from importlib.util import find_spec
 from pathlib import Path
@@ -81,16 +82,21 @@ def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokeni
     names = ["input_ids", "attention_mask", "word_mask"]
     if isinstance(model.config.text_config, WindowConfig) and model.config.text_config.feature_sizes:
         names.append("feature_ids")
-    program = torch.onnx.export(
-        _Scores(model).eval(),
-        tuple(example[name] for name in names),
-        input_names=names,
-        output_names=_SCORES,
-        dynamic_shapes=[{0: "batch", 1: "length"}] * len(names),
-        opset_version=_OPSET,
-        dynamo=True,
-        verbose=False,
-    )
+    try:
+        program = torch.onnx.export(
+            _Scores(model).eval(),
+            tuple(example[name] for name in names),
+            input_names=names,
+            output_names=_SCORES,
+            dynamic_shapes=[{0: "batch", 1: "length"}] * len(names),
+            opset_version=_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    except torch.onnx.OnnxExporterError as error:
+        raise NeuroCRFError(
+            f"torch cannot export this {model.config.text_config.model_type} encoder to ONNX"
+        ) from error
     assert program is not None
     graph = program.model_proto
     for node in graph.graph.node:
@@ -111,7 +117,8 @@ def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokeni
 class _Scores(nn.Module):
     def __init__(self, model: NeuroCRFForTokenClassification) -> None:
         super().__init__()
-        self.encoder, self.head = model.encoder, model.classifier
+        self.encoder, self.head = copy.deepcopy(model.encoder), model.classifier
+        self.encoder.set_attn_implementation("eager")  # T5's fused attention does not export
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor, word_mask: Tensor, feature_ids: Tensor | None = None

@@ -1,6 +1,6 @@
 """`pipeline("token-classification")` for our models. Importing this registers it; other models keep the stock class."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from transformers import TokenClassificationPipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 from transformers.pipelines.token_classification import AggregationStrategy
 
+from hf_neurocrf.corpus.arrow import rows_as_strings
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models import NeuroCRFConfig
@@ -24,6 +25,19 @@ class _Item(NamedTuple):
     columns: Mapping[str, Sequence[str]]
 
 
+class _SizedResults(Iterator[Entities]):
+    """So that a progress bar knows how many there will be."""
+
+    def __init__(self, results: Iterator[Entities], count: int) -> None:
+        self._results, self._count = results, count
+
+    def __next__(self) -> Entities:
+        return next(self._results)
+
+    def __len__(self) -> int:
+        return self._count
+
+
 class NeuroCRFPipeline(TokenClassificationPipeline):
     """The stock arguments and output keys, decoded by the chain.
 
@@ -31,9 +45,13 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
     or `words` and any columns such as `pos`. A list of inputs gives a list, and any other iterable an iterator.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.tagger = Tagger(self.model, self.tokenizer)  # type: ignore[arg-type]
+    def __init__(self, model: Any, tokenizer: Any, **kwargs: Any) -> None:
+        super().__init__(model=model, tokenizer=tokenizer, **kwargs)
+        self.tagger = Tagger(model, tokenizer)
+        # A column goes by the model's name for it, or by the one it had in the training dataset.
+        trained = (model.config.data_columns or {}).get("extra", {})
+        self._column_names = {key: name for name, key in trained.items() if isinstance(key, str)}
+        self._column_names |= {name: name for name in self.tagger.tokenizer.column_names}
 
     def check_model_type(self, supported_models: Any) -> None:
         """The stock check knows only the classes that ship with Transformers."""
@@ -41,9 +59,9 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
             raise NeuroCRFError(f"{type(self.model).__name__} is not a NeuroCRF model")
 
     def _sanitize_parameters(self, **kwargs: Any) -> Any:  # type: ignore[override]
-        """`stride` and `num_workers` are accepted and have nothing to do: text is tagged whole, in this process."""
+        """`stride`, `offset_mapping` and `num_workers` are accepted, and have nothing to do here."""
         known = ("aggregation_strategy", "ignore_labels", "is_split_into_words", "delimiter")
-        if unknown := kwargs.keys() - {*known, "stride", "num_workers", "local_files_only"}:
+        if unknown := kwargs.keys() - {*known, "stride", "offset_mapping", "num_workers", "local_files_only"}:
             raise NeuroCRFError(f"the pipeline takes no argument {min(unknown)}")
         options = {name: kwargs[name] for name in known if kwargs.get(name) is not None}
         if "aggregation_strategy" in options:
@@ -56,7 +74,9 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
         if isinstance(inputs, str | Mapping):
             return next(self._stream([inputs], **options))
         if not isinstance(inputs, list | tuple):
-            return self._stream(inputs, **options)
+            rows = rows_as_strings(inputs, self._column_names) if hasattr(inputs, "with_format") else inputs
+            results = self._stream(rows, **options)
+            return _SizedResults(results, len(inputs)) if isinstance(inputs, Sized) else results
         one_sentence = options.get("is_split_into_words") and inputs and isinstance(inputs[0], str)
         return list(self._stream([inputs] if one_sentence else inputs, **options))
 
@@ -100,7 +120,7 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
             key = next((key for key in ("tokens", "words", "text") if key in given), None)
             if key is None:
                 raise NeuroCRFError(f"an input needs text, tokens or words, but has {', '.join(map(str, given))}")
-            columns = {name: given[name] for name in self.tagger.tokenizer.column_names if name in given}
+            columns = {name: given[column] for column, name in self._column_names.items() if column in given}
             given, is_split = given[key], key != "text"
         if isinstance(given, str) and not is_split:
             return _Item(given, self.tagger.tokenizer.word_ranges(given), columns)

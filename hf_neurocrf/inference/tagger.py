@@ -1,5 +1,6 @@
 """Tags, spans and their posteriors, for sentences of split words."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -11,6 +12,7 @@ from hf_neurocrf.chain import ChainCRF
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError, loading
+from hf_neurocrf.hub.push import TOKENIZER_FILES
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer
 from hf_neurocrf.models.tokenization import Words
@@ -18,10 +20,13 @@ from hf_neurocrf.tags.schemes import get_scheme, scheme_of_held_out
 from hf_neurocrf.tags.scoring import Scores, score_tags
 from hf_neurocrf.tags.spans import OUTSIDE, Span, joins, parse_tag
 
+logger = logging.getLogger(__name__)
+
 Item = TypeVar("Item")
 SentenceColumns = Sequence[Mapping[str, Words]] | None
 
 _WORDS_PER_BATCH = 2048  # padding included
+_PAIR_SCORES_PER_BATCH = 2**26
 
 
 class Tagger:
@@ -32,6 +37,8 @@ class Tagger:
         self.tokenizer = tokenizer if isinstance(tokenizer, NeuroCRFTokenizer) else NeuroCRFTokenizer.wrap(tokenizer)
         self._labels, self._scheme = model.config.labels, model.config.tag_scheme
         self._data_scheme = get_scheme(model.config.data_scheme) if model.config.data_scheme else self._scheme
+        pairs = int(model.config.constraints.pairs.sum()) if model.config.head == "full-rank" else 1
+        self._batch_words = min(_WORDS_PER_BATCH, _PAIR_SCORES_PER_BATCH // pairs)
         tags = list(map(parse_tag, self._labels))
         has_spans = self._scheme.has_spans
         types = [OUTSIDE if tag.type is None else tag.type for tag in tags] if has_spans else self._labels
@@ -49,11 +56,15 @@ class Tagger:
             torch.empty(0, device=device)
         except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without the device
             raise NeuroCRFError(f"cannot use the device {device}: {error}") from error
+        if Path(name_or_dir).is_file():
+            raise NeuroCRFError(f"{name_or_dir} is a file: give the model's folder")
         with loading(name_or_dir):
             if not isinstance(
                 AutoConfig.from_pretrained(name_or_dir, revision=revision, trust_remote_code=False), NeuroCRFConfig
             ):
                 raise NeuroCRFError(f"{name_or_dir} is not a NeuroCRF model: train one on it, or upgrade it")
+            if Path(name_or_dir).is_dir() and not all(Path(name_or_dir, name).exists() for name in TOKENIZER_FILES):
+                raise NeuroCRFError(f"{name_or_dir} holds no whole tokenizer: save one beside the model")
             model: Any = NeuroCRFForTokenClassification.from_pretrained(name_or_dir, revision=revision or "main")
             return cls(
                 model.to(device), AutoTokenizer.from_pretrained(name_or_dir, revision=revision, trust_remote_code=False)
@@ -107,7 +118,11 @@ class Tagger:
         sentences = list(as_sentences(sentences))
         gold = [sentence.tags for sentence in sentences]
         gold_scheme = scheme_of_held_out(gold, self._data_scheme, scheme)
-        predicted = self._each(self._decode, [s.words for s in sentences], [s.columns for s in sentences])
+        names = self.tokenizer.column_names
+        columns = [{name: s.columns[name] for name in names if name in s.columns} for s in sentences]
+        if missing := [name for name in names if not any(name in given for given in columns)]:
+            logger.warning(f"scoring without the {missing[0]} column, which the model was trained with")
+        predicted = self._each(self._decode, [s.words for s in sentences], columns)
         if gold_scheme != self._scheme:
             predicted = [gold_scheme.write(self._scheme.read(tags, strict), len(tags)) for tags in predicted]
         return score_tags(gold, predicted, gold_scheme, strict), predicted
@@ -135,13 +150,15 @@ class Tagger:
             raise NeuroCRFError("give a list of sentences, each a list of words; for raw text, use the pipeline")
         if columns is not None and len(columns) != len(sentences):
             raise NeuroCRFError(f"there are {len(sentences)} sentences but columns for {len(columns)}")
+        if unknown := {name for given in columns or () for name in given} - set(self.tokenizer.column_names):
+            raise NeuroCRFError(f"this model takes no column {min(unknown)!r}")
         order = sorted((i for i, words in enumerate(sentences) if words), key=lambda i: -len(sentences[i]))
         if order and len(sentences[order[0]]) > MAX_WORDS:
             raise NeuroCRFError(f"a text has more than {MAX_WORDS:,} words: split it into sentences or paragraphs")
         results: list[list[Item]] = [[] for _ in sentences]
         first = 0
         while first < len(order):
-            indices = order[first : first + max(1, batch_size or _WORDS_PER_BATCH // len(sentences[order[first]]))]
+            indices = order[first : first + max(1, batch_size or self._batch_words // len(sentences[order[first]]))]
             given = [columns[i] for i in indices] if columns else []
             batch = self.tokenizer.encode_words(
                 [sentences[i] for i in indices], given, padding=True, return_tensors="pt"

@@ -64,5 +64,5 @@ def _auto_class(config: PreTrainedConfig) -> Any:
 def _encoder_of(model: Any) -> PreTrainedModel:
     if "add_pooling_layer" in inspect.signature(type(model).__init__).parameters:
         model.pooler = None  # unused weights break DistributedDataParallel
-    model.config.use_cache = False
+    model.config.use_cache, model.config.return_dict = False, True
     return model.get_encoder() if model.config.is_encoder_decoder else model

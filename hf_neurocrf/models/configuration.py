@@ -121,7 +121,8 @@ class NeuroCRFConfig(PreTrainedConfig):
         if not self._constraints(labels, scheme).equals(self.constraints):
             raise NeuroCRFError(
                 "these labels allow other transitions than the ones the model was built with: "
-                "pass them as labels= or id2label= when you create it"
+                "give a new model its labels= or id2label= in from_encoder_pretrained, "
+                "and a trained one more with model.extended(labels)"
             )
         self.scheme = scheme
         self.label2id = {label: index for index, label in enumerate(labels)}

@@ -1,5 +1,6 @@
 """The one model class: any encoder under any head."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +21,8 @@ from hf_neurocrf.models.heads import HEADS, Head
 from hf_neurocrf.models.long_rows import encode_in_windows
 from hf_neurocrf.models.supervision import chain_losses, cross_entropies, find_steps
 from hf_neurocrf.models.upgrade import check_reachable, read_token_classifier, transfer
+
+logger = logging.getLogger(__name__)
 
 
 class NeuroCRFForTokenClassification(PreTrainedModel):
@@ -54,12 +57,16 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
     ) -> Self:
         """A new head on a pretrained encoder, in eval mode.
 
-        Give `labels`, or `id2label` or `label2id`. `head` and the other fields of `NeuroCRFConfig` go to the config,
+        Give `labels`, `id2label`, `label2id`, or the encoder's `config` with them. `head`
+        and the other fields of `NeuroCRFConfig` go to the config,
         and all other arguments to the encoder's `from_pretrained`.
         """
-        id2label = _id2label(labels, *(kwargs.pop(key, None) for key in ("id2label", "label2id", "num_labels")))
-        own = OWN_FIELDS & kwargs.keys()
-        config = NeuroCRFConfig(id2label=id2label, **{key: kwargs.pop(key) for key in own})
+        given = [kwargs.pop(key, None) for key in ("id2label", "label2id", "num_labels")]
+        if labels is None and not any(given) and "config" in kwargs:
+            given[0] = kwargs["config"].id2label
+        settings = {key: kwargs.pop(key) for key in (OWN_FIELDS | {"return_dict"}) & kwargs.keys()}
+        settings = {key: value for key, value in settings.items() if value is not None}
+        config = NeuroCRFConfig(id2label=_id2label(labels, *given), **settings)
         encoder = load_backbone(str(name_or_dir), **kwargs)
         config.text_config, config.encoder_width = encoder.config, output_width(encoder)
         config.base_model_id = hub_id(name_or_dir)
@@ -74,6 +81,10 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         labels, layer = read_token_classifier(str(name_or_dir), kwargs)
         model = cls.from_encoder_pretrained(name_or_dir, labels, **kwargs)
         check_reachable(model.classifier, labels)
+        if model.config.constrained and model.config.scheme == "IOB2" and not kwargs.get("scheme"):
+            logger.warning(
+                "taking the labels for IOB2: if the checkpoint learnt IOB1, whose spans open with I-, name that scheme"
+            )
         transfer(layer, model.classifier)
         return model
 
@@ -87,13 +98,21 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         kept = {name: getattr(self.config, name) for name in OWN_FIELDS}
         if self.config.head == "softmax" != settings.get("head", "softmax"):
             kept["constrained"] = None
-        id2label = dict(enumerate(dict.fromkeys([*self.config.labels, *labels])))
+        spellings: dict[Any, str] = {}
+        for label in [*self.config.labels, *labels]:
+            spellings.setdefault(self.config.tag_scheme.meaning(label), label)
+        id2label = dict(enumerate(spellings.values()))
         model = type(self)(NeuroCRFConfig(id2label=id2label, **kept | settings), self.encoder).to(self.device)
         transfer(self.classifier, model.classifier)
         return model.train(self.training)
 
     def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
         """Also writes a card, unless the folder has one."""
+        head, config = self.classifier, self.config
+        if not head.constraints.equals(config.constraints) or head.transition_scale != config.transition_scale:
+            raise NeuroCRFError(
+                "the config no longer describes the head, which would reload changed: use model.extended(...)"
+            )
         folder = Path(save_directory)
         if is_main_process and not (folder / CARD_FILE).exists():
             describe(self.config, folder.resolve().name).write(folder)
@@ -223,8 +242,10 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
 def _id2label(
     labels: Sequence[str] | None, id2label: dict[int, str] | None, label2id: dict[str, int] | None, count: int | None
 ) -> dict[int, str]:
+    if isinstance(labels, str):
+        raise NeuroCRFError(f"labels must be a list of strings, not the one string {labels!r}")
     given = [
-        dict(enumerate(labels or ())),
+        dict(enumerate(() if labels is None else labels)),
         {int(index): label for index, label in (id2label or {}).items()},
         {int(index): label for label, index in (label2id or {}).items()},
     ]

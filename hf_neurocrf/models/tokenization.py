@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from tokenizers import Encoding, Tokenizer, normalizers
+from tokenizers import AddedToken, Encoding, Tokenizer, normalizers
 from transformers import AutoTokenizer, BatchEncoding, TokenizersBackend
 
 from hf_neurocrf.errors import NeuroCRFError
@@ -29,17 +29,18 @@ class NeuroCRFTokenizer(TokenizersBackend):
     # Settings live in `init_kwargs`, which it saves.
 
     @classmethod
-    def from_encoder_pretrained(cls, name_or_dir: str | Path, text_unit: str = "words", **kwargs: Any) -> Self:
+    def from_encoder_pretrained(cls, name_or_dir: str | Path, text_unit: str | None = None, **kwargs: Any) -> Self:
         """The encoder's own tokenizer, set up for split words. Other arguments go to its `from_pretrained`."""
         tokenizer = AutoTokenizer.from_pretrained(name_or_dir, **kwargs)
-        if isinstance(tokenizer, cls):
-            return tokenizer
-        tokenizer = cls.wrap(tokenizer, text_unit)
-        _prepend_space_if_byte_level(tokenizer.backend_tokenizer)
+        if not isinstance(tokenizer, cls):
+            tokenizer = cls.wrap(tokenizer)
+            _prepend_space_if_byte_level(tokenizer.backend_tokenizer)
+        if text_unit:
+            tokenizer.init_kwargs["text_unit"] = text_unit
         return tokenizer
 
     @classmethod
-    def wrap(cls, tokenizer: Any, text_unit: str = "words") -> Self:
+    def wrap(cls, tokenizer: Any) -> Self:
         """One that gives split words exactly the ids that `tokenizer` gives them."""
         if not isinstance(tokenizer, TokenizersBackend):
             raise NeuroCRFError(
@@ -52,7 +53,6 @@ class NeuroCRFTokenizer(TokenizersBackend):
             model_input_names=tokenizer.model_input_names,
             model_max_length=tokenizer.model_max_length,
             padding_side="right",
-            text_unit=text_unit,
             **tokenizer.special_tokens_map | {"pad_token": tokenizer.pad_token or tokenizer.eos_token},
         )
 
@@ -201,5 +201,9 @@ def _prepend_space_if_byte_level(backend: Tokenizer) -> None:
     A normalizer adds it once a word. `add_prefix_space` would add it to every piece of some tokenizers' words.
     """
     if "ByteLevel" in str(backend.pre_tokenizer):
+        for token in backend.get_added_tokens_decoder().values():
+            if token.special and token.normalized:  # it would get the space too
+                edges = {"single_word": token.single_word, "lstrip": token.lstrip, "rstrip": token.rstrip}
+                backend.add_special_tokens([AddedToken(token.content, normalized=False, special=True, **edges)])
         existing = [backend.normalizer] if backend.normalizer else []
         backend.normalizer = normalizers.Sequence([*existing, normalizers.Prepend(" ")])

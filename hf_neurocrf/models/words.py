@@ -24,11 +24,11 @@ _WORD = "|".join(
         r"(?!\s)\X",
     ]
 )
-_PATTERNS = {"words": regex.compile(_WORD, regex.VERSION1), "characters": regex.compile(r"(?!\s)\X")}
+_PATTERNS = {"words": regex.compile(_WORD, regex.VERSION1), "characters": regex.compile(r"\S")}
 
 
 def split_text(text: str, unit: str = "words") -> list[tuple[int, int]]:
-    """The character range of each word or, if `unit` is "characters", of each character. Only spaces are left out."""
+    """The character range of each word or, if `unit` is "characters", of each code point. Only spaces are left out."""
     if unit not in _PATTERNS:
         raise NeuroCRFError(f"text is split into 'words' or 'characters', not {unit!r}")
     return [match.span() for match in _PATTERNS[unit].finditer(text)]

@@ -40,6 +40,10 @@ class Scheme:
         touching = [self.touching] if self.touching else []
         return list(dict.fromkeys([self.first, self.single, self.middle, self.last, *touching]))
 
+    def meaning(self, label: str) -> Tag | str:
+        """Equal for two spellings of one label, such as B-PER and b_PER."""
+        return parse_tag(label) if self.has_spans else label
+
     def allows(self, previous: str | None, label: str | None) -> bool:
         """Whether `label` may follow `previous`. None is the edge of the sentence."""
         if not self.has_spans:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
-from hf_neurocrf.tags.spans import Span, parse_tag, type_name
+from hf_neurocrf.tags.spans import Span, type_name
 
 Sentences = Sequence[Sequence[str]]
 
@@ -43,7 +43,7 @@ def score_tags(gold: Sentences, predicted: Sentences, scheme: Scheme, strict: bo
     if list(map(len, gold)) != list(map(len, predicted)):
         raise NeuroCRFError("the gold and predicted tags must be equally many, sentence by sentence")
     pairs = [pair for sentence in zip(gold, predicted, strict=True) for pair in zip(*sentence, strict=True)]
-    correct = sum(parse_tag(a) == parse_tag(b) if scheme.has_spans else a == b for a, b in pairs)
+    correct = sum(scheme.meaning(a) == scheme.meaning(b) for a, b in pairs)
     accuracy = correct / max(len(pairs), 1)
     gold_spans, predicted_spans = ([scheme.read(tags, strict) for tags in side] for side in (gold, predicted))
     overall, types = _seqeval(gold_spans, predicted_spans, list(map(len, gold)))

@@ -17,18 +17,23 @@ def encode_sentences(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer
 
     Tags are rewritten in the model's scheme, and placed on each word's first token.
     """
-    scheme, ids = config.tag_scheme, {label: index for index, label in enumerate(config.labels)}
+    if not isinstance(tokenizer, NeuroCRFTokenizer):
+        raise NeuroCRFError(
+            "this takes a tokenizer that returns word_mask: see NeuroCRFTokenizer.from_encoder_pretrained"
+        )
+    scheme = config.tag_scheme
+    ids = {scheme.meaning(label): index for index, label in enumerate(config.labels)}
 
     def encode(group: Sequence[Sentence]) -> dict[str, list[Any]]:
         encoded = tokenizer.encode_words([s.words for s in group], [s.columns for s in group])
         labels = []
         for sentence, word_mask in zip(group, encoded["word_mask"], strict=True):
             tags = scheme.rewrite(sentence.tags)
-            if unknown := set(tags) - ids.keys():
+            if unknown := [tag for tag in tags if scheme.meaning(tag) not in ids]:
                 raise NeuroCRFError(
-                    f"the model has no label {min(unknown)!r}, which {' '.join(sentence.words)!r:.60} needs"
+                    f"the model has no label {unknown[0]!r}, which {' '.join(sentence.words)!r:.60} needs"
                 )
-            remaining = iter(tags)
+            remaining = map(scheme.meaning, tags)
             labels.append([ids[next(remaining)] if is_word else NO_TAG for is_word in word_mask])
         return {**encoded, "labels": labels}
 

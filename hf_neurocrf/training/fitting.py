@@ -6,6 +6,7 @@ from typing import Any
 
 import transformers
 
+from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
 from hf_neurocrf.training.metrics import span_metrics
 from hf_neurocrf.training.progress import Progress
@@ -24,22 +25,35 @@ def fit(
 ) -> None:
     # A decaying rate gives its best epochs last, so a short patience would stop on noise.
     stopping = transformers.EarlyStoppingCallback(patience or max(3, ceil(arguments.num_train_epochs / 2)))
-    trainer = transformers.Trainer(
-        model=model,
-        args=arguments,
-        data_collator=transformers.DataCollatorForTokenClassification(tokenizer),
-        train_dataset=training,
-        eval_dataset=validation,
-        compute_metrics=span_metrics(model.config),
-        preprocess_logits_for_metrics=lambda logits, _labels: logits.argmax(-1),
-        callbacks=[Progress(), stopping] if arguments.load_best_model_at_end else [Progress()],
-    )
-    for stock in (transformers.ProgressCallback, transformers.PrinterCallback):
-        trainer.remove_callback(stock)
-    optimizer, options = trainer.get_optimizer_cls_and_kwargs(arguments, model)
-    groups = _parameter_groups(model, arguments, set(trainer.get_decay_parameter_names(model)), head_learning_rate)
-    trainer.optimizer_cls_and_kwargs = (optimizer, options | {"params": groups})
-    trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
+    if (
+        arguments.dataloader_drop_last
+        and min(len(training) / max(arguments.train_batch_size, 1), len(validation) / max(arguments.eval_batch_size, 1))
+        < 1
+    ):
+        raise NeuroCRFError("dataloader_drop_last would drop all the data: it is smaller than one batch")
+    progress = Progress()
+    try:
+        trainer = transformers.Trainer(
+            model=model,
+            args=arguments,
+            data_collator=transformers.DataCollatorForTokenClassification(tokenizer),
+            train_dataset=training,
+            eval_dataset=validation,
+            compute_metrics=span_metrics(model.config),
+            preprocess_logits_for_metrics=lambda logits, _labels: logits.argmax(-1),
+            callbacks=[progress, stopping] if arguments.load_best_model_at_end else [progress],
+        )
+        for stock in (transformers.ProgressCallback, transformers.PrinterCallback):
+            trainer.remove_callback(stock)
+        optimizer, options = trainer.get_optimizer_cls_and_kwargs(arguments, model)
+        groups = _parameter_groups(model, arguments, set(trainer.get_decay_parameter_names(model)), head_learning_rate)
+        trainer.optimizer_cls_and_kwargs = (optimizer, options | {"params": groups})
+        trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
+    except Exception as error:
+        if progress.steps or isinstance(error, NeuroCRFError):
+            raise
+        # The Trainer checks most of its arguments only as it comes to use them, and raises errors of many kinds.
+        raise NeuroCRFError(f"training could not start with these settings: {error}") from error
     trainer.accelerator.wait_for_everyone()  # each process reads the best checkpoint, which the main one then removes
     state = trainer.state
     if state.best_model_checkpoint and arguments.load_best_model_at_end:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ def span_metrics(
 
     def compute_metrics(evaluation: Any) -> dict[str, float]:
         predictions, label_ids = evaluation[0], evaluation[1]
+        if isinstance(label_ids, list):  # of batches, under eval_do_concat_batches=False
+            predictions, label_ids = chain.from_iterable(predictions), chain.from_iterable(label_ids)
         labels = config.labels
         gold, predicted = [], []
         for row, ids in zip(predictions, label_ids, strict=True):

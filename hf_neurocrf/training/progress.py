@@ -12,11 +12,14 @@ _SHOWN = ("loss", "eval_loss", "eval_f1", "eval_accuracy")
 class Progress(TrainerCallback):
     """Stands in for the stock callbacks, which print every figure, and to stdout."""
 
+    steps = 0
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         hidden = args.disable_tqdm or not state.is_world_process_zero
         self.bar = tqdm(total=state.max_steps, initial=state.global_step, unit="step", disable=hidden, leave=False)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.steps += 1
         self.bar.update()
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:

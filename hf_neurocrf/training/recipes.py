@@ -33,6 +33,12 @@ class Recipe:
         batch_size = overrides.get("per_device_train_batch_size", self.batch_size // 2 if small else self.batch_size)
         epochs = min(max(self.epochs, ceil(self.min_steps / ceil(sentences / max(batch_size, 1)))), self.max_epochs)
         strategy = overrides.get("eval_strategy", "epoch")
+        metrics = ["f1", "precision", "recall", "accuracy", "loss"] if scheme.has_spans else ["accuracy", "loss"]
+        metrics = ["loss"] if overrides.get("prediction_loss_only") else metrics
+        if (overrides.get("metric_for_best_model") or metrics[0]).removeprefix("eval_") not in metrics:
+            raise NeuroCRFError(f"metric_for_best_model must be one of {', '.join(metrics)}")
+        if not 0 <= overrides.get("seed", 0) < 2**32:
+            raise NeuroCRFError("the seed must be at least 0 and under 2**32")
         defaults = {
             "learning_rate": self.learning_rate,
             "per_device_train_batch_size": batch_size,
@@ -48,7 +54,8 @@ class Recipe:
             "logging_strategy": "epoch" if strategy == "epoch" and "logging_steps" not in overrides else "steps",
             "save_total_limit": 1,
             "load_best_model_at_end": "no" not in (strategy, overrides.get("save_strategy")),
-            "metric_for_best_model": "f1" if scheme.has_spans else "accuracy",
+            "metric_for_best_model": metrics[0],
+            "use_cpu": not torch.accelerator.is_available(),  # without it, bf16 is refused
             "ddp_broadcast_buffers": False,  # they never change, and may be a large table of vectors
             "dataloader_pin_memory": torch.cuda.is_available(),
             "disable_tqdm": False,
@@ -56,7 +63,7 @@ class Recipe:
         }
         try:
             return transformers.TrainingArguments(**defaults | dict(overrides))
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise NeuroCRFError(str(error)) from error
 
 

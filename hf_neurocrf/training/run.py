@@ -4,6 +4,7 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,13 @@ def train(
     scratch = None if "output_dir" in training_arguments else _scratch_folder(output, arguments.should_save)
     arguments.output_dir = scratch or arguments.output_dir
     head_rate = recipe.head_learning_rate if head_learning_rate is None else head_learning_rate
-    fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience)
+    try:
+        fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience)
+    except BaseException:
+        if scratch:
+            with suppress(OSError):  # it stays if it holds a checkpoint
+                Path(scratch).rmdir()
+        raise
     if arguments.should_save:
         model.save_pretrained(output)
         tokenizer.save_pretrained(output)

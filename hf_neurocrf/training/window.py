@@ -20,6 +20,7 @@ from hf_neurocrf.models.window.tokenization import SPECIAL_TOKENS
 from hf_neurocrf.tags.schemes import scheme_of_data
 
 DEFAULT_FEATURES = ("caps", "shape", "suffix3")
+_CHARACTER_SHARE = 0.9
 
 
 def build_window_model(
@@ -74,12 +75,15 @@ def build_window_model(
     config = NeuroCRFConfig(text_config=encoder, id2label=dict(enumerate(labels)), **defaults | tagger_settings)
     model = NeuroCRFForTokenClassification(config)
     _store_vectors(model.encoder, vocabulary, sources)
-    return model.eval(), WindowTokenizer.from_vocabulary(vocabulary, spelling, columns, lowercase, text_unit(spellings))
+    return model.eval(), WindowTokenizer.from_vocabulary(
+        vocabulary, spelling, columns, lowercase, text_unit(spellings.elements())
+    )
 
 
 def text_unit(words: Iterable[str]) -> str:
-    """A model trained on single characters must get raw text as characters."""
-    return "characters" if all(len(word) == 1 for word in words) else "words"
+    """A model trained on characters must get raw text as characters. Its corpus may still keep numbers whole."""
+    is_character = Counter(len(word) == 1 for word in words)
+    return "characters" if is_character[True] >= _CHARACTER_SHARE * is_character.total() else "words"
 
 
 def _divide(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

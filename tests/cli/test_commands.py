@@ -1,12 +1,13 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 from datasets import DatasetDict
-from transformers import DataCollatorForTokenClassification, Trainer, TrainingArguments, pipeline
+from transformers import AutoTokenizer, DataCollatorForTokenClassification, Trainer, TrainingArguments, pipeline
 
 from hf_neurocrf import encode_sentences
 from hf_neurocrf.cli import main
@@ -112,6 +113,17 @@ def test_every_way_of_predicting_gives_the_viterbi_path_of_an_upgraded_model(run
     assert printed == [word["entity"] for word in tagger(text)] == [model.config.labels[index] for index in viterbi]
 
 
+def test_an_upgraded_byte_level_tagger_sees_the_spaces_of_raw_text(run, backbone, tmp_path):
+    run("upgrade", save_token_classifier(backbone("roberta"), tmp_path / "softmax"), "--output", tmp_path / "crf")
+    stock, ours = (AutoTokenizer.from_pretrained(tmp_path / name) for name in ("softmax", "crf"))
+    assert ours.encode("Ada left Paris") == stock.encode(" Ada left Paris")
+
+
+def test_a_folder_without_its_tokenizer_is_refused(run, trained, tmp_path):
+    shutil.copytree(trained[0], tmp_path / "m", ignore=shutil.ignore_patterns("tokenizer_config.json"))
+    assert "no whole tokenizer" in run("tag", tmp_path / "m", status=1)
+
+
 def test_a_local_dataset_is_read_by_named_columns_and_splits(run, tmp_path):
     splits = {"learn": as_dataset(WITH_POS * 10), "dev": as_dataset(WITH_POS), "test": as_dataset(WITH_POS[:2])}
     DatasetDict(splits).rename_column("ner_tags", "names").save_to_disk(tmp_path / "data")
@@ -177,6 +189,8 @@ def test_a_transformer_trains_with_any_training_argument(run, backbone, data, tm
         ("train --dataset {tmp}/no/data --output {tmp}/m", "as a dataset"),
         ("train --train {data} --output {tmp}/m --encoder {model} --head softmax", "cannot become"),
         ("upgrade {bert} --output {tmp}/m", "not a trained token classifier"),
+        ("tag {model}/config.json", "is a file"),
+        ("evaluate {model} --dataset {bad}", "is a file"),
         ("push {tmp} me/model", "holds no NeuroCRF model"),
         ("export {model} --output {bad}", "already exists"),
         ("train --train {data} --output {tmp}/m --head crf", "unknown head 'crf'"),

@@ -18,7 +18,7 @@ WORDS = [word for sentence in SENTENCES for word in sentence.words if len(word) 
     [
         ("bert", "low-rank"),
         ("roberta", "full-rank"),
-        ("gpt2", "softmax"),
+        ("t5", "softmax"),
         ("window", "low-rank"),
         ("window", "full-rank"),
     ],

@@ -2,13 +2,13 @@ from itertools import count, groupby, islice, product
 
 import pytest
 import torch
-from datasets import Dataset
+from datasets import ClassLabel, Dataset, List
 from transformers import AutoModelForTokenClassification, AutoTokenizer, TokenClassificationPipeline, pipeline
 from transformers.pipelines.pt_utils import KeyDataset
 
 from hf_neurocrf import NeuroCRFError, NeuroCRFPipeline, Sentence, Tagger, build_window_model, train
 from hf_neurocrf.tags.schemes import SCHEMES
-from tests.tiny import HEADS, LABELS, SENTENCES, WITH_POS, shake
+from tests.tiny import HEADS, LABELS, SENTENCES, WITH_POS, as_dataset, shake
 
 TEXTS = ["Ada Okafor flew to New Harbour.", "Paris", "We met Bartholomew, in the U.S. today"]
 
@@ -135,6 +135,22 @@ def test_columns_reach_the_model():
         chain.marginals()[0, range(7), chain.argmax()[0]].tolist(), abs=1e-5
     )
     assert [word["score"] for word in given] != pytest.approx([word["score"] for word in bare], abs=1e-3)
+
+
+def test_a_datasets_column_is_known_by_its_training_name_and_its_ids_are_decoded():
+    model, tokenizer = build_window_model(WITH_POS, data_columns={"extra": {"pos": "pos_tags"}})
+    shake(model.classifier)
+    tagger = NeuroCRFPipeline(model, tokenizer, ignore_labels=[], offset_mapping=None)
+    dataset = (
+        as_dataset(WITH_POS)
+        .rename_column("pos", "pos_tags")
+        .cast_column("pos_tags", List(ClassLabel(names=["X", "N"])))
+    )
+    results = tagger(dataset)
+    assert len(results) == 5
+    assert list(results) == tagger([{"words": s.words, **s.columns} for s in WITH_POS])
+    with pytest.raises(NeuroCRFError, match="no column 'POS'"):
+        tagger.tagger.tag([["a"]], [{"POS": ["X"]}])
 
 
 def test_batches_are_of_like_length(build):

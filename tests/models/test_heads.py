@@ -54,5 +54,7 @@ def test_the_full_rank_head_scores_only_legal_pairs_at_words():
 def test_impossible_heads_are_refused():
     with pytest.raises(NeuroCRFError, match="use the low-rank head"):
         FullRankCRFHead(768, 1000)
+    with pytest.raises(NeuroCRFError, match="5,000,000,000 scores at once"):
+        FullRankCRFHead(1, 1000)(torch.zeros(1, 5000, 1))
     with pytest.raises(NeuroCRFError, match="for 5 labels, not 4"):
         LowRankCRFHead(8, 4, Constraints.from_labels(LABELS))

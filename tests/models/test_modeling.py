@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
@@ -159,6 +160,7 @@ def test_labels_can_be_renamed_but_not_against_the_constraints(build, backbone):
     ("arguments", "message"),
     [
         ({}, "give the labels"),
+        ({"labels": "O B-X"}, "not the one string"),
         ({"labels": ["O", "O"]}, "distinct"),
         ({"id2label": {0: "O", 2: "B-X"}}, "without gaps"),
         ({"labels": LABELS, "num_labels": 4}, "disagree"),
@@ -171,3 +173,22 @@ def test_labels_can_be_renamed_but_not_against_the_constraints(build, backbone):
 def test_bad_settings_are_refused(backbone, arguments, message):
     with pytest.raises(NeuroCRFError, match=message):
         NeuroCRFForTokenClassification.from_encoder_pretrained(backbone(), **arguments)
+
+
+def test_labels_and_settings_come_as_stock_scripts_give_them(backbone):
+    config = AutoConfig.from_pretrained(backbone(), id2label=dict(enumerate(LABELS)))
+    for arguments in ({"config": config}, {"labels": np.array(LABELS)}):
+        model = NeuroCRFForTokenClassification.from_encoder_pretrained(
+            backbone(), classifier_dropout=None, return_dict=False, **arguments
+        )
+        loss, _logits = model(IDS, labels=torch.zeros_like(IDS))
+        assert (model.config.labels, loss > 0) == (LABELS, True)
+
+
+@pytest.mark.parametrize(("name", "value"), [("constrained", False), ("scheme", "IOB1"), ("transition_scale", 1.0)])
+def test_a_config_changed_under_its_head_is_not_saved(build, tmp_path, name, value):
+    model, _ = build()
+    setattr(model.config, name, value)
+    with pytest.raises(NeuroCRFError, match="no longer describes the head"):
+        model.save_pretrained(tmp_path)
+    assert not list(tmp_path.iterdir())

@@ -31,6 +31,7 @@ def test_byte_level_words_get_their_space_with_no_flag(build, backbone, tmp_path
     ):
         assert each(["Ada", "left", "Paris", ",", "U.S."], is_split_into_words=True)["input_ids"] == expected
         assert each("Ada left Paris, U.S.")["input_ids"] == expected
+        assert each.decode(expected, skip_special_tokens=True) == " Ada left Paris , U.S."
 
 
 @every_kind

@@ -67,3 +67,18 @@ def test_a_saved_model_trains_further_on_a_new_type(tmp_path, head):
     assert second.model.config.head == head
     checked = [new[0], SENTENCES[0], SENTENCES[4]]
     assert Tagger.from_pretrained(tmp_path / "second").tag([s.words for s in checked]) == [s.tags for s in checked]
+
+
+def test_a_guess_of_iob2_is_announced(backbone, tmp_path, caplog):
+    save_token_classifier(backbone(), tmp_path)
+    upgrade(tmp_path, scheme="IOB2")
+    assert "IOB1" not in caplog.text
+    upgrade(tmp_path)
+    assert "if the checkpoint learnt IOB1" in caplog.text
+
+
+def test_labels_in_another_spelling_are_not_new(build, tmp_path):
+    labels = ["o", "B_PER", "I_PER", "b-LOC", "i-LOC"]
+    for part in build("window", labels=labels):
+        part.save_pretrained(tmp_path / "first")
+    assert train(SENTENCES, tmp_path / "second", encoder=tmp_path / "first", max_steps=1).model.config.labels == labels

@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
-from hf_neurocrf import NeuroCRFError, build_window_model
+from hf_neurocrf import NeuroCRFError, Sentence, build_window_model
 from hf_neurocrf.models.window.spelling import spelling_feature
 from tests.tiny import LABELS, SENTENCES, WITH_POS
 
@@ -112,3 +112,9 @@ def test_spelling_features(name, values):
 def test_bad_settings_are_refused(settings):
     with pytest.raises(NeuroCRFError, match=r"must be|unknown"):
         build_window_model(SENTENCES, **settings)
+
+
+def test_a_character_model_gets_the_code_points_it_was_trained_on():
+    text = "ที่นี่"
+    tokenizer = build_window_model([Sentence(list(text), list("BIIBII"))] * 5 + [Sentence(["10"], ["B"])])[1]
+    assert tokenizer.tokenize(text) == list(text)

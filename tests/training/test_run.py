@@ -98,3 +98,28 @@ def test_a_run_that_cannot_work_is_refused_before_anything_is_written(tmp_path, 
     with pytest.raises(NeuroCRFError, match=message):
         train(**{"sentences": SENTENCES, "output": tmp_path / "model"} | arguments)
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"epochs": 1}, "unexpected keyword argument 'epochs'"),
+        ({"metric_for_best_model": "eval_F1"}, "must be one of f1"),
+        ({"seed": -1}, "seed must be"),
+        ({"dataloader_drop_last": True}, "smaller than one batch"),
+        ({"gradient_checkpointing": True}, "could not start"),
+        ({"resume_from_checkpoint": "nowhere"}, "could not start"),
+        ({"per_device_train_batch_size": 0}, "could not start"),
+    ],
+)
+def test_settings_that_the_trainer_cannot_use_give_our_error_and_leave_nothing(tmp_path, arguments, message):
+    with pytest.raises(NeuroCRFError, match=message):
+        train(SENTENCES, tmp_path, **arguments)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"prediction_loss_only": True}, {"eval_do_concat_batches": False}, {"bf16": True}]
+)
+def test_settings_that_change_evaluation_still_train(tmp_path, arguments):
+    assert train(SENTENCES * 8, tmp_path, validation=SENTENCES, num_train_epochs=12, **arguments).scores.f1 == 1
