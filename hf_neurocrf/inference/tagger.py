@@ -59,16 +59,13 @@ class Tagger:
         if Path(name_or_dir).is_file():
             raise NeuroCRFError(f"{name_or_dir} is a file: give the model's folder")
         with loading(name_or_dir):
-            if not isinstance(
-                AutoConfig.from_pretrained(name_or_dir, revision=revision, trust_remote_code=False), NeuroCRFConfig
-            ):
+            source: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
+            if not isinstance(AutoConfig.from_pretrained(name_or_dir, **source), NeuroCRFConfig):
                 raise NeuroCRFError(f"{name_or_dir} is not a NeuroCRF model: train one on it, or upgrade it")
             if Path(name_or_dir).is_dir() and not all(Path(name_or_dir, name).exists() for name in TOKENIZER_FILES):
                 raise NeuroCRFError(f"{name_or_dir} holds no whole tokenizer: save one beside the model")
-            model: Any = NeuroCRFForTokenClassification.from_pretrained(name_or_dir, revision=revision or "main")
-            return cls(
-                model.to(device), AutoTokenizer.from_pretrained(name_or_dir, revision=revision, trust_remote_code=False)
-            )
+            model: Any = NeuroCRFForTokenClassification.from_pretrained(name_or_dir, **source)
+            return cls(model.to(device), AutoTokenizer.from_pretrained(name_or_dir, **source))
 
     def tag(self, sentences: Sequence[Words], columns: SentenceColumns = None) -> list[list[str]]:
         """A tag for each word, in the training data's scheme. `columns` has, say, `{"pos": [...]}` for each one."""

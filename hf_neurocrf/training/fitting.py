@@ -25,11 +25,8 @@ def fit(
 ) -> None:
     # A decaying rate gives its best epochs last, so a short patience would stop on noise.
     stopping = transformers.EarlyStoppingCallback(patience or max(3, ceil(arguments.num_train_epochs / 2)))
-    if (
-        arguments.dataloader_drop_last
-        and min(len(training) / max(arguments.train_batch_size, 1), len(validation) / max(arguments.eval_batch_size, 1))
-        < 1
-    ):
+    fills_a_batch = len(training) >= arguments.train_batch_size and len(validation) >= arguments.eval_batch_size
+    if arguments.dataloader_drop_last and not fills_a_batch:
         raise NeuroCRFError("dataloader_drop_last would drop all the data: it is smaller than one batch")
     progress = Progress()
     try:

@@ -104,9 +104,8 @@ def train(
         card = describe(model.config, output.resolve().name)
         used = {name: getattr(arguments, name) for name in _CARD_SETTINGS} | {"head_learning_rate": head_rate}
         evaluation = _evaluation(scores, data_name, "test" if data.test else "validation")
-        replace(
-            card, data=data.sizes(), settings={**card.settings, **used}, evaluation=evaluation, command=command
-        ).write(output)
+        card = replace(card, data=data.sizes(), settings={**card.settings, **used}, evaluation=evaluation)
+        replace(card, command=command).write(output)
         if scratch:
             shutil.rmtree(scratch)
         if training_arguments.get("push_to_hub"):
