@@ -7,7 +7,7 @@ from transformers import AutoModel, AutoModelForTokenClassification, AutoTokeniz
 
 from hf_neurocrf import NeuroCRFForTokenClassification, Sentence
 from hf_neurocrf.models.long_rows import encode_in_windows
-from tests.tiny import FAMILIES, LABELS, POSITIONS, SENTENCES
+from tests.tiny import FAMILIES, LABELS, SENTENCES
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -40,14 +40,15 @@ def test_a_model_reloads_bit_for_bit(build, collate, tmp_path, family):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_row_past_the_limit_trains_every_weight_and_tags_every_word(build, collate, family):
+    """User case 20."""
     model, tokenizer = build(family)
-    long = Sentence(list(SENTENCES[0].words) * 30, list(SENTENCES[0].tags) * 30)
+    long = Sentence(list(SENTENCES[0].words) * 286, list(SENTENCES[0].tags) * 286)
     batch = collate(model, tokenizer, [SENTENCES[1], long])
-    assert batch["input_ids"].shape[1] > 5 * POSITIONS
+    assert batch["input_ids"].shape[1] > 5 * model.encoder_window
     output = model(**batch)
     output.loss.backward()
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters() if parameter.requires_grad)
-    assert (model.distribution(**batch).argmax() >= 0).sum(1).tolist() == [1, 210]
+    assert (model.distribution(**batch).argmax() >= 0).sum(1).tolist() == [1, 2002]
     alone = model(**collate(model, tokenizer, [SENTENCES[1]])).logits[0]
     assert_close(output.logits[0, : len(alone)], alone, atol=1e-4, rtol=0)
 
