@@ -62,7 +62,7 @@ def _read_columns(
     if (first := next(blocks, None)) is None:
         raise NeuroCRFError(f"{path}: the file holds no sentences")
     line, cells = first[0]
-    is_conllu = len(cells) == _CONLLU_WIDTH and bool(_CONLLU_ID.fullmatch(cells[0]))
+    is_conllu = _is_conllu_row(cells)
     indices = _indices(wanted, len(cells), _CONLLU_COLUMNS if is_conllu else _DEFAULT_COLUMNS, f"{path}:{line}")
     table = []
     first_lines: dict[str, int] = {}
@@ -89,6 +89,10 @@ def _read_columns(
     return table
 
 
+def _is_conllu_row(cells: list[str]) -> bool:
+    return len(cells) == _CONLLU_WIDTH and bool(_CONLLU_ID.fullmatch(cells[0]))
+
+
 def _is_span_tag(cell: str) -> bool:
     return cell == OUTSIDE or all(parse_tag(cell))  # it has both a prefix and a type
 
@@ -98,7 +102,7 @@ def _blocks(path: Path, encoding: str) -> Iterator[list[Row]]:
     for number, line in chain(numbered_lines(path, encoding), [(0, "")]):
         line = line.rstrip(" \t")
         if not line.strip() or line.split(maxsplit=1)[0] == "-DOCSTART-":
-            if block and len(block[-1][1]) == _CONLLU_WIDTH and _CONLLU_ID.fullmatch(block[-1][1][0]):
+            if block and _is_conllu_row(block[-1][1]):
                 block = [row for row in block if not row[1][0].startswith("#")]  # no CoNLL-U row starts so
             if block:
                 yield block

@@ -37,7 +37,7 @@ class Tagger:
         self.tokenizer = tokenizer if isinstance(tokenizer, NeuroCRFTokenizer) else NeuroCRFTokenizer.wrap(tokenizer)
         self._labels, self._scheme = model.config.labels, model.config.tag_scheme
         self._data_scheme = get_scheme(model.config.data_scheme) if model.config.data_scheme else self._scheme
-        pairs = int(model.config.constraints.pairs.sum()) if model.config.head == "full-rank" else 1
+        pairs = int(model.classifier.legal_pairs.sum()) if model.config.head == "full-rank" else 1
         self._batch_words = min(_WORDS_PER_BATCH, _PAIR_SCORES_PER_BATCH // pairs)
         tags = list(map(parse_tag, self._labels))
         has_spans = self._scheme.has_spans
