@@ -1,6 +1,6 @@
 """Linear-chain CRF heads as native Transformers models. Importing the package registers them with the Auto classes."""
 
-from hf_neurocrf.chain import ChainCRF
+from hf_neurocrf.chain import CRF, ChainCRF
 from hf_neurocrf.corpus.arrow import DatasetSentences
 from hf_neurocrf.corpus.conll import read_conll
 from hf_neurocrf.corpus.sentence import Columns, Sentence
@@ -25,6 +25,7 @@ from hf_neurocrf.training.run import train
 from hf_neurocrf.training.window import build_window_model
 
 __all__ = [
+    "CRF",
     "SPAN_METRIC",
     "ChainCRF",
     "Columns",

@@ -1,3 +1,8 @@
 import os
 
-os.environ["HF_HUB_OFFLINE"] = "1"  # before any import reads it: no test may reach the real Hub
+import torch
+
+# Before any import reads them.
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test may reach the real Hub
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"

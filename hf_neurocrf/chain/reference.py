@@ -6,7 +6,7 @@ from math import inf
 import torch
 from torch import Tensor
 
-from hf_neurocrf.chain.potentials import NO_TAG, Potentials, check_edge_scores, check_paths_exist, check_tags
+from hf_neurocrf.chain.potentials import NO_TAG, Layout, Potentials, check_edge_scores, check_paths_exist, widest_dtype
 
 Reduce = Callable[[Tensor, int], Tensor]
 
@@ -15,26 +15,44 @@ def log_partition(potentials: Potentials) -> Tensor:
     return _Trellis(potentials).forward(_logsumexp)[1]
 
 
-def log_prob(potentials: Potentials, tags: Tensor) -> Tensor:
-    num_labels = potentials.emissions.shape[-1]
-    check_tags(tags, potentials.mask, num_labels)
-    tags = tags[..., None]
-    other = (tags != NO_TAG) & (tags != torch.arange(num_labels, device=tags.device))
-    matching = log_partition(potentials._replace(emissions=torch.where(other, -inf, potentials.emissions)))
+def log_prob(potentials: Potentials, tags: Tensor, allowed: Tensor | None) -> Tensor:
+    fitting = log_partition(potentials.given(tags, allowed))
     # With no path at all the difference would be NaN. Rounding must not lift it above 0.
-    return (matching - log_partition(potentials).nan_to_num(torch.nan, inf, 0.0)).clamp(max=0)
+    return (fitting - log_partition(potentials).nan_to_num(torch.nan, inf, 0.0)).clamp(max=0)
 
 
 def marginals(potentials: Potentials) -> Tensor:
     return _Trellis(potentials).through(_logsumexp).exp() * potentials.mask[..., None]
 
 
+def expectations(potentials: Potentials) -> list[Tensor]:
+    """log Z and its gradients, as `operators.Kernels.sums` gives them, but differentiable in their turn."""
+    trellis, mask = _Trellis(potentials), potentials.mask
+    nodes, (alpha, log_z), beta = marginals(potentials), trellis.forward(_logsumexp), trellis.backward(_logsumexp)
+    batch, length, labels = nodes.shape
+
+    def pairs(t: int) -> Tensor:
+        # xi_t(i, j) = exp(alpha_{t-1}(i) + transitions_t(i, j) + emissions_t(j) + beta_t(j) - log Z)
+        onward = trellis.emissions[:, t] + beta[t] - log_z[:, None]
+        scores = alpha[t - 1][:, :, None] + trellis.transitions(t) + onward[:, None]
+        return scores.masked_fill((trellis.first | ~mask)[:, t, None, None], -inf).exp()
+
+    if potentials.layout == Layout.SHARED:
+        edges = sum(map(pairs, range(length)), nodes.new_zeros(batch, labels, labels))
+    else:
+        edges = torch.stack(list(map(pairs, range(length))), 1) if length else nodes.new_zeros(batch, 0, labels, labels)
+        edges = edges if potentials.legal is None else edges[mask][:, potentials.legal]
+    last = mask & (mask.cumsum(1) == mask.sum(1, keepdim=True))
+    return [log_z, nodes, edges, *((nodes * end[..., None]).sum(1) for end in (trellis.first, last))]
+
+
 def max_marginals(potentials: Potentials) -> tuple[Tensor, Tensor]:
+    potentials = potentials.map_scores(Tensor.detach)
     return argmax(potentials), _Trellis(potentials).through(torch.amax)
 
 
 def argmax(potentials: Potentials) -> Tensor:
-    trellis = _Trellis(potentials)
+    trellis = _Trellis(potentials.map_scores(Tensor.detach))
     alpha, best = trellis.forward(torch.amax)
     check_paths_exist(best)
     mask = potentials.mask
@@ -62,10 +80,12 @@ class _Trellis:
         emissions, transitions, start, end, mask, self.legal = potentials
         self.mask = mask
         self.first = mask & (mask.cumsum(1) == 1)
-        self.dtype = torch.float32 if mask.device.type == "mps" else torch.float64  # MPS has no float64
+        self.dtype = widest_dtype(mask.device)
         self.emissions = emissions.masked_fill(~mask[..., None], 0).to(self.dtype)
         self.start, self.end = (scores.to(self.dtype).expand(len(mask), -1) for scores in (start, end))
-        if transitions.ndim == 2:
+        if self.legal is None:
+            transitions = transitions.flatten(-2)
+        else:
             padded = transitions.new_zeros(*mask.shape, transitions.shape[-1])
             transitions = padded.masked_scatter(mask[..., None], transitions)
         if transitions.ndim == 3:
@@ -78,6 +98,8 @@ class _Trellis:
     def transitions(self, t: int) -> Tensor:
         """(B, K, K) scores of the step into position t."""
         scores = self.edge_scores[t].to(self.dtype)
+        if self.legal is None:
+            return scores.unflatten(1, (self.emissions.shape[2], -1))
         return scores.new_full((len(scores), *self.legal.shape), -inf).masked_scatter(self.legal, scores)
 
     def forward(self, reduce: Reduce) -> tuple[list[Tensor], Tensor]:
@@ -92,15 +114,17 @@ class _Trellis:
         # A row with no steps has one path, the empty one. The sum of nothing keeps T = 0 in the autograd graph.
         return alphas, torch.where(self.mask.any(1), reduce(alpha + self.end, 1), self.emissions[:, :0].sum((1, 2)))
 
+    def backward(self, reduce: Reduce) -> list[Tensor]:
+        # beta_{t-1}(i) = reduce_j(transitions_t(i, j) + emissions_t(j) + beta_t(j))
+        betas = [self.end]
+        for t, emissions in reversed(list(enumerate(self.emissions.unbind(1)))):
+            onward = reduce(self.transitions(t) + (emissions + betas[-1])[:, None], 2)
+            betas.append(torch.where(self.mask[:, t, None], onward, betas[-1]))
+        return betas[-2::-1]
+
     def through(self, reduce: Reduce) -> Tensor:
         """(B, T, K): the paths through each label, reduced, less all paths reduced. 0 where masked."""
         alpha, total = self.forward(reduce)
         check_paths_exist(total)
-        # beta_{t-1}(i) = reduce_j(transitions_t(i, j) + emissions_t(j) + beta_t(j))
-        beta = self.end
-        through = torch.zeros_like(self.emissions)
-        for t in reversed(range(len(alpha))):
-            step = self.mask[:, t, None]
-            through[:, t] = torch.where(step, alpha[t] + beta - total[:, None], 0)
-            beta = torch.where(step, reduce(self.transitions(t) + (self.emissions[:, t] + beta)[:, None], 2), beta)
-        return through
+        scores = [a + b - total[:, None] for a, b in zip(alpha, self.backward(reduce), strict=True)]
+        return torch.where(self.mask[..., None], torch.stack(scores, 1) if scores else self.emissions, 0)

@@ -18,15 +18,17 @@ class Problem:
     end: torch.Tensor
     mask: torch.Tensor
     tags: torch.Tensor
+    allowed: torch.Tensor  # (B, T, K) sets of labels, which leave a path that fits `tags`
     legal: torch.Tensor | None = None  # if given, the chain is built from these edges alone
 
     @property
     def scores(self):
         return self.emissions, self.transitions, self.start, self.end
 
-    def to(self, dtype):
+    def to(self, dtype, device="cpu"):
+        moved = {name: tensor.detach().to(device) for name, tensor in vars(self).items() if tensor is not None}
         names = ("emissions", "transitions", "start", "end")
-        return replace(self, **{name: getattr(self, name).detach().to(dtype).requires_grad_() for name in names})
+        return replace(self, **moved | {name: moved[name].to(dtype).requires_grad_() for name in names})
 
     def chain(self, backend):
         options = {"mask": self.mask, "start": self.start, "end": self.end, "backend": backend}
@@ -60,14 +62,22 @@ class Problem:
     def log_partition(self):
         return torch.stack([torch.stack(list(self.paths(row).values())).logsumexp(0) for row in range(len(self.mask))])
 
-    def log_prob(self):
-        totals = []
-        for row, mask in enumerate(self.mask):
-            given = self.tags[row, mask].tolist()
-            paths = self.paths(row).items()
-            fits = [score for path, score in paths if all(g in (p, -100) for g, p in zip(given, path, strict=True))]
-            totals.append(torch.stack(fits).logsumexp(0))
+    def fitting(self, row, allowed=None):
+        """The paths that have the known tags, and keep to the allowed labels."""
+        steps = self.mask[row].nonzero()[:, 0].tolist()
+
+        def fits(t, label):
+            return self.tags[row, t] in (label, -100) and (allowed is None or allowed[row, t, label])
+
+        return {path: score for path, score in self.paths(row).items() if all(map(fits, steps, path))}
+
+    def log_prob(self, allowed=None):
+        totals = [torch.stack(list(self.fitting(row, allowed).values())).logsumexp(0) for row in range(len(self.mask))]
         return torch.stack(totals) - self.log_partition()
+
+    def log_probs(self, row):
+        paths = self.paths(row)
+        return dict(zip(paths, torch.stack(list(paths.values())).log_softmax(0), strict=True))
 
     def marginals(self):
         marginals = torch.zeros_like(self.emissions)
@@ -106,10 +116,10 @@ def random_problem(seed, shape, layout="shared", scale=1.0, forbidden=0.0, unkno
             on_path += [start.expand(batch, labels)[row, path[0]], end.expand(batch, labels)[row, path[-1]]]
         for score in on_path:
             score.nan_to_num_(neginf=0.0)
-    tags = tags.masked_fill(chance((batch, length), unknown), -100)
-    return Problem(emissions, transitions, start, end, mask, tags, legal if layout == "edges" else None).to(
-        torch.float64
-    )
+    known = tags.masked_fill(chance((batch, length), unknown), -100)
+    allowed = chance(shape, 0.5).scatter(2, tags[..., None], True)
+    legal = legal if layout == "edges" else None
+    return Problem(emissions, transitions, start, end, mask, known, allowed, legal).to(torch.float64)
 
 
 def problems(max_length, max_labels):
@@ -127,6 +137,22 @@ def problems(max_length, max_labels):
 
 def gradients(values, problem):
     """Of a sum that weights the rows unequally."""
-    weights = torch.linspace(2, -1, len(values), dtype=values.dtype)
+    weights = torch.linspace(2, -1, len(values)).to(values)
     total = (values * weights).sum() + 0 * problem.emissions[:0].sum()
     return torch.autograd.grad(total, problem.scores, materialize_grads=True)
+
+
+def kernel_answers(problem, backend):
+    """Everything that a back end computes."""
+    assert problem.chain(backend).backend == backend
+    queries = [
+        lambda chain: chain.log_partition(),
+        lambda chain: chain.log_prob(problem.tags),
+        lambda chain: chain.log_prob(problem.tags, problem.allowed),
+    ]
+    sums = [query(problem.chain(backend)) for query in queries]
+    slopes = [gradients(values, problem) for values in sums]
+    with torch.no_grad():
+        chain = problem.chain(backend)
+        plain = [query(chain) for query in queries]
+        return sums, slopes, plain, chain.marginals(), chain.pair_marginals(), chain.argmax(), chain.viterbi_logits()

@@ -4,14 +4,18 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+from math import inf
 from pathlib import Path
 
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils.data import DataLoader
 
 import hf_neurocrf
-from hf_neurocrf.chain.cpu.forward_backward import sum_paths
+from hf_neurocrf import ChainCRF
+from hf_neurocrf.chain.cpu.sums import sum_paths
 from hf_neurocrf.errors import NeuroCRFError
 from tests.chain.oracle import gradients, random_problem
 
@@ -22,7 +26,7 @@ from tests.chain.oracle import gradients, random_problem
 def test_torch_compile_traces_one_graph_for_every_size(layout, compiler):
     def queries(problem):
         chain = problem.chain("auto")
-        loss = chain.log_prob(problem.tags) + 0.5 * chain.log_partition()
+        loss = chain.log_prob(problem.tags) + 0.5 * chain.log_partition() + chain.log_prob(allowed=problem.allowed)
         return loss, chain.argmax(), chain.marginals(), chain.viterbi_logits()
 
     torch.compiler.reset()
@@ -45,24 +49,77 @@ def test_second_derivatives_are_refused_by_the_kernels_and_given_by_the_referenc
     assert torch.autograd.gradgradcheck(lambda *_: problem.chain("torch").log_partition(), problem.scores)
 
 
-@pytest.mark.parametrize(("scale", "forbidden", "in_logs"), [(5.0, 0.0, False), (5.0, 0.3, False), (300.0, 0.0, True)])
-def test_only_extreme_scores_leave_the_rescaled_recursion(monkeypatch, scale, forbidden, in_logs):
-    results = []
-    monkeypatch.setattr(
-        "hf_neurocrf.chain.cpu.launchers.sum_paths", lambda *args: results.append(sum_paths(*args)) or results[-1]
-    )
-    random_problem(0, (4, 100, 9), scale=scale, forbidden=forbidden).chain("numba").log_partition()
-    assert results[0][-1].tolist() == [in_logs] * 4
+def test_a_retained_graph_gives_its_gradients_again():
+    problem = random_problem(0, (2, 5, 3), "by position")
+    loss = (problem.chain("numba").log_prob(problem.tags) * torch.tensor([2, 3])).sum()
+    first = [gradient.clone() for gradient in torch.autograd.grad(loss, problem.scores, retain_graph=True)]
+    assert_close(list(torch.autograd.grad(loss, problem.scores)), first)
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The thread and the result of each call of the summing kernel."""
+    calls = []
+
+    def spy(*args):
+        calls.append((threading.get_ident(), slow := sum_paths(*args)))
+        return slow
+
+    monkeypatch.setattr("hf_neurocrf.chain.cpu.launchers.sum_paths", spy)
+    return calls
+
+
+@pytest.mark.parametrize("layout", ["shared", "by position"])
+@pytest.mark.parametrize(("scale", "mask", "slow"), [(5.0, 0.0, 0), (5.0, -inf, 0), (5.0, -1e4, 0), (300.0, 0.0, 4)])
+def test_only_extreme_scores_leave_the_rescaled_recursion(launches, layout, scale, mask, slow):
+    problem = random_problem(0, (4, 100, 9), layout, scale=scale, forbidden=0.3)
+    for scores in problem.scores:
+        scores.data.nan_to_num_(neginf=mask)
+    assert_close(problem.chain("numba").log_partition(), problem.chain("torch").log_partition())
+    assert [result for _, result in launches] == [slow]
+
+
+@pytest.fixture
+def restore_threads():
+    count = torch.get_num_threads()
+    yield
+    torch.set_num_threads(count)
+
+
+@pytest.mark.usefixtures("restore_threads")
+@pytest.mark.parametrize(("layout", "shape"), [("shared", (9, 100, 80)), ("edges", (9, 100, 40))])
+def test_threads_follow_torch_and_change_no_bit(launches, layout, shape):
+    problem, answers = random_problem(0, shape, layout, unknown=0.1).to(torch.float32), []
+    for count in (1, 2):
+        torch.set_num_threads(count)
+        launches.clear()
+        values = problem.chain("numba").log_prob(problem.tags)
+        assert len({thread for thread, _ in launches}) == len(launches) == count
+        answers.append((values, problem.chain("numba").argmax(), problem.chain("numba").marginals()))
+    assert_close(*answers, rtol=0, atol=0)
+
+
+@pytest.mark.usefixtures("restore_threads")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_starts_threads_of_its_own():
+    chain = ChainCRF(torch.randn(9, 100, 80), torch.randn(80, 80))
+
+    def decode(_batch):
+        torch.set_num_threads(2)
+        return chain.argmax().tolist()
+
+    expected = decode(None)
+    workers = DataLoader(range(2), collate_fn=decode, num_workers=1, multiprocessing_context="fork", timeout=60)
+    assert list(workers) == [expected] * 2
 
 
 PROBE = """
 import sys, types
 package = sys.modules["hf_neurocrf"] = types.ModuleType("hf_neurocrf")  # spares the import of Transformers
 package.__path__ = ["hf_neurocrf"]
-import torch
-from hf_neurocrf.chain import ChainCRF
-from hf_neurocrf.chain.cpu.viterbi import best_paths
-print(ChainCRF(torch.eye(2)[None], torch.zeros(2, 2)).argmax().tolist(), len(best_paths.stats.cache_hits))
+import numpy as np
+from hf_neurocrf.chain.cpu.sums import has_wrong_tag
+print(has_wrong_tag(np.array([[2]]), np.array([[True]]), 2), len(has_wrong_tag.stats.cache_hits))
 """
 
 
@@ -77,6 +134,9 @@ def test_kernels_are_cached_and_run_where_nothing_can_be_written(tmp_path):
         env = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(home), "NUMBA_CACHE_DIR": ""}
         return subprocess.check_output([sys.executable, "-c", PROBE], cwd=tmp_path, env=env, text=True).strip()
 
-    assert run(blocked) == "[[0, 1]] 0"
-    assert run(tmp_path / "home") == "[[0, 1]] 0"
-    assert run(tmp_path / "home") == "[[0, 1]] 1"
+    assert run(blocked) == "True 0"
+    assert run(tmp_path / "home") == "True 0"
+    assert run(tmp_path / "home") == "True 1"
+    with (package / "chain/cpu/rows.py").open("a") as called_into:
+        called_into.write("# changed")
+    assert run(tmp_path / "home") == "True 0"

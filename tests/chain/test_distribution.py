@@ -1,5 +1,6 @@
 """What goes wrong in other CRF layers, on both back ends."""
 
+from functools import partial
 from itertools import product
 from math import inf, nan
 
@@ -57,6 +58,11 @@ def test_a_batch_with_no_steps(backend, layout, shape):
     assert not any(scores.grad is not None and scores.grad.any() for scores in problem.scores)
     assert_close(chain.argmax(), torch.full(shape[:2], -100))
     assert_close(chain.marginals(), torch.zeros(shape).double())
+    assert_close(chain.pair_marginals(), torch.zeros(*shape, 3).double())
+    assert chain.entropy().tolist() == [0] * shape[0]
+    assert chain.topk(2)[1].tolist() == [[0, -inf]] * shape[0]
+    for paths in (chain.topk(2)[0][:, 0], chain.sample(1)[:, 0], chain.beam_search(2), chain.posterior_argmax(True)):
+        assert_close(paths, chain.argmax())
 
 
 def test_a_forbidden_edge_stays_forbidden_against_any_score(backend):
@@ -67,6 +73,10 @@ def test_a_forbidden_edge_stays_forbidden_against_any_score(backend):
     chain = ChainCRF(emissions, transitions.requires_grad_(), backend=backend)
     assert chain.argmax().tolist() == [[1, 2]]
     assert chain.log_prob(torch.tensor([[0, 2]])).item() == -inf
+    paths, log_probs = chain.topk(9)
+    assert [0, 2] not in paths[0].tolist() + chain.sample(200)[0].tolist()
+    assert log_probs[0].isfinite().tolist() == [True] * 8 + [False]
+    assert chain.pair_marginals()[0, 1, 0, 2] == 0
     (edge_marginals,) = torch.autograd.grad(chain.log_partition(), transitions)
     assert edge_marginals[0, 2] == 0
     assert edge_marginals.sum().item() == pytest.approx(1)
@@ -113,7 +123,8 @@ def test_a_row_with_no_legal_path(backend):
     chain = ChainCRF(emissions.requires_grad_(), torch.zeros(2, 2), backend=backend)
     assert chain.log_partition()[1] == chain.log_prob(torch.zeros(2, 3, dtype=torch.long))[1] == -inf
     assert torch.autograd.grad(chain.log_partition()[0], emissions)[0].tolist() == [[[0.5] * 2] * 3, [[0] * 2] * 3]
-    for query in (chain.argmax, chain.marginals, chain.viterbi_logits):
+    counted = [partial(query, 2) for query in (chain.topk, chain.sample, chain.beam_search)]
+    for query in (chain.argmax, chain.marginals, chain.viterbi_logits, chain.pair_marginals, chain.entropy, *counted):
         with pytest.raises(NeuroCRFError, match="row 1 has no legal path"):
             query()
 

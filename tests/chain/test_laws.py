@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from torch.testing import assert_close
 
-from tests.chain.oracle import gradients, problems, random_problem
+from tests.chain.oracle import gradients, kernel_answers, problems, random_problem
 
 EXACT = {"rtol": 1e-9, "atol": 1e-8}
 both_backends = pytest.mark.parametrize("backend", ["torch", "numba"])
@@ -20,6 +20,7 @@ def test_sums_and_their_gradients_equal_enumeration(backend, problem):
     for query, expected in [
         (lambda chain: chain.log_partition(), problem.log_partition()),
         (lambda chain: chain.log_prob(problem.tags), problem.log_prob()),
+        (lambda chain: chain.log_prob(problem.tags, problem.allowed), problem.log_prob(problem.allowed)),
     ]:
         found = query(problem.chain(backend))
         assert_close(found, expected, **EXACT)
@@ -75,17 +76,7 @@ def test_segment_probabilities_equal_enumeration(problem):
 @given(problem=problems(40, 23))
 def test_kernels_equal_the_reference(dtype, tolerance, problem):
     problem = problem.to(dtype)
-
-    def answers(backend):
-        assert problem.chain(backend).backend == backend
-        sums = [problem.chain(backend).log_partition(), problem.chain(backend).log_prob(problem.tags)]
-        chain = problem.chain(backend)
-        with torch.no_grad():
-            plain = [chain.log_partition(), chain.log_prob(problem.tags)]
-        slopes = [gradients(values, problem) for values in sums]
-        return sums, plain, slopes, chain.marginals(), chain.argmax(), chain.viterbi_logits()
-
-    assert_close(answers("numba"), answers("torch"), rtol=tolerance, atol=tolerance)
+    assert_close(kernel_answers(problem, "numba"), kernel_answers(problem, "torch"), rtol=tolerance, atol=tolerance)
 
 
 @both_backends
@@ -100,3 +91,23 @@ def test_a_path_that_underflows_and_then_wins_is_kept(backend, layout):
     chain = problem.chain(backend)
     assert chain.log_partition().item() == pytest.approx(3000)
     assert chain.marginals()[0, :, 1].tolist() == pytest.approx([1] * 50)
+
+
+@pytest.mark.parametrize("layout", ["shared", "by position", "edges"])
+@pytest.mark.parametrize("labels", [*range(24, 49, 4), 45, 70])
+def test_every_width_of_block_equals_the_reference(layout, labels):
+    """70 steps are three blocks of the product that counts shared edges."""
+    problem = random_problem(labels, (1, 70 if layout == "shared" else 4, labels), layout, masked=0.0)
+    assert_close(kernel_answers(problem, "numba"), kernel_answers(problem, "torch"), **EXACT)
+
+
+@both_backends
+@pytest.mark.parametrize("layout", ["shared", "by position"])
+def test_a_path_through_a_finite_mask_can_still_win(backend, layout):
+    """Label 1 starts 1,000 nats behind, and gains 50 a word."""
+    problem = random_problem(0, (1, 40, 2), layout, scale=0.0, masked=0.0)
+    with torch.no_grad():
+        problem.transitions[..., [0, 1], [1, 0]] = -inf
+        problem.start[..., 1] = -1000
+        problem.emissions[..., 1] = 50
+    assert problem.chain(backend).log_partition().item() == pytest.approx(1000)

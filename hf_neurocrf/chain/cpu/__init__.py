@@ -1,6 +1,5 @@
-"""The CPU back end: numba kernels, bound to torch."""
+"""The CPU kernels, in numba."""
 
-from hf_neurocrf.chain.cpu.launchers import segment_probabilities
-from hf_neurocrf.chain.cpu.operators import argmax, log_partition, log_prob, marginals, max_marginals
+from hf_neurocrf.chain.cpu.launchers import beam_search, maxima, sample, segment_probabilities, sums, topk
 
-__all__ = ["argmax", "log_partition", "log_prob", "marginals", "max_marginals", "segment_probabilities"]
+__all__ = ["beam_search", "maxima", "sample", "segment_probabilities", "sums", "topk"]

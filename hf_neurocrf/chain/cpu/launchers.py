@@ -4,128 +4,93 @@ from math import inf
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, from_numpy
 
-from hf_neurocrf.chain.cpu.forward_backward import score_paths, sum_paths
-from hf_neurocrf.chain.cpu.packing import index_edges, pack_nodes, unpack_nodes
-from hf_neurocrf.chain.cpu.segments import segment_masses
-from hf_neurocrf.chain.cpu.viterbi import best_paths, gaps_to_best
-from hf_neurocrf.chain.potentials import NO_TAG, Potentials, check_edge_scores, check_paths_exist, check_tags
+from hf_neurocrf.chain.cpu import threads
+from hf_neurocrf.chain.cpu.batch import SHARED, Batch, as_array, as_batch
+from hf_neurocrf.chain.cpu.posterior import draw_paths, segment_masses
+from hf_neurocrf.chain.cpu.search import beam_paths, top_paths
+from hf_neurocrf.chain.cpu.sums import Gradients, has_wrong_tag, sum_paths
+from hf_neurocrf.chain.cpu.viterbi import best_paths
+from hf_neurocrf.chain.potentials import NO_TAG, Potentials, Wanted, check_paths_exist, check_tags
 from hf_neurocrf.errors import NeuroCRFError
 
-
-def value_and_gradients(potentials: Potentials, tags: Tensor | None, differentiate: bool) -> list[Tensor]:
-    """Each row's log-probability of `tags`, or its log partition if there are none.
-
-    If `differentiate`, the gradients follow, row by row: emissions (B, T, K), transitions (their own shape, but (B, E)
-    if shared), start and end (B, K).
-    """
-    steps = _Steps(potentials)
-    weight = float(differentiate)
-    counts = steps.zero_counts(differentiate)
-    value, gamma, *_ = steps.sum_paths(steps.nodes, weight if tags is None else -weight, counts)
-    if tags is not None:
-        check_tags(tags, potentials.mask, steps.labels)
-        matching = steps.sum_matching(_array(tags).ravel()[steps.positions], weight, gamma, counts)
-        # With no path at all the difference would be NaN. Rounding must not lift it above 0.
-        value = np.minimum(matching - np.where(value == -inf, 0, value), 0)
-    if not differentiate:
-        return [steps.tensor(value)]
-    d_emissions, d_start, d_end = steps.unpack(gamma)
-    d_transitions = counts if steps.shared else counts.reshape(potentials.transitions.shape)
-    return [steps.tensor(value), d_emissions, steps.tensor(d_transitions), d_start, d_end]
+_NO_TAGS, _NO_SETS = np.empty((0, 0), np.int64), np.empty((0, 0, 0), bool)
 
 
-def marginals(potentials: Potentials) -> Tensor:
-    steps = _Steps(potentials)
-    gamma, *_ = steps.posterior()
-    return steps.unpack(gamma)[0]
+def sums(potentials: Potentials, tags: Tensor | None, allowed: Tensor | None, wanted: int) -> list[Tensor]:
+    """As `operators.Kernels.sums`."""
+    batch = as_batch(potentials)
+    (size, length), labels, dtype = batch.mask.shape, len(batch.edge_index), batch.emissions.dtype
+    given = _NO_TAGS if tags is None else as_array(tags)
+    if tags is not None and has_wrong_tag(given, batch.mask, labels):
+        check_tags(tags, potentials.mask, labels)
+    values, gradients = _sum_paths(batch, given, _NO_SETS if allowed is None else as_array(allowed), wanted)
+    results = [values.astype(dtype)]
+    if wanted >= Wanted.MARGINALS:
+        results.append(gradients.emissions.reshape(size, length, labels))
+    if wanted == Wanted.GRADIENTS:
+        shape = (size, labels, labels) if batch.layout == SHARED else potentials.transitions.shape
+        results += [gradients.transitions.reshape(shape), gradients.start, gradients.end]
+    return list(map(from_numpy, results))
 
 
-def decode(potentials: Potentials, with_gaps: bool) -> list[Tensor]:
-    """The Viterbi path (B, T) and, if asked, the max-marginals less the best score (B, T, K)."""
-    steps = _Steps(potentials)
-    chain = (steps.nodes, steps.transitions, steps.rows, steps.offsets, steps.runs)
-    tags, best, delta = best_paths(*chain, steps.edge_index)
-    check_paths_exist(torch.from_numpy(best))
-    path = np.full(steps.shape, NO_TAG, np.int64)
-    path.ravel()[steps.positions] = tags
-    gaps = [steps.unpack(gaps_to_best(*chain, best, delta))[0]] if with_gaps else []
-    return [torch.from_numpy(path), *gaps]
+def maxima(potentials: Potentials, with_gaps: bool) -> list[Tensor]:
+    """As `operators.Kernels.maxima`."""
+    batch = as_batch(potentials)
+    paths, scores = np.empty(batch.mask.shape, np.int64), np.empty(len(batch.mask))
+    gaps = np.empty_like(batch.emissions) if with_gaps else batch.emissions[:0]
+    if not all(threads.run(best_paths, batch, paths, scores, gaps)):
+        check_paths_exist(from_numpy(scores))
+    if with_gaps:
+        return [from_numpy(paths), from_numpy(gaps.reshape(potentials.emissions.shape))]
+    return [from_numpy(paths)]
+
+
+def topk(potentials: Potentials, count: int) -> tuple[Tensor, Tensor]:
+    batch = as_batch(potentials)
+    log_z, _ = _sum_paths(batch, _NO_TAGS, _NO_SETS, Wanted.VALUES)
+    check_paths_exist(from_numpy(log_z))
+    paths, scores = _no_paths(batch, count), np.full((len(log_z), count), -inf)
+    top_paths(batch, paths, scores)
+    return from_numpy(paths), from_numpy(np.minimum(scores - log_z[:, None], 0).astype(batch.emissions.dtype))
+
+
+def beam_search(potentials: Potentials, width: int) -> Tensor:
+    paths, gaps = maxima(potentials, with_gaps=True)
+    beam_paths(as_batch(potentials), as_array(gaps > -inf), width, paths.numpy())
+    return paths
+
+
+def sample(potentials: Potentials, uniform: Tensor) -> Tensor:
+    batch = as_batch(potentials)
+    paths, log_z = _no_paths(batch, uniform.shape[1]), np.zeros(len(batch.mask))
+    draw_paths(batch, as_array(uniform), paths, log_z)
+    check_paths_exist(from_numpy(log_z))
+    return from_numpy(paths)
 
 
 def segment_probabilities(potentials: Potentials, segments: Tensor, kinds: Tensor, joins: Tensor) -> Tensor:
-    steps = _Steps(potentials)
-    row, first, stop, _ = _array(segments).T
-    in_batch = ((row >= 0) & (row < len(steps.lengths))).all()
-    if not (in_batch and ((first >= 0) & (first < stop) & (stop <= steps.lengths[row])).all()):
+    batch, asked = as_batch(potentials), as_array(segments)
+    row, first, stop, _ = asked.T
+    in_batch = ((row >= 0) & (row < len(batch.mask))).all()
+    if not (in_batch and ((first >= 0) & (first < stop) & (stop <= batch.mask.sum(1)[row])).all()):
         raise NeuroCRFError("every segment must cover at least one step, within a row of the batch")
-    gamma, alpha, reach, in_logs = steps.posterior()
-    scaled = np.repeat(~in_logs, steps.lengths)
-    with np.errstate(divide="ignore"):
-        alpha[scaled] = np.log(alpha[scaled])
-        # The scaled pass divided each step's factors by the largest.
-        shifts = steps.transitions.max(1, initial=-inf)[steps.rows[scaled], None]
-        reach[scaled] = np.log(reach[scaled]) + shifts
-    edges = (steps.transitions, steps.rows, steps.offsets, steps.edge_index)
-    return steps.tensor(segment_masses(*edges, alpha, reach, gamma, _array(segments), _array(kinds), _array(joins)))
+    order, masses, log_z = row.argsort(kind="stable"), np.empty(len(row)), np.zeros(len(batch.mask))
+    segment_masses(batch, asked[order], as_array(kinds), as_array(joins), masses, log_z)
+    check_paths_exist(from_numpy(log_z))
+    return torch.tensor(masses[order.argsort()], dtype=potentials.emissions.dtype)
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.detach().numpy())
+def _sum_paths(batch: Batch, tags: np.ndarray, allowed: np.ndarray, wanted: int) -> tuple[np.ndarray, Gradients]:
+    (size, length), labels, dtype = batch.mask.shape, len(batch.edge_index), batch.emissions.dtype
+    rows = size if wanted >= Wanted.MARGINALS else 0
+    edges = (size * labels, labels) if batch.layout == SHARED else batch.transitions.shape
+    shapes = [(rows * length, labels), edges if wanted == Wanted.GRADIENTS else (0, 0), (rows, labels), (rows, labels)]
+    values, gradients = np.empty(size), Gradients(*[np.empty(shape, dtype) for shape in shapes])
+    threads.run(sum_paths, batch, tags, allowed, values, gradients)
+    return values, gradients
 
 
-class _Steps:
-    """A batch as the kernels take it: see `packing`."""
-
-    def __init__(self, potentials: Potentials) -> None:
-        check_edge_scores(potentials)
-        emissions, transitions, start, end, mask, legal = map(_array, potentials)
-        self.shape, self.labels, self.dtype = mask.shape, len(legal), emissions.dtype
-        self.positions = np.flatnonzero(mask)
-        self.lengths = mask.sum(1)
-        self.offsets = np.concatenate(([0], self.lengths.cumsum()))
-        self.runs, self.edge_index = index_edges(legal)
-        emissions, start, end = (scores.reshape(-1, self.labels) for scores in (emissions, start, end))
-        self.nodes = pack_nodes(emissions, start, end, self.positions, self.offsets)
-        self.shared = transitions.ndim == 1
-        if self.shared:
-            # Counts take this dtype, and shared ones add up over a whole sentence.
-            self.transitions, self.rows = transitions.astype(np.float64)[None], np.zeros_like(self.positions)
-        elif transitions.ndim == 2:
-            self.transitions, self.rows = transitions, np.arange(len(self.positions))
-        else:
-            self.transitions, self.rows = transitions.reshape(mask.size, transitions.shape[-1]), self.positions
-
-    def zero_counts(self, needed: bool) -> np.ndarray:
-        rows = len(self.lengths) if self.shared else len(self.transitions)
-        return np.zeros((rows if needed else 0, self.transitions.shape[1]), self.transitions.dtype)
-
-    def sum_paths(self, nodes: np.ndarray, weight: float, counts: np.ndarray) -> tuple[np.ndarray, ...]:
-        return sum_paths(nodes, self.transitions, self.rows, self.offsets, self.runs, self.shared, weight, counts)
-
-    def sum_matching(self, tags: np.ndarray, weight: float, gamma: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """(B,) log weight of the paths that match `tags` (N,). Adds `weight` times its gradient to the last two."""
-        known = tags != NO_TAG
-        if known.all():
-            edges = (self.transitions, self.rows, self.offsets, self.edge_index)
-            return score_paths(self.nodes, *edges, self.shared, tags, weight, gamma, counts)
-        other = known[:, None] & (tags[:, None] != np.arange(self.labels))
-        matching, matching_gamma, *_ = self.sum_paths(np.where(other, -inf, self.nodes), weight, counts)
-        gamma += matching_gamma
-        return matching
-
-    def posterior(self) -> list[np.ndarray]:
-        log_z, *passes = self.sum_paths(self.nodes, 1.0, self.zero_counts(True))
-        check_paths_exist(torch.from_numpy(log_z))
-        return passes
-
-    def unpack(self, nodes: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        """(N, K) values at every position (B, T, K), at each first step (B, K) and at each last step (B, K)."""
-        padded = np.zeros((*self.shape, self.labels), self.dtype)
-        first, last = (np.zeros((len(padded), self.labels), self.dtype) for _ in range(2))
-        unpack_nodes(nodes, self.positions, self.offsets, padded.reshape(-1, self.labels), first, last)
-        return torch.from_numpy(padded), torch.from_numpy(first), torch.from_numpy(last)
-
-    def tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values.astype(self.dtype, copy=False))
+def _no_paths(batch: Batch, count: int) -> np.ndarray:
+    return np.full((len(batch.mask), count, batch.mask.shape[1]), NO_TAG, np.int64)

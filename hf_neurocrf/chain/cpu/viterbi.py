@@ -1,82 +1,181 @@
-"""Maxima over paths. `packing` describes the arguments."""
+"""Maxima over paths. A tie goes to the lower label."""
 
-from math import inf
+from math import inf, isfinite, nan
+from typing import NamedTuple
 
 import numpy as np
 
-from hf_neurocrf.chain.cpu.jit import kernel
+from hf_neurocrf.chain.cpu.batch import (
+    SHARED,
+    Batch,
+    Sentence,
+    new_sentence,
+    read_sentence,
+    read_shared_transitions,
+    transition,
+)
+from hf_neurocrf.chain.cpu.jit import allocator, inline, kernel, routine
+from hf_neurocrf.chain.cpu.rows import (
+    Matrix,
+    add_row,
+    copy_row,
+    fill_row,
+    larger,
+    largest,
+    max_plus,
+    padded,
+    total,
+    zero_rows,
+)
+from hf_neurocrf.chain.cpu.vectors import LANES, load, splat, store, where_less
+from hf_neurocrf.chain.potentials import NO_TAG
+
+
+class Lattice(NamedTuple):
+    delta: np.ndarray  # (T, K) the score of the best prefix that ends in each label
+    tags: np.ndarray  # (T,) a path, by step
+    matrix: np.ndarray  # (K, K) shared transitions, or (1, E) those of one step
+    transposed: np.ndarray  # (K, K) shared transitions, or (1, K) those into one label
+    indices: np.ndarray  # (1, K) 0, -1, -2 and so on
+    broken: bool  # whether a shared transition is NaN or +inf
 
 
 @kernel
-def best_paths(
-    nodes: np.ndarray,
-    transitions: np.ndarray,
-    rows: np.ndarray,
-    offsets: np.ndarray,
-    runs: np.ndarray,
-    edge_index: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The Viterbi tags (N,), their scores (B,) and delta (N, K). A tie goes to the lower label."""
+def best_paths(batch: Batch, paths: np.ndarray, scores: np.ndarray, gaps: np.ndarray, part: int, parts: int) -> bool:
+    """For rows `part::parts`, the Viterbi path (B, T) and its score (B,). Returns whether all those are finite.
+
+    Unless it is empty, `gaps` (B * T, K) gets the score of the best path through each label, less the best score.
+    """
+    room, lattice, length = new_sentence(batch), new_lattice(batch), batch.mask.shape[1]
+    finite = True
+    for b in range(part, len(scores), parts):
+        sentence = read_sentence(batch, b, room)
+        scores[b] = viterbi(batch, sentence, lattice)
+        finite &= isfinite(scores[b])
+        write_path(sentence, lattice.tags, paths[b])
+        if len(gaps):
+            zero_rows(gaps, b * length, (b + 1) * length)
+            _write_gaps(batch, sentence, lattice, scores[b], gaps[b * length :], np.empty((2, room.nodes.shape[1])))
+    return finite
+
+
+@allocator
+def new_lattice(batch: Batch) -> Lattice:
+    length, labels = batch.mask.shape[1], len(batch.edge_index)
+    width = padded(labels, LANES)
+    indices = np.empty((1, width))
+    for j in range(width):
+        indices[0, j] = -j
+    shared = batch.layout == SHARED
+    matrix = np.empty((labels, width) if shared else (1, padded(batch.transitions.shape[1], LANES) + LANES))
+    transposed = np.empty((labels if shared else 1, width))
+    if shared:
+        read_shared_transitions(batch, matrix, transposed)
+    delta, tags = np.empty((length, width)), np.empty(length, np.int64)
+    return Lattice(delta, tags, matrix, transposed, indices, shared and _is_broken(matrix))
+
+
+@routine
+def viterbi(batch: Batch, sentence: Sentence, lattice: Lattice) -> float:
+    """Fill the lattice, and return the best score: NaN if any score in use is NaN or +inf."""
     # delta_n(j) = nodes_n(j) + max_i(delta_{n-1}(i) + transitions_n(i, j))
-    labels = nodes.shape[1]
-    tags = np.zeros(len(nodes), np.int64)
-    best = np.zeros(len(offsets) - 1)
-    delta = np.full(nodes.shape, -inf)
-    for b in range(len(best)):
-        first, stop = offsets[b], offsets[b + 1]
-        if first == stop:
-            continue
-        for j in range(labels):
-            delta[first, j] = nodes[first, j]
-        for n in range(first + 1, stop):
-            row = rows[n]
-            for r in range(len(runs)):
-                score, j, edge = delta[n - 1, runs[r, 0]], runs[r, 1], runs[r, 2]
-                for k in range(runs[r, 3]):
-                    delta[n, j + k] = _larger(delta[n, j + k], score + transitions[row, edge + k])
-            for j in range(labels):
-                delta[n, j] += nodes[n, j]
-        tags[stop - 1] = np.argmax(delta[stop - 1])
-        best[b] = delta[stop - 1, tags[stop - 1]]
-        # Finding the one predecessor again costs K a step, and frees the K * K loop above from back-pointers.
-        for n in range(stop - 1, first, -1):
-            top = -inf
-            for i in range(labels):
-                edge = edge_index[i, tags[n]]
-                if edge >= 0 and delta[n - 1, i] + transitions[rows[n], edge] > top:
-                    top, tags[n - 1] = delta[n - 1, i] + transitions[rows[n], edge], i
-    return tags, best, delta
+    delta, nodes, labels = lattice.delta, sentence.nodes, len(batch.edge_index)
+    if not len(nodes):
+        return 0.0
+    broken = _is_broken(nodes) or (lattice.broken and len(nodes) > 1)
+    for n in range(len(nodes)):
+        if n == 0:
+            fill_row(delta, 0, 0.0)
+        elif batch.layout == SHARED:
+            max_plus(delta[n - 1, :labels], Matrix(lattice.matrix, 0, delta.shape[1]), delta, n)
+        else:
+            broken |= _step_forward(batch, sentence.rows[n], lattice, n)
+        add_row(nodes, n, delta, n)
+    last = len(nodes) - 1
+    lattice.tags[last] = 0
+    for j in range(labels):
+        if delta[last, j] > delta[last, lattice.tags[last]]:
+            lattice.tags[last] = j
+    follow_back(batch, sentence, lattice, lattice.tags, last)
+    return nan if broken else delta[last, lattice.tags[last]]
 
 
-@kernel
-def gaps_to_best(
-    nodes: np.ndarray,
-    transitions: np.ndarray,
-    rows: np.ndarray,
-    offsets: np.ndarray,
-    runs: np.ndarray,
-    best: np.ndarray,
-    delta: np.ndarray,
-) -> np.ndarray:
-    """(N, K) the score of the best path through each label, less the best score."""
+@routine
+def follow_back(batch: Batch, sentence: Sentence, lattice: Lattice, tags: np.ndarray, step: int) -> None:
+    """Put the best prefix before `tags[step]`.
+
+    Finding each predecessor again costs K a step, and frees the forward pass's K * K loop from back-pointers.
+    """
+    delta, ways_in = lattice.delta, lattice.transposed
+    for n in range(step, 0, -1):
+        row = tags[n] if batch.layout == SHARED else _gather_ways_in(batch, sentence.rows[n], tags[n], ways_in)
+        best, where = splat(-inf, LANES), splat(0.0, LANES)
+        for i in range(0, delta.shape[1], LANES):
+            scores = load(delta, n - 1, i, LANES) + load(ways_in, row, i, LANES)
+            best, where = larger(best, scores), where_less(best, scores, load(lattice.indices, 0, i, LANES), where)
+        tags[n - 1] = -int(largest(where_less(best, largest(best), -inf, where)))
+
+
+@routine
+def write_path(sentence: Sentence, tags: np.ndarray, path: np.ndarray) -> None:
+    """From steps to positions."""
+    for t in range(len(path)):
+        path[t] = NO_TAG
+    for n, t in enumerate(sentence.positions):
+        path[t] = tags[n]
+
+
+@inline
+def _is_broken(work: np.ndarray) -> bool:
+    found = splat(0.0, LANES)
+    for j in range(0, work.size, LANES):
+        found = where_less(load(work, 0, j, LANES), inf, found, 1.0)
+    return total(found) > 0
+
+
+@inline
+def _step_forward(batch: Batch, row: int, lattice: Lattice, n: int) -> bool:
+    """Returns whether the step's transitions are broken."""
+    delta, edges, runs = lattice.delta, lattice.matrix, batch.runs
+    labels = len(batch.edge_index)
+    copy_row(batch.transitions, row, edges, 0)
+    if batch.transitions.shape[1] == labels * labels:
+        max_plus(delta[n - 1, :labels], Matrix(edges, 0, labels), delta, n)
+        return _is_broken(edges)
+    fill_row(delta, n, -inf)
+    for r in range(len(runs)):
+        score, j, edge, count = delta[n - 1, runs[r, 0]], runs[r, 1], runs[r, 2], runs[r, 3]
+        whole = count // LANES * LANES
+        for k in range(0, whole, LANES):
+            store(delta, n, j + k, larger(load(delta, n, j + k, LANES), load(edges, 0, edge + k, LANES) + score))
+        for k in range(count % LANES):
+            delta[n, j + whole + k] = max(delta[n, j + whole + k], edges[0, edge + whole + k] + score)
+    return _is_broken(edges)
+
+
+@inline
+def _gather_ways_in(batch: Batch, row: int, label: int, ways_in: np.ndarray) -> int:
+    fill_row(ways_in, 0, -inf)
+    for i in range(len(batch.edge_index)):
+        ways_in[0, i] = transition(batch, row, i, label)
+    return 0
+
+
+@routine
+def _write_gaps(
+    batch: Batch, sentence: Sentence, lattice: Lattice, best: float, gaps: np.ndarray, work: np.ndarray
+) -> None:
     # beta_{n-1}(i) = max_j(transitions_n(i, j) + nodes_n(j) + beta_n(j))
-    gaps = np.empty_like(nodes)
-    beta, onward = np.empty(nodes.shape[1]), np.empty(nodes.shape[1])
-    for b in range(len(best)):
-        beta[:] = 0.0
-        for n in range(offsets[b + 1] - 1, offsets[b] - 1, -1):
-            for j in range(len(beta)):
-                gaps[n, j] = delta[n, j] + beta[j] - best[b]
-                onward[j] = nodes[n, j] + beta[j]
-                beta[j] = -inf
-            for r in range(len(runs) if n > offsets[b] else 0):
-                i, j, edge = runs[r, 0], runs[r, 1], runs[r, 2]
-                for k in range(runs[r, 3]):
-                    beta[i] = max(beta[i], transitions[rows[n], edge + k] + onward[j + k])
-    return gaps
-
-
-@kernel
-def _larger(kept: float, new: float) -> float:
-    """The maximum, with NaN winning so that it shows in the best score."""
-    return new if new > kept or new != new else kept
+    labels, runs, beta, onward = len(batch.edge_index), batch.runs, work[0], work[1]
+    fill_row(work, 0, 0.0)
+    for n in range(len(sentence.nodes) - 1, -1, -1):
+        for j in range(labels):
+            gaps[sentence.positions[n], j] = lattice.delta[n, j] + beta[j] - best
+            onward[j], beta[j] = sentence.nodes[n, j] + beta[j], -inf
+        if batch.layout == SHARED:
+            max_plus(onward[:labels], Matrix(lattice.transposed, 0, len(onward)), work, 0)
+            continue
+        for r in range(len(runs) if n else 0):
+            i, j, edge = runs[r, 0], runs[r, 1], runs[r, 2]
+            for k in range(runs[r, 3]):
+                beta[i] = max(beta[i], batch.transitions[sentence.rows[n], edge + k] + onward[j + k])

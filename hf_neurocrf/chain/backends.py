@@ -1,0 +1,71 @@
+"""Choosing what does the work."""
+
+import warnings
+from functools import cache
+from typing import Any, Literal
+
+import torch
+
+from hf_neurocrf.chain import reference
+from hf_neurocrf.chain.operators import KernelBackend, kernels
+from hf_neurocrf.chain.potentials import Layout, Potentials, Wanted
+from hf_neurocrf.errors import NeuroCRFError
+
+Backend = Literal["auto", "numba", "triton", "torch"]
+
+BACKENDS: dict[str, Any] = {"numba": KernelBackend("numba"), "triton": KernelBackend("triton"), "torch": reference}
+
+_warned: set[torch.device] = set()
+
+
+def choose_backend(backend: Backend, potentials: Potentials) -> str:
+    emissions = potentials.emissions
+    if backend in ("auto", "numba") and emissions.is_cpu:
+        return "numba"
+    if backend == "torch" or (backend == "auto" and not emissions.is_cuda):
+        return "torch"
+    if backend == "numba":
+        raise NeuroCRFError(f"the numba backend runs on the CPU, but the scores are on {emissions.device}")
+    if backend not in ("auto", "triton"):
+        raise NeuroCRFError(f"unknown backend {backend!r}: choose auto, numba, triton or torch")
+    # The kernels are compiled for each power of two of labels. Counting up to it keeps K symbolic under torch.compile.
+    labels = 1
+    while labels < emissions.shape[2]:
+        labels *= 2
+    return triton_or_reference(backend == "triton", emissions.device, emissions.dtype, labels, int(potentials.layout))
+
+
+@torch.compiler.assume_constant_result
+def triton_or_reference(by_name: bool, device: torch.device, dtype: torch.dtype, labels: int, layout: int) -> str:
+    error = _try_triton(device, dtype, labels, layout)
+    if error is None:
+        return "triton"
+    message = f"the Triton kernels cannot run on {device} ({type(error).__name__}: {str(error).strip()[-300:]})"
+    if by_name:
+        raise NeuroCRFError(message) from error
+    if device not in _warned:
+        _warned.add(device)
+        warnings.warn(f"{message}; using the slower torch backend", stacklevel=2)
+    return "torch"
+
+
+@cache
+def _try_triton(device: torch.device, dtype: torch.dtype, labels: int, layout: int) -> Exception | None:
+    """Run both kernels on one word. That compiles them as every such batch needs them."""
+    shapes = {
+        Layout.SHARED: (labels, labels),
+        Layout.BY_POSITION: (1, 1, labels, labels),
+        Layout.PACKED: (1, labels**2),
+    }
+    try:
+        sizes = [(1, 1, labels), shapes[Layout(layout)], (labels,), (labels,)]
+        emissions, transitions, start, end = (torch.zeros(size, dtype=dtype, device=device) for size in sizes)
+        legal = torch.ones(labels, labels, dtype=torch.bool, device=device)
+        word = Potentials(emissions, transitions, start, end, legal[:1, :1], legal if layout == Layout.PACKED else None)
+        kernels("triton").sums(word, None, None, Wanted.VALUES)
+        kernels("triton").maxima(word, False)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # from the import, the compiler, the assembler or the driver, which share no type
+        return error
+    return None

@@ -1,0 +1,117 @@
+"""A batch as the kernels take it, and one sentence of it with the mask resolved."""
+
+from functools import lru_cache
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from hf_neurocrf.chain.cpu.jit import allocator, inline, routine
+from hf_neurocrf.chain.cpu.rows import add_row, copy_row, padded
+from hf_neurocrf.chain.cpu.vectors import LANES
+from hf_neurocrf.chain.potentials import Layout, Potentials, check_edge_scores
+
+SHARED, BY_POSITION = int(Layout.SHARED), int(Layout.BY_POSITION)
+
+
+class Batch(NamedTuple):
+    """Edges are stored in runs of consecutive destinations, so that one loop serves dense and sparse chains."""
+
+    emissions: np.ndarray  # (B * T, K)
+    transitions: np.ndarray  # (1, E), (B * T, E) or (N, E), by layout
+    start: np.ndarray  # (1, K) or (B, K)
+    end: np.ndarray
+    mask: np.ndarray  # (B, T)
+    runs: np.ndarray  # (M, 4): source, first destination, first edge, length
+    edge_index: np.ndarray  # (K, K) the edge of each pair, -1 if it is illegal
+    offsets: np.ndarray  # (B + 1,) where each sentence's transitions begin, in the packed layout alone
+    layout: int
+
+
+class Sentence(NamedTuple):
+    """The L unmasked positions, or steps, of one row."""
+
+    positions: np.ndarray  # (L,) where each stands in the row
+    rows: np.ndarray  # (L,) the row of `transitions` that scores the way into it
+    nodes: np.ndarray  # (L, K padded) its emissions, with start and end scores added at the two ends
+
+
+_NO_OFFSETS = np.zeros(0, np.int64)
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy(force=True))
+
+
+def as_batch(potentials: Potentials) -> Batch:
+    emissions, transitions, start, end, mask = map(as_array, potentials[:5])
+    labels, layout = emissions.shape[2], potentials.layout
+    if potentials.legal is None:
+        edges, offsets = _index_edges(labels, None), _NO_OFFSETS
+        transitions = transitions.reshape(-1, labels * labels)
+    else:
+        check_edge_scores(potentials)
+        edges, offsets = _index_edges(labels, as_array(potentials.legal).tobytes()), np.append(0, mask.sum(1).cumsum())
+    shape = (-1, labels)
+    return Batch(
+        emissions.reshape(shape),
+        transitions,
+        start.reshape(shape),
+        end.reshape(shape),
+        mask,
+        *edges,
+        offsets,
+        int(layout),
+    )
+
+
+@lru_cache(maxsize=16)
+def _index_edges(labels: int, pairs: bytes | None) -> tuple[np.ndarray, np.ndarray]:
+    legal = np.ones((labels, labels), bool) if pairs is None else np.frombuffer(pairs, bool).reshape(labels, labels)
+    edge_index = np.where(legal, legal.cumsum().reshape(legal.shape) - 1, -1).astype(np.int32)
+    sources, bounds = np.diff(legal, prepend=False, append=False).nonzero()  # each run's beginning, then its end
+    sources, first, stop = sources[::2], bounds[::2], bounds[1::2]
+    # Unsigned, to spare the inner loops numba's test for negative indices.
+    return np.stack([sources, first, edge_index[sources, first], stop - first], 1).astype(np.uint32), edge_index
+
+
+@allocator
+def new_sentence(batch: Batch) -> Sentence:
+    """Room for any sentence of the batch."""
+    length, width = batch.mask.shape[1], padded(len(batch.edge_index), LANES)
+    return Sentence(np.empty(length, np.int64), np.empty(length, np.int64), np.empty((length, width)))
+
+
+@allocator
+def read_sentence(batch: Batch, b: int, room: Sentence) -> Sentence:
+    length, steps = batch.mask.shape[1], 0
+    for t in range(length):
+        if batch.mask[b, t]:
+            room.positions[steps] = t
+            if batch.layout == SHARED:
+                room.rows[steps] = 0
+            else:
+                room.rows[steps] = b * length + t if batch.layout == BY_POSITION else batch.offsets[b] + steps
+            copy_row(batch.emissions, b * length + t, room.nodes, steps)
+            steps += 1
+    if steps:
+        add_row(batch.start, b % len(batch.start), room.nodes, 0)
+        add_row(batch.end, b % len(batch.end), room.nodes, steps - 1)
+    return Sentence(room.positions[:steps], room.rows[:steps], room.nodes[:steps])
+
+
+@inline
+def transition(batch: Batch, row: int, source: int, destination: int) -> float:
+    edge = batch.edge_index[source, destination]
+    return np.float64(batch.transitions[row, edge]) if edge >= 0 else -inf
+
+
+@routine
+def read_shared_transitions(batch: Batch, matrix: np.ndarray, transposed: np.ndarray) -> None:
+    """Into the first K rows of two work arrays."""
+    labels = len(batch.edge_index)
+    for i in range(labels):
+        for j in range(matrix.shape[1]):
+            matrix[i, j] = batch.transitions[0, i * labels + j] if j < labels else -inf
+            transposed[i, j] = batch.transitions[0, j * labels + i] if j < labels else -inf

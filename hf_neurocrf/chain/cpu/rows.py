@@ -1,0 +1,170 @@
+"""Arithmetic on the rows of matrices. A work array is float64, with rows padded to whole vectors."""
+
+from collections.abc import Callable
+from math import factorial, inf, log
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_neurocrf.chain.cpu.jit import inline, routine
+from hf_neurocrf.chain.cpu.vectors import LANES, Vector, load, low_bits_as_exponent, splat, store, where_less
+
+FLOOR = 1e-90
+
+_LOG_FLOOR = log(FLOOR)
+_LOG_2 = log(2)
+# Added to a small float, this rounds it to an integer n, and leaves the exponent field of 2^n in the lowest bits.
+_ROUNDER = 1.5 * 2.0**52 + 1023
+_TAYLOR = tuple(1 / factorial(degree) for degree in range(13))
+
+
+@inline
+def padded(count: int, lanes: int) -> int:
+    return (count + lanes - 1) // lanes * lanes
+
+
+@inline
+def larger(kept: Vector, new: Vector) -> Vector:
+    return where_less(kept, new, new, kept)
+
+
+@inline
+def largest(vector: Vector) -> float:
+    return max(max(vector[0], vector[1]), max(vector[2], vector[3]))
+
+
+@inline
+def total(vector: Vector) -> float:
+    return (vector[0] + vector[2]) + (vector[1] + vector[3])
+
+
+@inline
+def copy_row(source: np.ndarray, row: int, target: np.ndarray, into: int) -> None:
+    """Into a work array, with -inf as padding."""
+    count = source.shape[1]
+    whole = count // LANES * LANES
+    for j in range(0, whole, LANES):
+        store(target, into, j, load(source, row, j, LANES))
+    for j in range(whole, target.shape[1], LANES):
+        store(target, into, j, splat(-inf, LANES))
+    for j in range(min(count - whole, LANES - 1)):
+        target[into, whole + j] = source[row, whole + j]
+
+
+@inline
+def add_row(source: np.ndarray, row: int, target: np.ndarray, into: int) -> None:
+    """As many columns as the narrower of the two has."""
+    count = min(source.shape[1], target.shape[1])
+    whole = count // LANES * LANES
+    for j in range(0, whole, LANES):
+        store(target, into, j, load(target, into, j, LANES) + load(source, row, j, LANES))
+    for j in range(min(count - whole, LANES - 1)):
+        target[into, whole + j] += source[row, whole + j]
+
+
+@inline
+def fill_row(work: np.ndarray, row: int, value: float) -> None:
+    for j in range(0, work.shape[1], LANES):
+        store(work, row, j, splat(value, LANES))
+
+
+@inline
+def zero_rows(array: np.ndarray, first: int, stop: int) -> None:
+    flat = array[first:stop].flat
+    for index in range((stop - first) * array.shape[1]):
+        flat[index] = 0
+
+
+@inline
+def row_maximum(array: np.ndarray, row: int, count: int) -> float:
+    """Of `count` values from the start of a row, ignoring NaN."""
+    whole, tops = count // LANES * LANES, splat(-inf, LANES)
+    for j in range(0, whole, LANES):
+        tops = larger(tops, load(array, row, j, LANES))
+    top = largest(tops)
+    for j in range(count % LANES):
+        top = max(top, array[row, whole + j])
+    return top
+
+
+@routine
+def exponentiate(
+    source: np.ndarray, row: int, count: int, top: float, work: np.ndarray, into: int, precise: bool
+) -> float:
+    """exp(value - top) of `count` values from the start of a row, or 0 where that is under FLOOR.
+
+    Zeros follow, to the next multiple of LANES. Returns the largest value - top that was so dropped. The relative
+    error is 1e-14 if `precise`, else 1e-8.
+    """
+    whole, dropped = count // LANES * LANES, splat(-inf, LANES)
+    for k in range(LANES):  # so that nothing past the values is read
+        store(work, into, whole + k, load(source, row, whole + k, 1) if whole + k < count else splat(-inf, 1))
+    for j in range(0, whole + 1, LANES):
+        gap = (load(source, row, j, LANES) if j < whole else load(work, into, j, LANES)) - top
+        # exp(x) = 2^n exp(x - n log 2), with n the integer nearest x / log 2
+        rounded = gap * (1 / _LOG_2) + _ROUNDER
+        rest = gap - (rounded - _ROUNDER) * _LOG_2
+        series = splat(_TAYLOR[7], LANES)
+        if precise:
+            series = splat(_TAYLOR[12], LANES)
+            for degree in range(11, 6, -1):
+                series = series * rest + _TAYLOR[degree]
+        for degree in range(6, -1, -1):
+            series = series * rest + _TAYLOR[degree]
+        store(work, into, j, where_less(gap, _LOG_FLOOR, 0.0, series * low_bits_as_exponent(rounded)))
+        dropped = larger(dropped, where_less(gap, _LOG_FLOOR, gap, -inf))
+    return largest(dropped)
+
+
+class Matrix(NamedTuple):
+    """Entry (i, j) is `work[row, i * stride + j]`. A product reads on into the padding, or into the next row."""
+
+    work: np.ndarray
+    row: int
+    stride: int
+
+
+def _product(maxima: bool) -> Callable[[np.ndarray, Matrix, np.ndarray, int], None]:
+    """A block of columns stays in registers while the rows go by.
+
+    It is two vectors, because their lanes must be constant powers of two.
+    """
+
+    @inline
+    def block(weights: np.ndarray, matrix: Matrix, out: np.ndarray, into: int, j: int, left: int, right: int) -> int:
+        first, second = splat(-inf if maxima else 0.0, left), splat(-inf if maxima else 0.0, right)
+        for i in range(len(weights)):
+            weight, column = weights[i], i * matrix.stride + j
+            one, other = (
+                load(matrix.work, matrix.row, column, left),
+                load(matrix.work, matrix.row, column + left, right),
+            )
+            first = larger(first, one + weight) if maxima else first + one * weight
+            second = larger(second, other + weight) if maxima else second + other * weight
+        store(out, into, j, first)
+        store(out, into, j + left, second)
+        return left + right
+
+    @routine
+    def product(weights: np.ndarray, matrix: Matrix, out: np.ndarray, into: int) -> None:
+        j, row = 0, np.intp(into)
+        while j < out.shape[1]:
+            remaining = out.shape[1] - j
+            if remaining == 32 or remaining > 40:
+                j += block(weights, matrix, out, row, j, 16, 16)
+            elif remaining == 20:
+                j += block(weights, matrix, out, row, j, 16, 4)
+            elif remaining == 12:
+                j += block(weights, matrix, out, row, j, 8, 4)
+            elif remaining >= 16:
+                j += block(weights, matrix, out, row, j, 8, 8)
+            elif remaining == 8:
+                j += block(weights, matrix, out, row, j, 4, 4)
+            else:
+                j += block(weights, matrix, out, row, j, 2, 2)
+
+    return product
+
+
+multiply = _product(False)  # out[into, j] = sum_i weights[i] * matrix(i, j)
+max_plus = _product(True)  # out[into, j] = max_i(weights[i] + matrix(i, j))

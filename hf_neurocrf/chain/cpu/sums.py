@@ -1,0 +1,145 @@
+"""Sums over paths, and their gradients."""
+
+from math import inf, isnan
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_neurocrf.chain.cpu import log_space, rescaled
+from hf_neurocrf.chain.cpu.batch import BY_POSITION, SHARED, Batch, Sentence, new_sentence, read_sentence, transition
+from hf_neurocrf.chain.cpu.jit import kernel, routine
+from hf_neurocrf.chain.cpu.rescaled import Tape, new_tape
+from hf_neurocrf.chain.cpu.rows import add_row, zero_rows
+from hf_neurocrf.chain.potentials import NO_TAG
+
+
+class Gradients(NamedTuple):
+    """Of each row's value. Those that are not wanted are empty: all, or just `transitions`."""
+
+    emissions: np.ndarray  # (B * T, K)
+    transitions: np.ndarray  # (B * K, K) if shared, else as the batch's
+    start: np.ndarray  # (B, K)
+    end: np.ndarray
+
+
+@kernel
+def sum_paths(
+    batch: Batch, tags: np.ndarray, allowed: np.ndarray, values: np.ndarray, gradients: Gradients, part: int, parts: int
+) -> int:
+    """As `operators.Kernels.sums`, for rows `part::parts`. What is not given is empty.
+
+    Returns how many sweeps ran in log space.
+    """
+    differentiate = len(gradients.start) > 0
+    room, tape = new_sentence(batch), new_tape(batch, differentiate)
+    weight, slow = np.float64(differentiate), 0
+    for b in range(part, len(values), parts):
+        sentence = read_sentence(batch, b, room)
+        if differentiate:
+            _clear(batch, b, tape, gradients)
+        values[b] = 0.0
+        if not len(sentence.nodes):
+            continue
+        values[b], in_logs = sweep(batch, sentence, tape, -weight if len(tags) else weight, gradients.transitions)
+        slow += in_logs
+        if len(tags):
+            if _is_one_path(sentence, tags[b], allowed):
+                fitting = _score_path(batch, sentence, tape, tags[b], weight, gradients.transitions)
+            else:
+                if differentiate:
+                    _add_marginals(batch, b, sentence, tape, gradients)
+                _restrict(sentence, b, tags, allowed, len(batch.edge_index))
+                fitting, in_logs = sweep(batch, sentence, tape, weight, gradients.transitions)
+                slow += in_logs
+            # With no path at all the difference would be NaN. Rounding must not lift it above 0.
+            values[b] = -inf if values[b] == -inf else np.minimum(fitting - values[b], 0.0)
+        if differentiate:
+            _add_marginals(batch, b, sentence, tape, gradients)
+            for i in range(len(batch.edge_index) if batch.layout == SHARED and len(gradients.transitions) else 0):
+                add_row(tape.counts, i, gradients.transitions, b * len(batch.edge_index) + i)
+    return slow
+
+
+@kernel
+def has_wrong_tag(tags: np.ndarray, mask: np.ndarray, labels: int) -> bool:
+    wrong = False
+    for b in range(len(tags)):
+        for t in range(tags.shape[1]):
+            wrong |= mask[b, t] & (tags[b, t] != NO_TAG) & ((tags[b, t] < 0) | (tags[b, t] >= labels))
+    return wrong
+
+
+@routine
+def sweep(batch: Batch, sentence: Sentence, tape: Tape, weight: float, gradient: np.ndarray) -> tuple[float, bool]:
+    """Forward, then backward unless `weight` is 0. Returns log Z, and whether the tape is in log space."""
+    log_z = rescaled.forward(batch, sentence, tape)
+    in_logs = isnan(log_z)
+    if in_logs:
+        log_z = log_space.forward(batch, sentence, tape)
+    if log_z == -inf:
+        zero_rows(tape.gamma, 0, len(sentence.nodes))
+    elif weight and in_logs:
+        log_space.backward(batch, sentence, tape, weight, gradient)
+    elif weight:
+        rescaled.backward(batch, sentence, tape, weight, gradient)
+    return log_z, in_logs
+
+
+@routine
+def _is_one_path(sentence: Sentence, tags: np.ndarray, allowed: np.ndarray) -> bool:
+    known = not len(allowed)
+    for t in sentence.positions:
+        known &= tags[t] != NO_TAG
+    return known
+
+
+@routine
+def _restrict(sentence: Sentence, b: int, tags: np.ndarray, allowed: np.ndarray, labels: int) -> None:
+    for n, t in enumerate(sentence.positions):
+        for j in range(labels):
+            if (tags[b, t] != NO_TAG and tags[b, t] != j) or (len(allowed) and not allowed[b, t, j]):
+                sentence.nodes[n, j] = -inf
+
+
+@routine
+def _score_path(
+    batch: Batch, sentence: Sentence, tape: Tape, tags: np.ndarray, weight: float, gradient: np.ndarray
+) -> float:
+    """Adds `weight` along the path, to where `rescaled.backward` leaves marginals."""
+    score, previous = 0.0, 0
+    for n, t in enumerate(sentence.positions):
+        tag = tags[t]
+        score += sentence.nodes[n, tag] + (transition(batch, sentence.rows[n], previous, tag) if n else 0.0)
+        if weight:
+            tape.gamma[n, tag] += weight
+        if n and batch.layout == SHARED:
+            tape.counts[previous, tag] += weight
+        elif n and len(gradient) and batch.edge_index[previous, tag] >= 0:
+            gradient[sentence.rows[n], batch.edge_index[previous, tag]] += weight
+        previous = tag
+    return score
+
+
+@routine
+def _clear(batch: Batch, b: int, tape: Tape, gradients: Gradients) -> None:
+    length, labels = batch.mask.shape[1], len(batch.edge_index)
+    zero_rows(gradients.emissions, b * length, (b + 1) * length)
+    zero_rows(gradients.start, b, b + 1)
+    zero_rows(gradients.end, b, b + 1)
+    if not len(gradients.transitions):
+        return
+    if batch.layout == SHARED:
+        zero_rows(tape.counts, 0, labels)
+        zero_rows(gradients.transitions, b * labels, (b + 1) * labels)
+    elif batch.layout == BY_POSITION:
+        zero_rows(gradients.transitions, b * length, (b + 1) * length)
+    else:
+        zero_rows(gradients.transitions, batch.offsets[b], batch.offsets[b + 1])
+
+
+@routine
+def _add_marginals(batch: Batch, b: int, sentence: Sentence, tape: Tape, gradients: Gradients) -> None:
+    for n, t in enumerate(sentence.positions):
+        add_row(tape.gamma, n, gradients.emissions, b * batch.mask.shape[1] + t)
+    add_row(tape.gamma, 0, gradients.start, b)
+    add_row(tape.gamma, len(sentence.nodes) - 1, gradients.end, b)

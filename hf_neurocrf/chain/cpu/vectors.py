@@ -1,0 +1,133 @@
+"""Vectors of float64 as numba values, with +, -, *, / and indexing.
+
+LLVM's own vectoriser gains little on loops as short as a label set. It maps these vectors to the registers of whichever
+processor it runs on. Arrays are two-dimensional and contiguous, hold float32 or float64, and are not bounds-checked.
+"""
+
+import operator
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+LANES = 4
+
+Vector: TypeAlias = Any
+intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which numba's annotations do not say
+
+
+class _VectorType(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        self.llvm = ir.VectorType(ir.DoubleType(), lanes)
+        super().__init__(f"Vector({lanes})")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+@intrinsic(prefer_literal=True)
+def splat(_typing: Any, value: Any, lanes: Any) -> Any:
+    """`value` in each of a constant number of lanes."""
+    vector = _VectorType(lanes.literal_value)
+    return vector(types.float64, lanes), lambda _context, builder, _signature, args: _spread(builder, args[0], vector)
+
+
+@intrinsic(prefer_literal=True)
+def load(_typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    vector = _VectorType(lanes.literal_value)
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        pointer, stored = _address(context, builder, array, args[:3], vector)
+        value = builder.load(pointer, align=array.dtype.bitwidth // 8, typ=stored)
+        return value if stored == vector.llvm else builder.fpext(value, vector.llvm)
+
+    return vector(array, types.intp, types.intp, lanes), generate
+
+
+@intrinsic
+def store(_typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        pointer, stored = _address(context, builder, array, args[:3], vector)
+        value = args[3] if stored == vector.llvm else builder.fptrunc(args[3], stored)
+        builder.store(value, pointer, align=array.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, types.intp, vector), generate
+
+
+@intrinsic
+def where_less(_typing: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+    """In each lane, `chosen if left < right else otherwise`. All but one of the four may be scalars."""
+    given = (left, right, chosen, otherwise)
+    vector = next(kind for kind in given if isinstance(kind, _VectorType))
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        a, b, x, y = (_spread(builder, arg, vector) for arg in args)
+        return builder.select(builder.fcmp_ordered("<", a, b), x, y)
+
+    return vector(*(vector if isinstance(kind, _VectorType) else types.float64 for kind in given)), generate
+
+
+@intrinsic
+def low_bits_as_exponent(_typing: Any, vector: Any) -> Any:
+    """The float whose exponent field holds the lowest eleven bits of each lane."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(64), vector.lanes)
+        shifted = builder.shl(builder.bitcast(args[0], integers), integers([52] * vector.lanes))
+        return builder.bitcast(shifted, vector.llvm)
+
+    return vector(vector), generate
+
+
+@type_callable(operator.getitem)
+def _type_lane(_context: Any) -> Any:
+    return lambda vector, index: types.float64 if isinstance(vector, _VectorType) else None
+
+
+@lower_builtin(operator.getitem, _VectorType, types.Integer)
+def _lane(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    return builder.extract_element(*args)
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    """Between two vectors, or a vector and a float64."""
+
+    @type_callable(symbol)
+    def _type(_context: Any) -> Any:
+        return lambda left, right: next((kind for kind in (left, right) if isinstance(kind, _VectorType)), None)
+
+    @lower_builtin(symbol, _VectorType, _VectorType)
+    @lower_builtin(symbol, _VectorType, types.float64)
+    @lower_builtin(symbol, types.float64, _VectorType)
+    def _lower(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*(_spread(builder, arg, signature.return_type) for arg in args))
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+def _spread(builder: Any, value: Any, vector: _VectorType) -> Any:
+    if value.type == vector.llvm:
+        return value
+    first = builder.insert_element(vector.llvm(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.lanes)(None))
+
+
+def _address(context: Any, builder: Any, kind: Any, place: Any, vector: _VectorType) -> Any:
+    value, row, column = place
+    # LLVM does not unroll a loop that holds a convergent call. Here unrolling gains nothing, and doubles compile time.
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=["convergent", "nounwind"])
+    array = context.make_array(kind)(context, builder, value)
+    offset = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
+    stored = ir.VectorType(context.get_value_type(kind.dtype), vector.lanes)
+    return builder.bitcast(builder.gep(array.data, [offset]), stored.as_pointer()), stored

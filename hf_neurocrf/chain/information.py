@@ -1,0 +1,26 @@
+"""Cross-entropy between chains, from which entropy and KL divergence follow."""
+
+import torch
+from torch import Tensor
+
+from hf_neurocrf.chain.backends import BACKENDS
+from hf_neurocrf.chain.potentials import Potentials, widest_dtype
+from hf_neurocrf.errors import NeuroCRFError
+
+
+def cross_entropy(backend: str, p: Potentials, q: Potentials) -> Tensor:
+    """(B,) H(p, q) = log Z_q - E_p[score_q], in the widest dtype: the two terms can be large and nearly equal."""
+    same = q is p
+    if not same and (p.emissions.shape != q.emissions.shape or not torch.equal(p.mask, q.mask)):
+        raise NeuroCRFError("the two chains must have the same shape and the same mask")
+    dtype = widest_dtype(p.mask.device)
+    p, q = (side.map_scores(lambda scores: scores.to(dtype)) for side in (p, q))
+    if p.layout != q.layout or (p.legal is not None and q.legal is not None and not torch.equal(p.legal, q.legal)):
+        p, q = p.by_position(), q.by_position()
+    # The gradient of an expectation is a second derivative, which only the reference has.
+    log_z, *counts = BACKENDS["torch" if p.needs_gradient else backend].expectations(p)
+    total = log_z if same else BACKENDS[backend].log_partition(q)
+    for expected, scores, by_step in zip(counts, q[:4], (False, p.legal is not None, False, False), strict=True):
+        terms = (expected * torch.where(expected > 0, scores, 0)).flatten(1).sum(1)
+        total = total.index_add(0, p.mask.nonzero()[:, 0], -terms) if by_step else total - terms
+    return total.clamp(min=0)

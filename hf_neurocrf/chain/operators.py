@@ -1,0 +1,168 @@
+"""A family of kernels as a back end: under autograd, and under `torch.compile`.
+
+Compiled code sees each launcher as one custom operator. Eager code calls it directly, because dispatching an operator
+takes about as long as a small batch does.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from hf_neurocrf.chain import cpu
+from hf_neurocrf.chain.potentials import Layout, Potentials, Wanted, check_paths_exist
+from hf_neurocrf.errors import NeuroCRFError
+
+
+class Kernels(Protocol):
+    def sums(self, potentials: Potentials, tags: Tensor | None, allowed: Tensor | None, wanted: int) -> list[Tensor]:
+        """(B,) log-probabilities of the paths that fit `tags` and `allowed`, or log partitions if there are no tags.
+
+        As far as they are `wanted`, each row's gradients follow: of emissions (B, T, K); then of transitions, in their
+        own shape but (B, K, K) if shared, and of start and end (B, K).
+        """
+
+    def maxima(self, potentials: Potentials, with_gaps: bool) -> list[Tensor]:
+        """The Viterbi path (B, T) and, if asked, the max-marginals less the best score (B, T, K)."""
+
+
+def kernels(name: str) -> Kernels:
+    if name == "numba":
+        return cpu
+    from hf_neurocrf.chain import gpu  # Triton may be absent
+
+    return gpu
+
+
+class KernelBackend:
+    """The functions of `reference`, from the kernels of this name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def log_partition(self, potentials: Potentials) -> Tensor:
+        return self.log_prob(potentials, None, None)
+
+    def log_prob(self, potentials: Potentials, tags: Tensor | None, allowed: Tensor | None) -> Tensor:
+        if not potentials.needs_gradient:
+            return _sums(self.name, potentials, tags, allowed, Wanted.VALUES)[0]
+        if is_compiling():
+            return _sums(self.name, potentials, tags, allowed, Wanted.GRADIENTS)[0]
+        return _FusedGradient.apply(*potentials[:4], (self.name, potentials, tags, allowed))
+
+    def marginals(self, potentials: Potentials) -> Tensor:
+        return self._posterior(potentials, Wanted.MARGINALS)[1]
+
+    def expectations(self, potentials: Potentials) -> list[Tensor]:
+        return self._posterior(potentials, Wanted.GRADIENTS)
+
+    def argmax(self, potentials: Potentials) -> Tensor:
+        return self._maxima(potentials, with_gaps=False)[0]
+
+    def max_marginals(self, potentials: Potentials) -> list[Tensor]:
+        return self._maxima(potentials, with_gaps=True)
+
+    def _posterior(self, potentials: Potentials, wanted: Wanted) -> list[Tensor]:
+        if is_compiling():
+            return _sums_op(self.name, *potentials.map_scores(Tensor.detach), None, None, int(wanted), True)
+        return _checked(kernels(self.name).sums(potentials, None, None, wanted))
+
+    def _maxima(self, potentials: Potentials, with_gaps: bool) -> list[Tensor]:
+        if is_compiling():
+            return _maxima_op(self.name, *potentials.map_scores(Tensor.detach), with_gaps)
+        return kernels(self.name).maxima(potentials, with_gaps)
+
+
+def _sums(name: str, potentials: Potentials, tags: Tensor | None, allowed: Tensor | None, wanted: int) -> list[Tensor]:
+    if is_compiling():
+        return _sums_op(name, *potentials, tags, allowed, int(wanted), False)
+    return kernels(name).sums(potentials, tags, allowed, wanted)
+
+
+def _checked(sums: list[Tensor]) -> list[Tensor]:
+    check_paths_exist(sums[0])
+    return sums
+
+
+class _FusedGradient(torch.autograd.Function):
+    """The forward call yields each row's gradient too, so the backward call only weights the rows, in place."""
+
+    @staticmethod
+    def forward(ctx: Any, emissions: Tensor, transitions: Tensor, start: Tensor, end: Tensor, call: Any) -> Tensor:
+        ctx.name, potentials, tags, allowed = call
+        values, *ctx.gradients = _sums(*call, Wanted.GRADIENTS)  # type: ignore[call-arg]
+        ctx.save_for_backward(*potentials, tags, allowed)
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise NeuroCRFError(f'the {ctx.name} backend has no second derivatives: pass backend="torch"')
+        *scores, tags, allowed = ctx.saved_tensors
+        potentials = Potentials(*scores)
+        # A retained graph may be run again, when the first run has given its gradients away.
+        gradients = ctx.gradients or _sums(ctx.name, potentials, tags, allowed, Wanted.GRADIENTS)[1:]
+        ctx.gradients = None
+        return *_weigh(gradients, weights, potentials), None
+
+
+def _weigh(gradients: Sequence[Tensor], weights: Tensor, potentials: Potentials) -> list[Tensor]:
+    """Each row's gradients times its weight, overwriting them. Those of a score that the rows share add up."""
+    emissions, transitions, start, end = gradients
+    layout = potentials.layout
+    if layout == Layout.SHARED:
+        transitions = (weights @ transitions.flatten(1)).view(potentials.transitions.shape)
+    elif layout == Layout.BY_POSITION:
+        transitions.mul_(weights.view(-1, 1, 1, 1))
+    else:
+        transitions.mul_(weights.repeat_interleave(potentials.mask.sum(1), output_size=transitions.shape[0])[:, None])
+    start = weights @ start if potentials.start.ndim == 1 else start.mul_(weights[:, None])
+    end = weights @ end if potentials.end.ndim == 1 else end.mul_(weights[:, None])
+    return [emissions.mul_(weights.view(-1, 1, 1)), transitions, start, end]
+
+
+_POTENTIALS = "Tensor emissions, Tensor transitions, Tensor start, Tensor end, Tensor mask, Tensor? legal"
+
+
+@torch.library.custom_op(
+    "hf_neurocrf::sums",
+    mutates_args=(),
+    schema=f"(str name, {_POTENTIALS}, Tensor? tags, Tensor? allowed, int wanted, bool check) -> Tensor[]",
+)
+def _sums_op(name: str, *args: Any) -> list[Tensor]:
+    *scores, tags, allowed, wanted, check = args
+    sums = kernels(name).sums(Potentials(*scores), tags, allowed, wanted)
+    return _checked(sums) if check else sums
+
+
+@_sums_op.register_fake
+def _sums_shapes(_name: str, *args: Any) -> list[Tensor]:
+    potentials = Potentials(*args[:6])
+    return [potentials.emissions.new_empty(shape) for shape in potentials.shapes_of_sums(args[8])]
+
+
+def _keep_gradients(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+    ctx.save_for_backward(*inputs[1:7], *output[1:])
+
+
+def _sums_backward(ctx: Any, weights: list[Tensor]) -> tuple[Tensor | None, ...]:
+    potentials, gradients = Potentials(*ctx.saved_tensors[:6]), [saved.clone() for saved in ctx.saved_tensors[6:]]
+    return None, *_weigh(gradients, weights[0], potentials), *[None] * 6
+
+
+_sums_op.register_autograd(_sums_backward, setup_context=_keep_gradients)
+
+
+@torch.library.custom_op(
+    "hf_neurocrf::maxima", mutates_args=(), schema=f"(str name, {_POTENTIALS}, bool with_gaps) -> Tensor[]"
+)
+def _maxima_op(name: str, *args: Any) -> list[Tensor]:
+    return kernels(name).maxima(Potentials(*args[:6]), args[6])
+
+
+@_maxima_op.register_fake
+def _maxima_shapes(_name: str, emissions: Tensor, *args: Any) -> list[Tensor]:
+    gaps = [emissions.new_empty(emissions.shape)] if args[-1] else []
+    return [emissions.new_empty(emissions.shape[:2], dtype=torch.int64), *gaps]
