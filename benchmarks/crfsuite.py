@@ -33,6 +33,13 @@ def features(sentence: Sentence) -> list[list[str]]:
     ]
 
 
+def fit(training: list[Sentence], scheme: str, path: str, iterations: int = 150) -> None:
+    trainer = pycrfsuite.Trainer("lbfgs", {"c2": 1.0, "max_iterations": iterations}, verbose=False)
+    for sentence in training:
+        trainer.append(features(sentence), convert_tags(sentence.tags, scheme))
+    trainer.train(path)
+
+
 def run(train_file: str, test_file: str, model_scheme: str = "BIOES") -> dict:
     """L-BFGS, 150 iterations, c2 = 1. The time covers feature extraction and training, not imports or reading."""
     training, test = (read_conll(path, Columns(extra={"pos": 2})) for path in (train_file, test_file))
@@ -40,10 +47,7 @@ def run(train_file: str, test_file: str, model_scheme: str = "BIOES") -> dict:
     scheme = scheme_of_data(gold)
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
-        trainer = pycrfsuite.Trainer("lbfgs", {"c2": 1.0, "max_iterations": 150}, verbose=False)
-        for sentence in training:
-            trainer.append(features(sentence), convert_tags(sentence.tags, model_scheme))
-        trainer.train(f"{folder}/model")
+        fit(training, model_scheme, f"{folder}/model")
         seconds = time.perf_counter() - started
         tagger = pycrfsuite.Tagger()
         tagger.open(f"{folder}/model")

@@ -5,6 +5,7 @@ from hf_neurocrf.corpus.arrow import DatasetSentences
 from hf_neurocrf.corpus.conll import read_conll
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.inference.decoding import Decoding
 from hf_neurocrf.inference.export import export_onnx
 from hf_neurocrf.inference.pipeline import NeuroCRFPipeline
 from hf_neurocrf.inference.tagger import Tagger
@@ -31,6 +32,7 @@ __all__ = [
     "Columns",
     "Constraints",
     "DatasetSentences",
+    "Decoding",
     "FullRankCRFHead",
     "LowRankCRFHead",
     "NeuroCRFConfig",

@@ -40,16 +40,11 @@ class Ragged(NamedTuple):
 
 
 def measure(device: str) -> Iterator[dict]:
-    works = {
-        "Low-rank loss and gradient": low_rank,
-        "Low-rank decoding": decoding,
-        "Full-rank loss and gradient": full_rank,
-    }
-    for work, build in works.items():
+    for work, build in WORKS.items():
         for shape in SHAPES:
             calls = build(Ragged.draw(shape, device))
             _check_agreement(calls)
-            yield {"work": work, "shape": shape, "timings": race(calls)}
+            yield {"check": "peers", "work": work, "shape": shape, "timings": race(calls)}
 
 
 def low_rank(batch: Ragged) -> Calls:
@@ -76,6 +71,13 @@ def full_rank(batch: Ragged) -> Calls:
     if size * 2 ** (length - 1).bit_length() * labels**3 <= _STRUCT_SCORES:
         likelihoods["torch-struct"] = lambda: _torch_struct(batch, pairs)
     return {name: with_gradients(likelihood, emissions, pairs) for name, likelihood in likelihoods.items()}
+
+
+WORKS = {
+    "Low-rank loss and gradient": low_rank,
+    "Low-rank decoding": decoding,
+    "Full-rank loss and gradient": full_rank,
+}
 
 
 def with_gradients(likelihood: Callable[[], Tensor], *leaves: Tensor) -> Callable[[], list]:

@@ -1,7 +1,11 @@
-"""Timing several calls side by side."""
+"""Timing several calls side by side, and the memory that one takes."""
 
+import ctypes
+import gc
+import re
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
@@ -28,6 +32,20 @@ def race(calls: Mapping[str, Callable[[], object]]) -> dict[str, Timing]:
             if len(turns[name]) < 3 or min(turns[name]) < _SLOW * 1e3:
                 turns[name].append(_turn(call))
     return {name: Timing(median(times), *quantiles(times, method="inclusive")[::2]) for name, times in turns.items()}
+
+
+def peak_megabytes(call: Callable[[], object]) -> float:
+    """How far the process's resident memory rises during the call. This needs Linux and glibc."""
+
+    def status(name: str) -> float:
+        return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = status("VmRSS")
+    kept = call()  # noqa: F841  (the kernel may otherwise note the mark late)
+    return status("VmHWM") - before
 
 
 def _turn(call: Callable[[], object]) -> float:

@@ -10,8 +10,9 @@ from hf_neurocrf.corpus.arrow import DatasetSentences, load_splits
 from hf_neurocrf.corpus.conll import read_conll
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.inference.decoding import DECODERS, Decoding
 
-_FILES = "Reading data"
+_FILES, _DECODING = "Reading data", "Decoding"
 
 WordColumn = Annotated[
     str | None, Option(help="From 1, or -1 for the last; in a dataset, also a name.", rich_help_panel=_FILES)
@@ -32,6 +33,9 @@ SchemeName = Annotated[
     str | None,
     Option(help="IO, IOB1, IOB2, BIOES, BILOU, BMES or plain. By default it is recognised.", rich_help_panel=_FILES),
 ]
+UnknownTag = Annotated[
+    str | None, Option(help="The tag, such as ?, that marks a word left unlabelled.", rich_help_panel=_FILES)
+]
 Encoding = Annotated[str, Option(help="The text encoding.", rich_help_panel=_FILES)]
 Strict = Annotated[bool, Option("--strict", help="Count only spans that are written as the scheme says.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with scores as fractions.")]
@@ -48,6 +52,27 @@ Constrained = Annotated[
     ),
 ]
 Device = Annotated[str, Option(help="cpu, cuda, mps and so on.")]
+Decoder = Annotated[str, Option(help=f"{', '.join(DECODERS)}.", rich_help_panel=_DECODING)]
+BeamSize = Annotated[int | None, Option(min=1, help="For the beam decoder; 8 by default.", rich_help_panel=_DECODING)]
+LabelBias = Annotated[
+    list[str] | None,
+    Option(metavar="LABEL=NATS", help="Added to a label or a type: O=-2 finds more spans.", rich_help_panel=_DECODING),
+]
+Threshold = Annotated[float, Option(help="Leave out spans less probable than this.", rich_help_panel=_DECODING)]
+NBest = Annotated[int | None, Option(min=1, help="Give so many paths for each text.", rich_help_panel=_DECODING)]
+
+
+def choose_decoding(
+    decoder: str, beam_size: int | None, label_bias: Sequence[str] | None, threshold: float
+) -> Decoding:
+    biases: dict[str, float] = {}
+    for option in label_bias or ():
+        name, _, amount = option.rpartition("=")
+        try:
+            biases[name] = biases.get(name, 0.0) + float(amount)
+        except ValueError:
+            raise NeuroCRFError(f"--label-bias takes LABEL=NATS, such as O=-2; got {option!r}") from None
+    return Decoding(decoder, beam_size, biases, threshold)
 
 
 def check_new_file(path: Path | None) -> None:
@@ -58,7 +83,12 @@ def check_new_file(path: Path | None) -> None:
 
 
 def choose_columns(
-    defaults: Columns, word: str | None, tag: str | None, pos: str | None, extra: Sequence[str] | None
+    defaults: Columns,
+    word: str | None,
+    tag: str | None,
+    pos: str | None,
+    extra: Sequence[str] | None,
+    unknown: str | None,
 ) -> Columns:
     chosen = dict(defaults.extra) | ({} if pos is None else {"pos": _column(pos)})
     for option in extra or ():
@@ -70,6 +100,7 @@ def choose_columns(
         defaults.word if word is None else _column(word),
         defaults.tag if tag is None else _column(tag),
         {name: column for name, column in chosen.items() if column},
+        defaults.unknown_tag if unknown is None else unknown,
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import asdict
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
@@ -13,10 +14,12 @@ from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_highlighted
 from hf_neurocrf.corpus.conll import format_sentence
 from hf_neurocrf.corpus.text import numbered_lines
-from hf_neurocrf.inference.pipeline import NeuroCRFPipeline
+from hf_neurocrf.inference.decoding import Decoding
+from hf_neurocrf.inference.pipeline import Entities, NeuroCRFPipeline
 from hf_neurocrf.inference.tagger import Tagger
+from hf_neurocrf.tags.spans import UNKNOWN
 
-_LINES_PER_BATCH = 256
+_LINES_PER_BATCH = 1024
 
 
 class Format(StrEnum):
@@ -31,26 +34,53 @@ def tag(
     output_format: Annotated[
         Format | None, Option("--format", help="By default text on a terminal, else json.")
     ] = None,
+    decoder: options.Decoder = "viterbi",
+    beam_size: options.BeamSize = None,
+    label_bias: options.LabelBias = None,
+    threshold: options.Threshold = 0.0,
+    n_best: options.NBest = None,
     device: options.Device = "cpu",
     revision: options.Revision = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Tag raw text. Each line gives one JSON object, one CoNLL sentence, or the line with its entities marked."""
+    decoding = options.choose_decoding(decoder, beam_size, label_bias, threshold)
     tagger = Tagger.from_pretrained(model, device, revision)
     pipeline = NeuroCRFPipeline(
-        model=tagger.model, tokenizer=tagger.tokenizer, device=device, aggregation_strategy="simple"
+        tagger.model, tagger.tokenizer, device=device, aggregation_strategy="simple", n_best=n_best, **asdict(decoding)
     )
     output_format = output_format or (Format.TEXT if sys.stdout.isatty() else Format.JSON)
     lines = (line for _, line in numbered_lines(file, encoding))
     size = 1 if file == Path("-") and sys.stdin.isatty() else _LINES_PER_BATCH
     while texts := list(islice(lines, size)):
         if output_format == Format.CONLL:
-            sentences = [[text[start:end] for start, end in tagger.tokenizer.word_ranges(text)] for text in texts]
-            sys.stdout.writelines(map(format_sentence, sentences, tagger.tag(sentences)))
+            _print_conll(tagger, texts, decoding, n_best)
         else:
-            for text, entities in zip(texts, pipeline(texts), strict=True):
-                if output_format == Format.TEXT:
-                    print_highlighted(text, entities)
-                else:
-                    print(json.dumps({"text": text, "entities": entities}, ensure_ascii=False))
+            for text, found in zip(texts, pipeline(texts), strict=True):
+                (_print_text if output_format == Format.TEXT else _print_json)(text, found, n_best)
         sys.stdout.flush()
+
+
+def _print_conll(tagger: Tagger, texts: list[str], decoding: Decoding, n_best: int | None) -> None:
+    """A column for each of the n best paths, filled with unknown tags where fewer are legal."""
+    sentences = [[text[start:end] for start, end in tagger.tokenizer.word_ranges(text)] for text in texts]
+    if n_best is None:
+        sys.stdout.writelines(map(format_sentence, sentences, tagger.tag(sentences, decoding=decoding)))
+        return
+    for words, ranked in zip(sentences, tagger.n_best(sentences, n_best, decoding=decoding), strict=True):
+        missing = [[UNKNOWN] * len(words)] * (n_best - len(ranked))
+        sys.stdout.write(format_sentence(words, *(tags for tags, _ in ranked), *missing))
+
+
+def _print_text(text: str, found: Entities, n_best: int | None) -> None:
+    if n_best is None:
+        print_highlighted(text, found)
+        return
+    for path in found:
+        print(f"{path['score']:.4f}", end=" ")
+        print_highlighted(text, path["entities"])
+
+
+def _print_json(text: str, found: Entities, n_best: int | None) -> None:
+    fields = {"entities": found} if n_best is None else {"entities": found[0]["entities"], "n_best": found}
+    print(json.dumps({"text": text, **fields}, ensure_ascii=False))

@@ -62,6 +62,7 @@ def train(
     tag_column: options.TagColumn = None,
     pos_column: options.PosColumn = None,
     extra_columns: options.ExtraColumns = None,
+    unknown_tag: options.UnknownTag = None,
     scheme: options.SchemeName = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
@@ -72,7 +73,7 @@ def train(
     run.check_output(output)
     options.check_new_file(predictions)
     arguments = _given(seed=seed, num_train_epochs=epochs) | _training_arguments(context.args)
-    columns = options.choose_columns(Columns(), word_column, tag_column, pos_column, extra_columns)
+    columns = options.choose_columns(Columns(), word_column, tag_column, pos_column, extra_columns, unknown_tag)
     settings = _given(
         vectors=vectors,
         features=features,
@@ -108,7 +109,7 @@ def train(
     if PartialState().is_main_process:
         print(f"saved the model in {output}; its {'test' if test else 'validation'} scores:", file=sys.stderr)
         if predictions:
-            write_predictions(predictions, result.scored, result.predictions)
+            write_predictions(predictions, result.scored, result.predictions, unknown_tag)
         print_scores(result.scores, as_json)
 
 

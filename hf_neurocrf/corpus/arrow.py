@@ -6,6 +6,7 @@ from typing import Any
 
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError, loading
+from hf_neurocrf.tags.spans import UNKNOWN
 
 _WORD_NAMES = ("tokens", "words")
 _TAG_NAMES = ("ner_tags", "tags", "labels")
@@ -88,7 +89,8 @@ class DatasetSentences(Sequence[Sentence]):
         sentences = []
         for row, *cells in zip(rows, *(batch[name] for name in self._names), strict=True):
             try:
-                words, tags, *extra = map(_strings, self._names, cells, self._classes)
+                marks = [None, self.columns.unknown_tag, *[None] * len(self.columns.extra)]
+                words, tags, *extra = map(_strings, self._names, cells, self._classes, marks)
                 sentences.append(Sentence(words, tags, dict(zip(self.columns.extra, extra, strict=True))))
             except NeuroCRFError as error:
                 raise NeuroCRFError(f"row {row} of the dataset: {error}") from error
@@ -112,7 +114,11 @@ def _class_names(name: str, feature: Any) -> list[str] | None:
     return getattr(item, "names", None)
 
 
-def _strings(name: str, values: list[Any] | None, classes: list[str] | None) -> list[str]:
-    if values is None or None in values or (classes and not all(0 <= value < len(classes) for value in values)):
+def _strings(name: str, values: list[Any] | None, classes: list[str] | None, unknown: str | None = None) -> list[str]:
+    """`unknown` may be a string, a class's name, or an id that no class has, such as "-1"."""
+    if values is not None and classes:
+        by_id = dict(enumerate(classes))
+        values = [by_id.get(value, unknown if str(value) == unknown else None) for value in values]
+    if values is None or None in values:
         raise NeuroCRFError(f"a value of {name} is missing")
-    return [classes[value] for value in values] if classes else values
+    return values if unknown is None else [UNKNOWN if value == unknown else value for value in values]

@@ -10,7 +10,7 @@ from hf_neurocrf.corpus.text import numbered_lines
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_LABELS, MAX_WORDS
 from hf_neurocrf.tags.schemes import LabelError, scheme_of_labels
-from hf_neurocrf.tags.spans import OUTSIDE, parse_tag
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, parse_tag
 
 Row = tuple[int, list[str]]  # a line's number and its cells
 Wanted = Sequence[tuple[str, int | str | None]]  # what each column holds, and its number unless it is the default
@@ -30,32 +30,46 @@ def read_conll(
     """Read a column file, plain or gzipped. Its tags are checked against `scheme`, or the one that they suggest."""
     columns = columns or Columns()
     wanted = [("word", columns.word), ("tag", columns.tag), *columns.extra.items()]
-    table = _read_columns(Path(path), wanted, slice(1, 2), scheme, encoding)
+    table = _read_columns(Path(path), wanted, slice(1, 2), scheme, encoding, columns.unknown_tag)
     return [Sentence(words, tags, dict(zip(columns.extra, extra, strict=True))) for words, tags, *extra in table]
 
 
 def read_predictions(
-    path: Path, gold: int = -2, predicted: int = -1, *, scheme: str | None = None, encoding: str = "utf-8"
+    path: Path,
+    gold: int = -2,
+    predicted: int = -1,
+    *,
+    scheme: str | None = None,
+    encoding: str = "utf-8",
+    unknown_tag: str | None = None,
 ) -> tuple[list[list[str]], list[list[str]]]:
     """The gold and the predicted tags of a column file, sentence by sentence."""
-    table = _read_columns(path, [("gold tag", gold), ("predicted tag", predicted)], slice(2), scheme, encoding)
+    table = _read_columns(
+        path, [("gold tag", gold), ("predicted tag", predicted)], slice(2), scheme, encoding, unknown_tag
+    )
     return [sentence[0] for sentence in table], [sentence[1] for sentence in table]
 
 
-def write_predictions(path: Path, sentences: Sequence[Sentence], predicted: Sequence[Sequence[str]]) -> None:
+def write_predictions(
+    path: Path, sentences: Sequence[Sentence], predicted: Sequence[Sequence[str]], unknown_tag: str | None = None
+) -> None:
     """Word, gold tag and predicted tag, as conlleval and `neurocrf score` read them. The file must be new."""
     with path.open("x", encoding="utf-8") as file:
-        file.writelines(format_sentence(s.words, s.tags, tags) for s, tags in zip(sentences, predicted, strict=True))
+        file.writelines(
+            format_sentence(s.words, s.tags, tags, unknown_tag=unknown_tag)
+            for s, tags in zip(sentences, predicted, strict=True)
+        )
 
 
-def format_sentence(*columns: Sequence[str]) -> str:
+def format_sentence(words: Sequence[str], *tags: Sequence[str], unknown_tag: str | None = None) -> str:
     """conlleval splits at spaces alone, so tabs are used only where a cell holds a space."""
-    rows = zip(*columns, strict=True)
+    marked = ([(unknown_tag or "?") if tag == UNKNOWN else tag for tag in column] for column in tags)
+    rows = zip(words, *marked, strict=True)
     return "".join(("\t" if " " in "".join(row) else " ").join(row) + "\n" for row in rows) + "\n"
 
 
 def _read_columns(
-    path: Path, wanted: Wanted, tagged: slice, scheme: str | None, encoding: str
+    path: Path, wanted: Wanted, tagged: slice, scheme: str | None, encoding: str, unknown_tag: str | None
 ) -> list[list[list[str]]]:
     """By sentence, the values of each wanted column. Those in `tagged` hold tags, and are checked together."""
     blocks = _blocks(path, encoding)
@@ -72,11 +86,12 @@ def _read_columns(
         _check_rows(block, len(cells), indices, path)
         rivals = {index for index in rivals if all(_is_span_tag(row[index]) for _, row in block)}
         rows = [row for row in block if not (is_conllu and _CONLLU_NON_WORD.fullmatch(row[1][0]))]
-        table.append([[row[index] for _, row in rows] for index in indices])
         for (number, row), index in product(rows, indices[tagged]):
+            row[index] = UNKNOWN if row[index] == unknown_tag else row[index]
             first_lines.setdefault(row[index], number)
             if len(first_lines) > MAX_LABELS:
                 raise NeuroCRFError(f"{path}:{number}: more than {MAX_LABELS:,} different tags; is --tag-column right?")
+        table.append([[row[index] for _, row in rows] for index in indices])
     try:
         found = scheme_of_labels(first_lines, scheme)
     except LabelError as error:

@@ -8,7 +8,10 @@ from hf_neurocrf.errors import NeuroCRFError
 
 @dataclass(frozen=True)
 class Sentence:
-    """Words, their tags, and any further columns by name, such as `{"pos": ["DT", "NN"]}`."""
+    """Words, their tags, and any further columns by name, such as `{"pos": ["DT", "NN"]}`.
+
+    The empty string is an unknown tag.
+    """
 
     words: Sequence[str]
     tags: Sequence[str]
@@ -26,9 +29,11 @@ class Sentence:
 class Columns:
     """Where things stand in a corpus: by number, from 1 or back from -1, or by name in a dataset.
 
-    In a column file the word is first and the tag last by default; in CoNLL-U they are FORM and UPOS.
+    In a column file the word is first and the tag last by default; in CoNLL-U they are FORM and UPOS. A tag equal to
+    `unknown_tag`, such as "?", marks a word that was left unlabelled.
     """
 
     word: int | str | None = None
     tag: int | str | None = None
     extra: Mapping[str, int | str] = field(default_factory=dict)
+    unknown_tag: str | None = None

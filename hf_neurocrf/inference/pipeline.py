@@ -1,6 +1,8 @@
 """`pipeline("token-classification")` for our models. Importing this registers it; other models keep the stock class."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import fields
+from functools import partial
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
@@ -10,19 +12,22 @@ from transformers.pipelines.token_classification import AggregationStrategy
 
 from hf_neurocrf.corpus.arrow import rows_as_strings
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.inference.decoding import Decoding
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models import NeuroCRFConfig
-from hf_neurocrf.tags.spans import OUTSIDE, type_name
+from hf_neurocrf.tags.spans import OUTSIDE, Span, type_name
 
 Entities = list[dict[str, Any]]
 
-_ITEMS_PER_GROUP = 256  # read ahead, so that they can be batched by length
+_ITEMS_PER_GROUP = 1024  # read ahead, so that they can be batched by length
+_DECODING = [field.name for field in fields(Decoding)]
 
 
 class _Item(NamedTuple):
     text: str
     ranges: list[tuple[int, int]]  # of its words
     columns: Mapping[str, Sequence[str]]
+    fixed: Sequence[str | None] | None
 
 
 class _SizedResults(Iterator[Entities]):
@@ -42,7 +47,11 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
     """The stock arguments and output keys, decoded by the chain.
 
     An input is a text, a list of words (with `is_split_into_words=True`), or a mapping with `text`, or with `tokens`
-    or `words` and any columns such as `pos`. A list of inputs gives a list, and any other iterable an iterator.
+    or `words` and any columns such as `pos`, and `fixed_tags`. A list of inputs gives a list, and any other iterable
+    an iterator.
+
+    The fields of `Decoding` are arguments too. With `n_best`, an input's result is a list of its best paths, each with
+    its probability as `score`, and its `entities`.
     """
 
     def __init__(self, model: Any, tokenizer: Any, **kwargs: Any) -> None:
@@ -60,7 +69,7 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
 
     def _sanitize_parameters(self, **kwargs: Any) -> Any:  # type: ignore[override]
         """`stride`, `offset_mapping` and `num_workers` are accepted, and have nothing to do here."""
-        known = ("aggregation_strategy", "ignore_labels", "is_split_into_words", "delimiter")
+        known = ("aggregation_strategy", "ignore_labels", "is_split_into_words", "delimiter", "n_best", *_DECODING)
         if unknown := kwargs.keys() - {*known, "stride", "offset_mapping", "num_workers", "local_files_only"}:
             raise NeuroCRFError(f"the pipeline takes no argument {min(unknown)}")
         options = {name: kwargs[name] for name in known if kwargs.get(name) is not None}
@@ -88,52 +97,63 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
         ignore_labels: Sequence[str] = (OUTSIDE,),
         is_split_into_words: bool = False,
         delimiter: str = " ",
+        n_best: int | None = None,
+        **choices: Any,
     ) -> Iterator[Entities]:
-        items = (self._item(given, is_split_into_words, delimiter) for given in inputs)
+        decoding, views = Decoding(**choices), self.tagger.views
+        view: Any
         # A word has one label, so the stock strategies, which differ in how they merge its pieces, all agree.
-        find = self._words if aggregation_strategy == AggregationStrategy.NONE else self._spans
+        if aggregation_strategy == AggregationStrategy.NONE:
+            view, describe = views.words, partial(_describe_words, ignore_labels, decoding.threshold)
+        else:
+            view = partial(views.spans, threshold=decoding.threshold, outside=OUTSIDE not in ignore_labels)
+            describe = partial(_describe_spans, ignore_labels)
+        items = (self._item(given, is_split_into_words, delimiter) for given in inputs)
         while group := list(islice(items, max(_ITEMS_PER_GROUP, batch_size or 0))):
             sentences = [[item.text[start:end] for start, end in item.ranges] for item in group]
-            results = find(sentences, [item.columns for item in group], batch_size, ignore_labels)
-            for item, found in zip(group, results, strict=True):
-                yield [entity | _place(item, first, stop) for first, stop, entity in found]
-
-    def _words(self, sentences: Any, columns: Any, batch_size: int | None, ignored: Sequence[str]) -> Iterator[Any]:
-        for words in self.tagger.scored_words(sentences, columns, batch_size):
-            yield [
-                (n, n + 1, {"entity": label, "score": score, "index": token})
-                for n, (label, score, token) in enumerate(words)
-                if label not in ignored
-            ]
-
-    def _spans(self, sentences: Any, columns: Any, batch_size: int | None, ignored: Sequence[str]) -> Iterator[Any]:
-        for spans in self.tagger.scored_spans(sentences, columns, batch_size, outside=OUTSIDE not in ignored):
-            yield [
-                (span.start, span.stop, {"entity_group": type_name(span.type), "score": score})
-                for span, score in spans
-                if type_name(span.type) not in ignored
-            ]
+            asked = (sentences, [item.columns for item in group], batch_size, decoding, [item.fixed for item in group])
+            if n_best is None:
+                yield from map(describe, group, self.tagger.read(view, *asked))
+                continue
+            for item, ranked in zip(group, self.tagger.read_n_best(view, n_best, *asked), strict=True):
+                yield [{"score": score, "entities": describe(item, found)} for found, score in ranked]
 
     def _item(self, given: Any, is_split: bool, delimiter: str) -> _Item:
-        columns = {}
+        columns, fixed = {}, None
         if isinstance(given, Mapping):
             key = next((key for key in ("tokens", "words", "text") if key in given), None)
             if key is None:
                 raise NeuroCRFError(f"an input needs text, tokens or words, but has {', '.join(map(str, given))}")
             columns = {name: given[column] for column, name in self._column_names.items() if column in given}
-            given, is_split = given[key], key != "text"
+            given, is_split, fixed = given[key], key != "text", given.get("fixed_tags")
         if isinstance(given, str) and not is_split:
-            return _Item(given, self.tagger.tokenizer.word_ranges(given), columns)
+            return _Item(given, self.tagger.tokenizer.word_ranges(given), columns, fixed)
         if not (is_split and isinstance(given, list | tuple) and all(isinstance(word, str) for word in given)):
             raise NeuroCRFError(f"expected a text, or a list of words with is_split_into_words=True; got {given!r:.60}")
         starts = accumulate((len(word) + len(delimiter) for word in given), initial=0)
         ranges = [(start, start + len(word)) for word, start in zip(given, starts, strict=False)]
-        return _Item(delimiter.join(given), ranges, columns)
+        return _Item(delimiter.join(given), ranges, columns, fixed)
 
 
-def _place(item: _Item, first: int, stop: int) -> dict[str, Any]:
-    start, end = item.ranges[first][0], item.ranges[stop - 1][1]
-    return {"word": item.text[start:end], "start": start, "end": end}
+def _describe_words(
+    ignored: Sequence[str], threshold: float, item: _Item, words: list[tuple[str, float, int]]
+) -> Entities:
+    return [
+        {"entity": label, "score": score, "index": token, "word": item.text[start:end], "start": start, "end": end}
+        for (label, score, token), (start, end) in zip(words, item.ranges, strict=True)
+        if label not in ignored and score >= threshold
+    ]
+
+
+def _describe_spans(ignored: Sequence[str], item: _Item, spans: list[tuple[Span, float]]) -> Entities:
+    entities = []
+    for (first, stop, kind), score in spans:
+        name, start, end = type_name(kind), item.ranges[first][0], item.ranges[stop - 1][1]
+        if name not in ignored:
+            entities.append(
+                {"entity_group": name, "score": score, "word": item.text[start:end], "start": start, "end": end}
+            )
+    return entities
 
 
 def _register() -> None:

@@ -1,11 +1,15 @@
 """Tags, spans and their posteriors, for sentences of split words."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import compress
+from math import exp, inf
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import torch
+from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer
 
 from hf_neurocrf.chain import ChainCRF
@@ -13,40 +17,47 @@ from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError, loading
 from hf_neurocrf.hub.push import TOKENIZER_FILES
+from hf_neurocrf.inference.decoding import Decoding
+from hf_neurocrf.inference.views import Views
 from hf_neurocrf.limits import MAX_WORDS
-from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer
+from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer, WindowConfig
+from hf_neurocrf.models.label_sets import LabelSets
 from hf_neurocrf.models.tokenization import Words
-from hf_neurocrf.tags.schemes import get_scheme, scheme_of_held_out
+from hf_neurocrf.tags.schemes import Scheme, scheme_of_held_out, scheme_of_labels
 from hf_neurocrf.tags.scoring import Scores, score_tags
-from hf_neurocrf.tags.spans import OUTSIDE, Span, joins, parse_tag
+from hf_neurocrf.tags.spans import UNKNOWN, Span, parse_tag
 
 logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
+View = Callable[[ChainCRF, Tensor], list[list[Item]]]
 SentenceColumns = Sequence[Mapping[str, Words]] | None
+FixedTags = Sequence[Sequence[str | None] | None] | None
 
 _WORDS_PER_BATCH = 2048  # padding included
+_WORDS_PER_WINDOW_BATCH = 8192  # the more words, the more of them repeat
 _PAIR_SCORES_PER_BATCH = 2**26
+_VITERBI = Decoding()
 
 
 class Tagger:
-    """A model and its tokenizer. Input of any length is tagged whole, in batches of like length."""
+    """A model and its tokenizer. Input of any length is tagged whole, in batches of like length.
+
+    The methods share these arguments:
+        columns: say, `{"pos": [...]}` for each sentence.
+        decoding: the decoder, a bias and a threshold.
+        fixed: for each sentence, a tag for each word that must have it and None for the rest. Scores are then
+            posteriors given those tags.
+    """
 
     def __init__(self, model: NeuroCRFForTokenClassification, tokenizer: Any) -> None:
-        self.model = model.eval()
+        self.model, config = model.eval(), model.config
         self.tokenizer = tokenizer if isinstance(tokenizer, NeuroCRFTokenizer) else NeuroCRFTokenizer.wrap(tokenizer)
-        self._labels, self._scheme = model.config.labels, model.config.tag_scheme
-        self._data_scheme = get_scheme(model.config.data_scheme) if model.config.data_scheme else self._scheme
-        pairs = int(model.classifier.legal_pairs.sum()) if model.config.head == "full-rank" else 1
-        self._batch_words = min(_WORDS_PER_BATCH, _PAIR_SCORES_PER_BATCH // pairs)
-        tags = list(map(parse_tag, self._labels))
-        has_spans = self._scheme.has_spans
-        types = [OUTSIDE if tag.type is None else tag.type for tag in tags] if has_spans else self._labels
-        self._kinds = {name: kind for kind, name in enumerate(dict.fromkeys(types))}
-        self._label_kinds = torch.tensor([self._kinds[name] for name in types])
-        self._joins = torch.tensor(
-            [[has_spans and (joins(a, b) or a.type is b.type is None) for b in tags] for a in tags]
-        )
+        self.views, self._label_sets = Views(config), LabelSets(config)
+        self._scheme, self._data_scheme = config.tag_scheme, config.data_tag_scheme
+        words = _WORDS_PER_WINDOW_BATCH if isinstance(config.text_config, WindowConfig) else _WORDS_PER_BATCH
+        pairs = int(model.classifier.legal_pairs.sum()) if config.head == "full-rank" else 1
+        self._batch_words = min(words, _PAIR_SCORES_PER_BATCH // pairs)
 
     @classmethod
     def from_pretrained(
@@ -67,25 +78,40 @@ class Tagger:
             model: Any = NeuroCRFForTokenClassification.from_pretrained(name_or_dir, **source)
             return cls(model.to(device), AutoTokenizer.from_pretrained(name_or_dir, **source))
 
-    def tag(self, sentences: Sequence[Words], columns: SentenceColumns = None) -> list[list[str]]:
-        """A tag for each word, in the training data's scheme. `columns` has, say, `{"pos": [...]}` for each one."""
-        tags = self._each(self._decode, sentences, columns)
-        return tags if self._data_scheme == self._scheme else list(map(self._data_scheme.rewrite, tags))
+    def tag(
+        self,
+        sentences: Sequence[Words],
+        columns: SentenceColumns = None,
+        *,
+        decoding: Decoding = _VITERBI,
+        fixed: FixedTags = None,
+    ) -> list[list[str]]:
+        """A tag for each word, in the training data's scheme."""
+        return self.read(partial(self._data_tags, decoding), sentences, columns, None, decoding, fixed)
+
+    def n_best(
+        self,
+        sentences: Sequence[Words],
+        n: int,
+        columns: SentenceColumns = None,
+        *,
+        decoding: Decoding = _VITERBI,
+        fixed: FixedTags = None,
+    ) -> list[list[tuple[list[str], float]]]:
+        """Each sentence's n best lists of tags, or as many as are legal, with their probabilities."""
+        return self.read_n_best(partial(self._data_tags, decoding), n, sentences, columns, None, decoding, fixed)
 
     def scored_words(
-        self, sentences: Sequence[Words], columns: SentenceColumns = None, batch_size: int | None = None
+        self,
+        sentences: Sequence[Words],
+        columns: SentenceColumns = None,
+        batch_size: int | None = None,
+        *,
+        decoding: Decoding = _VITERBI,
+        fixed: FixedTags = None,
     ) -> list[list[tuple[str, float, int]]]:
-        """Each word's label on the Viterbi path, that label's posterior, and the index of the word's first token."""
-
-        def read(chain: ChainCRF) -> Iterator[list[tuple[str, float, int]]]:
-            path = chain.argmax()
-            scores = chain.marginals().gather(2, path.clamp(min=0)[..., None])[..., 0]
-            for row in zip(path.tolist(), scores.tolist(), strict=True):
-                yield [
-                    (self._labels[tag], score, t) for t, (tag, score) in enumerate(zip(*row, strict=True)) if tag >= 0
-                ]
-
-        return self._each(read, sentences, columns, batch_size)
+        """As `Views.words`. Every word is there, whatever the threshold."""
+        return self.read(self.views.words, sentences, columns, batch_size, decoding, fixed)
 
     def scored_spans(
         self,
@@ -93,23 +119,21 @@ class Tagger:
         columns: SentenceColumns = None,
         batch_size: int | None = None,
         outside: bool = False,
+        *,
+        decoding: Decoding = _VITERBI,
+        fixed: FixedTags = None,
     ) -> list[list[tuple[Span, float]]]:
-        """The Viterbi path's spans, each with the total probability of the paths that hold exactly it.
-
-        With plain tags every word is a span. If `outside`, each run of O is one too.
-        """
-
-        def read(chain: ChainCRF) -> Iterator[list[tuple[Span, float]]]:
-            found = [self._spans(tags, outside) for tags in self._decode(chain)]
-            segments = [(row, *span[:2], self._kinds[span.type]) for row, spans in enumerate(found) for span in spans]
-            scores = chain.segment_probabilities(torch.tensor(segments).reshape(-1, 4), self._label_kinds, self._joins)
-            remaining = iter(scores.tolist())
-            return ([(span, next(remaining)) for span in spans] for spans in found)
-
-        return self._each(read, sentences, columns, batch_size)
+        """As `Views.spans`. With plain tags every word is a span."""
+        view = partial(self.views.spans, threshold=decoding.threshold, outside=outside)
+        return self.read(view, sentences, columns, batch_size, decoding, fixed)
 
     def evaluate(
-        self, sentences: Sequence[Sentence], scheme: str | None = None, strict: bool = False
+        self,
+        sentences: Sequence[Sentence],
+        scheme: str | None = None,
+        strict: bool = False,
+        *,
+        decoding: Decoding = _VITERBI,
     ) -> tuple[Scores, list[list[str]]]:
         """The scores, and the predicted tags in the sentences' own scheme."""
         sentences = list(as_sentences(sentences))
@@ -119,48 +143,107 @@ class Tagger:
         columns = [{name: s.columns[name] for name in names if name in s.columns} for s in sentences]
         if missing := [name for name in names if not any(name in given for given in columns)]:
             logger.warning(f"scoring without the {missing[0]} column, which the model was trained with")
-        predicted = self._each(self._decode, [s.words for s in sentences], columns)
+        view = partial(self.views.tags, threshold=decoding.threshold)
+        predicted = self.read(view, [s.words for s in sentences], columns, None, decoding, None)
         if gold_scheme != self._scheme:
             predicted = [gold_scheme.write(self._scheme.read(tags, strict), len(tags)) for tags in predicted]
         return score_tags(gold, predicted, gold_scheme, strict), predicted
 
-    def _spans(self, tags: list[str], outside: bool) -> list[Span]:
-        spans = self._scheme.read(tags)
-        if not outside:
-            return spans
-        gaps = zip([0, *(span.stop for span in spans)], [*(span.start for span in spans), len(tags)], strict=True)
-        return sorted([*spans, *(Span(start, stop, OUTSIDE) for start, stop in gaps if start < stop)])
-
-    def _decode(self, chain: ChainCRF) -> list[list[str]]:
-        return [[self._labels[tag] for tag in path if tag >= 0] for path in chain.argmax().tolist()]
-
     @torch.inference_mode()
-    def _each(
+    def read(
         self,
-        read: Callable[[ChainCRF], Iterable[list[Item]]],
+        view: View[Item],
         sentences: Sequence[Words],
         columns: SentenceColumns,
-        batch_size: int | None = None,
+        batch_size: int | None,
+        decoding: Decoding,
+        fixed: FixedTags,
     ) -> list[list[Item]]:
-        """What `read` finds in each sentence's chain, in order. A sentence without words gives an empty list."""
+        """What `view` finds along each sentence's path. A sentence without words gives an empty list."""
+        bias = decoding.bias(self.model.config)
+        results: list[list[Item]] = [[] for _ in sentences]
+        for indices, chain in self._chains(sentences, columns, batch_size, fixed):
+            paths = decoding.best_path(chain if bias is None else chain.biased(bias))
+            for index, found in zip(indices, view(chain, paths), strict=True):
+                results[index] = found
+        return results
+
+    @torch.inference_mode()
+    def read_n_best(
+        self,
+        view: View[Item],
+        n: int,
+        sentences: Sequence[Words],
+        columns: SentenceColumns,
+        batch_size: int | None,
+        decoding: Decoding,
+        fixed: FixedTags,
+    ) -> list[list[tuple[list[Item], float]]]:
+        """As `read`, along the n best paths, each with its probability. A bias changes their order, but not those."""
+        if decoding.decoder != "viterbi":
+            raise NeuroCRFError(f"the n best paths are found exactly, and not by the {decoding.decoder} decoder")
+        bias = decoding.bias(self.model.config)
+        results: list[list[tuple[list[Item], float]]] = [[] if words else [([], 1.0)] for words in sentences]
+        for indices, chain in self._chains(sentences, columns, batch_size, fixed):
+            ranked, log_probs = (chain if bias is None else chain.biased(bias)).topk(n)
+            for rank in range(int((log_probs > -inf).sum(1).max())):
+                paths, exists = ranked[:, rank], (log_probs[:, rank] > -inf).tolist()
+                own = log_probs[:, rank] if bias is None else chain.log_prob(paths)
+                for index, found, log_prob in compress(
+                    zip(indices, view(chain, paths), own.tolist(), strict=True), exists
+                ):
+                    results[index].append((found, exp(log_prob)))
+        return results
+
+    def _data_tags(self, decoding: Decoding, chain: ChainCRF, paths: Tensor) -> list[list[str]]:
+        tags = self.views.tags(chain, paths, decoding.threshold)
+        return tags if self._data_scheme == self._scheme else list(map(self._data_scheme.rewrite, tags))
+
+    def _chains(
+        self, sentences: Sequence[Words], columns: SentenceColumns, batch_size: int | None, fixed: FixedTags
+    ) -> Iterator[tuple[list[int], ChainCRF]]:
+        """Batch by batch, which sentences these are, and their chain."""
         if any(isinstance(words, str) for words in sentences):
             raise NeuroCRFError("give a list of sentences, each a list of words; for raw text, use the pipeline")
-        if columns is not None and len(columns) != len(sentences):
-            raise NeuroCRFError(f"there are {len(sentences)} sentences but columns for {len(columns)}")
+        for name, given in [("columns", columns), ("fixed tags", fixed)]:
+            if given is not None and len(given) != len(sentences):
+                raise NeuroCRFError(f"there are {len(sentences)} sentences but {name} for {len(given)}")
         if unknown := {name for given in columns or () for name in given} - set(self.tokenizer.column_names):
             raise NeuroCRFError(f"this model takes no column {min(unknown)!r}")
         order = sorted((i for i, words in enumerate(sentences) if words), key=lambda i: -len(sentences[i]))
         if order and len(sentences[order[0]]) > MAX_WORDS:
             raise NeuroCRFError(f"a text has more than {MAX_WORDS:,} words: split it into sentences or paragraphs")
-        results: list[list[Item]] = [[] for _ in sentences]
-        first = 0
+        first, device = 0, self.model.device
         while first < len(order):
             indices = order[first : first + max(1, batch_size or self._batch_words // len(sentences[order[first]]))]
-            given = [columns[i] for i in indices] if columns else []
-            batch = self.tokenizer.encode_words(
-                [sentences[i] for i in indices], given, padding=True, return_tensors="pt"
-            )
-            for index, found in zip(indices, read(self.model.distribution(**batch.to(self.model.device))), strict=True):
-                results[index] = found
+            words = [sentences[i] for i in indices]
+            batch = self.tokenizer.encode_batch(words, [columns[i] for i in indices] if columns else [])
+            chain = self.model.distribution(**{name: tensor.to(device) for name, tensor in batch.items()})
+            if fixed and any(fixed[i] is not None for i in indices):
+                chain = self._fix(chain, words, [fixed[i] for i in indices])
+            yield indices, chain
             first += len(indices)
-        return results
+
+    def _fix(
+        self, chain: ChainCRF, sentences: Sequence[Words], fixed: Sequence[Sequence[str | None] | None]
+    ) -> ChainCRF:
+        sets = []
+        for words, given in zip(sentences, fixed, strict=True):
+            tags = [UNKNOWN] * len(words) if given is None else [UNKNOWN if tag is None else tag for tag in given]
+            if isinstance(given, str) or len(tags) != len(words) or not all(isinstance(tag, str) for tag in tags):
+                raise NeuroCRFError(f"give a fixed tag or None for each of the {len(words)} words, not {given!r:.60}")
+            sets += self._label_sets.read(words, tags, self._scheme_of_fixed(tags))
+        allowed = torch.ones_like(chain.emissions, dtype=torch.bool)
+        allowed[chain.mask] = allowed.new_tensor(list(map(self._label_sets.allowed, sets)))
+        chain = chain.given(allowed=allowed)
+        for given, log_z in zip(fixed, chain.log_partition().tolist(), strict=True):
+            if log_z == -inf:
+                raise NeuroCRFError(f"no legal path has the fixed tags {given!r:.120}")
+        return chain
+
+    def _scheme_of_fixed(self, tags: list[str]) -> Scheme:
+        """The training data's if they fit it. Else they are bare types, such as PER, or the model's own labels."""
+        prefixes = {tag.prefix for tag in map(parse_tag, tags) if tag.type is not None}
+        if prefixes <= set(self._data_scheme.prefixes):
+            return self._data_scheme
+        return scheme_of_labels(tags, "IO") if prefixes == {""} else self._scheme

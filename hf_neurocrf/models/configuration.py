@@ -10,7 +10,7 @@ from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.limits import MAX_LABELS
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import HEADS
-from hf_neurocrf.tags.schemes import Scheme, scheme_of_labels
+from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_labels
 
 FORMAT_VERSION = 1
 
@@ -101,6 +101,11 @@ class NeuroCRFConfig(PreTrainedConfig):
     @property
     def tag_scheme(self) -> Scheme:
         return scheme_of_labels(self.labels, self.scheme)
+
+    @property
+    def data_tag_scheme(self) -> Scheme:
+        """That of the training data, in which tags are written back."""
+        return get_scheme(self.data_scheme) if self.data_scheme else self.tag_scheme
 
     @property
     def constraints(self) -> Constraints:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import TokenClassifierOutput
 
-from hf_neurocrf.chain import NO_TAG, ChainCRF
+from hf_neurocrf.chain import ChainCRF
 from hf_neurocrf.chain.potentials import check_shape
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import CARD_FILE
@@ -19,7 +19,7 @@ from hf_neurocrf.models.configuration import OWN_FIELDS, NeuroCRFConfig
 from hf_neurocrf.models.description import describe, hub_id
 from hf_neurocrf.models.heads import HEADS, Head
 from hf_neurocrf.models.long_rows import encode_in_windows
-from hf_neurocrf.models.supervision import chain_losses, cross_entropies, find_steps
+from hf_neurocrf.models.supervision import batch_loss, find_steps
 from hf_neurocrf.models.upgrade import check_reachable, read_token_classifier, transfer
 
 logger = logging.getLogger(__name__)
@@ -140,6 +140,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         feature_ids: Tensor | None = None,
         word_mask: Tensor | None = None,
         labels: Tensor | None = None,
+        allowed_tags: Tensor | None = None,
         sentence_weights: Tensor | None = None,
         num_items_in_batch: Tensor | int | None = None,
         inputs_embeds: Tensor | None = None,
@@ -151,6 +152,8 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         Args:
             word_mask: (B, T), true at each word's first token. Without it, the words are where `labels` is not -100.
             labels: (B, T). Under `word_mask`, a word labelled -100 has an unknown tag, which is summed over.
+            allowed_tags: (B, T, K), false where a word cannot have a label. The loss sums over the paths that keep
+                to them. Without `labels` they also bind the decoder, which is how to fix some tags.
             sentence_weights: (B,), multiplying each row's loss.
             feature_ids: (B, T, F), the window encoder's further columns.
 
@@ -169,26 +172,23 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
             name: True for name, given in wanted.items() if (getattr(self.config, name) if given is None else given)
         }
         chain, encoded = self._chain(inputs, attention_mask, word_mask, labels, wanted)
-        local = chain.emissions if self.config.head == "softmax" else None
-        loss = None
-        if labels is not None:
-            labels = labels.masked_fill(~chain.mask, NO_TAG)
-            losses = chain_losses(chain, labels, self.config) if local is None else cross_entropies(local, labels)
-            if sentence_weights is not None:
-                check_shape("sentence_weights", sentence_weights, (len(labels),))
-                losses = losses * sentence_weights
-            count = (labels != NO_TAG).sum() if num_items_in_batch is None else torch.as_tensor(num_items_in_batch)
-            loss = losses.sum() / count.clamp(min=1)
-        elif num_items_in_batch is not None and local is None:
+        is_local = self.config.head == "softmax"
+        if labels is None and num_items_in_batch is not None and not is_local:
             raise NeuroCRFError(
                 "the Trainer kept the labels for a loss of its own, which would replace the CRF's: unset "
                 "label_smoothing_factor and compute_loss_func, and build a custom loss on model.distribution(**batch)"
             )
+        loss: Any = None
+        if labels is not None or allowed_tags is not None:
+            loss = batch_loss(chain, labels, allowed_tags, sentence_weights, num_items_in_batch, self.config)
+        bound = allowed_tags if labels is None and not self.training else None
         logits: Any
-        if local is not None and (self.training or not self.config.constrained):
-            logits = local
+        if is_local and bound is None and (self.training or not self.config.constrained):
+            logits = chain.emissions
+        elif self.training and loss is not None:
+            logits = None
         else:
-            logits = None if self.training and labels is not None else chain.viterbi_logits()
+            logits = (chain if bound is None else chain.given(allowed=bound)).viterbi_logits()
         output = TokenClassifierOutput(loss, logits, encoded.get("hidden_states"), encoded.get("attentions"))
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
@@ -200,9 +200,13 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         feature_ids: Tensor | None = None,
         word_mask: Tensor | None = None,
         labels: Tensor | None = None,
+        allowed_tags: Tensor | None = None,
         sentence_weights: Tensor | None = None,
     ) -> ChainCRF:
-        """The chain for a batch as `forward` takes it: for posteriors, and for losses of your own."""
+        """The chain for a batch as `forward` takes it: for posteriors, and for losses of your own.
+
+        It is the model's whole distribution. `given(labels, allowed_tags)` narrows it.
+        """
         inputs = {"input_ids": input_ids, "token_type_ids": token_type_ids, "feature_ids": feature_ids}
         return self._chain(inputs, attention_mask, word_mask, labels, {})[0]
 

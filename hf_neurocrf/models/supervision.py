@@ -3,6 +3,7 @@
 import warnings
 from itertools import pairwise
 
+import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -11,6 +12,7 @@ from hf_neurocrf.chain.potentials import check_shape, check_tags
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.models.configuration import NeuroCRFConfig
+from hf_neurocrf.tags.spans import UNKNOWN
 
 
 def find_steps(attended: Tensor, word_mask: Tensor | None, labels: Tensor | None, config: NeuroCRFConfig) -> Tensor:
@@ -37,27 +39,47 @@ def find_steps(attended: Tensor, word_mask: Tensor | None, labels: Tensor | None
     return steps
 
 
-def chain_losses(chain: ChainCRF, labels: Tensor, config: NeuroCRFConfig) -> Tensor:
-    losses = -chain.log_prob(labels)
+def batch_loss(
+    chain: ChainCRF,
+    labels: Tensor | None,
+    allowed: Tensor | None,
+    weights: Tensor | None,
+    count: Tensor | int | None,
+    config: NeuroCRFConfig,
+) -> Tensor:
+    """sum(weight * nll) / max(count, 1), where the count is by default that of the labelled words."""
+    labels = torch.full_like(chain.mask, NO_TAG, dtype=torch.long) if labels is None else labels
+    labels = labels.masked_fill(~chain.mask, NO_TAG)
+    losses = _local_losses(chain, labels, allowed) if config.head == "softmax" else -chain.log_prob(labels, allowed)
     if losses.isposinf().any():
         row = int(losses.isposinf().nonzero()[0])
+        if allowed is not None:
+            raise NeuroCRFError(f"no legal path of row {row} keeps to its labels and allowed_tags")
         raise NeuroCRFError(
             f"the labels of row {row} are impossible under the {config.scheme} scheme"
             f"{_name_illegal_pair(labels[row, chain.mask[row]].tolist(), config)}. Repair them with "
             "hf_neurocrf.convert_tags, name the right scheme with scheme=, or pass constrained=False"
         )
-    return losses
+    if weights is not None:
+        check_shape("sentence_weights", weights, (len(labels),))
+        losses = losses * weights
+    return losses.sum() / ((labels != NO_TAG).sum() if count is None else torch.as_tensor(count)).clamp(min=1)
 
 
-def cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:
-    check_tags(labels, labels != NO_TAG, logits.shape[-1])
+def _local_losses(chain: ChainCRF, labels: Tensor, allowed: Tensor | None) -> Tensor:
+    """Of a softmax at each word, which is a chain without transitions."""
+    logits, count = chain.emissions, chain.emissions.shape[-1]
+    if allowed is not None:
+        free = ChainCRF(logits, logits.new_zeros(count, count), mask=chain.mask)
+        return -free.log_prob(labels, allowed)
+    check_tags(labels, labels != NO_TAG, count)
     return cross_entropy(logits.float().flatten(0, 1), labels.flatten(), reduction="none").view_as(labels).sum(1)
 
 
 def _name_illegal_pair(tags: list[int], config: NeuroCRFConfig) -> str:
     labels, scheme = config.labels, config.tag_scheme
-    names = [None, *("" if tag == NO_TAG else labels[tag] for tag in tags), None]
+    names = [None, *(UNKNOWN if tag == NO_TAG else labels[tag] for tag in tags), None]
     for word, (previous, label) in enumerate(pairwise(names)):
-        if "" not in (previous, label) and not scheme.allows(previous, label):
+        if not scheme.allows(previous, label):
             return f": {label or 'the end'} follows {previous or 'the start'} at word {word}"
     return ""

@@ -4,10 +4,12 @@ The two private hooks of Transformers that the package overrides, `_encode_plus`
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from tokenizers import AddedToken, Encoding, Tokenizer, normalizers
+from torch import Tensor
 from transformers import AutoTokenizer, BatchEncoding, TokenizersBackend
 
 from hf_neurocrf.errors import NeuroCRFError
@@ -79,13 +81,20 @@ class NeuroCRFTokenizer(TokenizersBackend):
         self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]], **kwargs: Any
     ) -> BatchEncoding:
         """Encode sentences, each with its own mapping of columns. Those that the model does not take are left out."""
+        by_name = self.columns_by_name(sentences, columns)
+        return self([list(words) for words in sentences], is_split_into_words=True, columns=by_name, **kwargs)
+
+    def columns_by_name(self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]]) -> ColumnValues:
         given = [name for name in self.column_names if any(name in values for values in columns)]
         # No column has the empty string as a value, so it stands for the unknown one.
-        by_name = {
+        return {
             name: [values.get(name, [""] * len(words)) for words, values in zip(sentences, columns, strict=True)]
             for name in given
         }
-        return self([list(words) for words in sentences], is_split_into_words=True, columns=by_name, **kwargs)
+
+    def encode_batch(self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]]) -> Mapping[str, Tensor]:
+        """As `encode_words`, padded and as tensors."""
+        return self.encode_words(sentences, columns, padding=True, return_tensors="pt")
 
     def token_fields(self, encoding: Encoding, words: Words, columns: Mapping[str, Words]) -> dict[str, list[Any]]:
         """The model's inputs beyond the stock ones, for one sentence."""
@@ -124,7 +133,7 @@ class NeuroCRFTokenizer(TokenizersBackend):
             else [[item[a:b] for a, b in found] for item, found in zip(texts, ranges, strict=True)]
         )
         columns = {name: values if batched else [values] for name, values in (columns or {}).items()}
-        _check_columns(columns, sentences, self.column_names)
+        check_columns(columns, sentences, self.column_names)
 
         # The model takes rows of any length, so the warning about long ones would mislead.
         encoded = self._encode_every_word(sentences, kwargs | {"is_split_into_words": True, "verbose": False})
@@ -163,7 +172,10 @@ class NeuroCRFTokenizer(TokenizersBackend):
 
     def _pad(self, encoded_inputs: Any, padding_side: str | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
         padded = super()._pad(encoded_inputs, padding_side=padding_side, **kwargs)
-        for name, filler in self.field_padding().items():
+        fillers = self.field_padding()
+        if len(padded.get("allowed_tags", ())):
+            fillers["allowed_tags"] = [True] * len(padded["allowed_tags"][0])
+        for name, filler in fillers.items():
             if name in padded:
                 values, padding = list(padded[name]), [filler] * (len(padded["input_ids"]) - len(padded[name]))
                 padded[name] = padding + values if (padding_side or self.padding_side) == "left" else values + padding
@@ -176,11 +188,11 @@ def _rows(encoded: BatchEncoding) -> list[tuple[Encoding, int]]:
     return list(zip(encodings, encoded.get("overflow_to_sample_mapping", range(len(encodings))), strict=True))
 
 
-def _check_columns(columns: ColumnValues, sentences: Sequence[Words], known: list[str]) -> None:
+def check_columns(columns: ColumnValues, sentences: Sequence[Words], known: list[str]) -> None:
     for name, values in columns.items():
         if name not in known:
             raise NeuroCRFError(f"this model takes no column {name!r}; it takes {', '.join(known) or 'none'}")
-        if not all(isinstance(value, str) for row in values for value in row):
+        if not all(issubclass(kind, str) for kind in set(map(type, chain.from_iterable(values)))):
             raise NeuroCRFError(f"the column {name!r} must hold strings, not ids")
         if list(map(len, values)) != list(map(len, sentences)):
             raise NeuroCRFError(f"the column {name!r} must have one value for each word")

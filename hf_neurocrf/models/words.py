@@ -12,6 +12,7 @@ _ABBREVIATIONS = (
 )
 _WORD = "|".join(
     [
+        r"(?:[A-Za-z]++|[,.])(?= |$)",  # most words; the rules below would agree, more slowly
         r"(?:https?://|www\.)[^\s<>\"]*[\w/]",
         r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
         r"(?:[A-Za-z]\.){2,}",  # U.S. and e.g.

@@ -1,12 +1,13 @@
 """Tagging schemes. One table drives writing, checking, constraints and recognition."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from itertools import chain, pairwise
 
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.tags.spans import OUTSIDE, Span, Tag, joins, parse_tag, read_spans
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, Tag, joins, parse_tag, read_spans
 
 Transitions = Counter[tuple[str | None, str | None]]
 
@@ -46,7 +47,7 @@ class Scheme:
 
     def allows(self, previous: str | None, label: str | None) -> bool:
         """Whether `label` may follow `previous`. None is the edge of the sentence."""
-        if not self.has_spans:
+        if not self.has_spans or UNKNOWN in (previous, label):
             return True
         before, tag = parse_tag(previous or OUTSIDE), parse_tag(label or OUTSIDE)
         if joins(before, tag):
@@ -64,7 +65,7 @@ class Scheme:
     def read(self, tags: Sequence[str], strict: bool = False) -> list[Span]:
         """The spans; if `strict`, only those written as the scheme says. A plain tag is a span of one word."""
         if not self.has_spans:
-            return [Span(position, position + 1, tag) for position, tag in enumerate(tags)]
+            return [Span(position, position + 1, tag) for position, tag in enumerate(tags) if tag != UNKNOWN]
         spans = read_spans(tags)
         if not strict:
             return spans
@@ -85,12 +86,32 @@ class Scheme:
 
     def rewrite(self, tags: Sequence[str]) -> list[str]:
         """The same spans in this scheme, whichever they came in. Illegal sequences come out legal."""
-        return self.write(self.read(tags), len(tags))
+        if UNKNOWN in tags:
+            raise NeuroCRFError("tags beside an unknown one cannot be rewritten: where their span ends is unknown too")
+        return list(map(_rewriter(self), [OUTSIDE, *tags], tags, [*tags[1:], OUTSIDE]))
+
+    def readings(self, tags: Sequence[str], source: "Scheme") -> list[frozenset[str]]:
+        """What each word's label may be in this scheme, given `tags` in `source`. Empty where the tag is unknown.
+
+        `B-PER` before an unknown tag, in IOB2, may be `B-PER` or `S-PER` in BIOES.
+        """
+        rewrite, found = _rewriter(self), []
+        for previous, tag, following in zip([OUTSIDE, *tags], tags, [*tags[1:], OUTSIDE], strict=False):
+            before, after = [previous], [following]
+            if UNKNOWN in (previous, following):
+                options = source.complete_labels([OUTSIDE, tag])
+                if previous == UNKNOWN:
+                    before = [label for label in options if source.allows(label, tag)] or options
+                if following == UNKNOWN:
+                    after = [label for label in options if source.allows(tag, label)] or options
+            found.append(frozenset(rewrite(a, tag, b) for a in before for b in after if tag != UNKNOWN))
+        return found
 
     def complete_labels(self, labels: Iterable[str]) -> list[str]:
         """Every label of this scheme for the types among `labels`, and O if it is among them."""
+        labels = set(labels) - {UNKNOWN}
         if not self.has_spans:
-            return sorted(set(labels))
+            return sorted(labels)
         types = {parse_tag(label).type for label in labels}
         inside = [
             _label(prefix, name) for prefix in self.prefixes for name in sorted(t for t in types if t is not None)
@@ -124,14 +145,18 @@ def get_scheme(name: str) -> Scheme:
 def scheme_of_labels(labels: Collection[str], name: str | None = None) -> Scheme:
     """The named scheme, checked against the labels, or else the one they suggest. B and I alone mean IOB2."""
     tags = {label: parse_tag(label) for label in labels if parse_tag(label).type is not None}
-    scheme = get_scheme(name) if name else _suggested(list(tags.values()), has_outside=len(tags) < len(set(labels)))
+    scheme = (
+        get_scheme(name)
+        if name
+        else _suggested(list(tags.values()), has_outside=len(tags) < len(set(labels) - {UNKNOWN}))
+    )
     if scheme.name == "IO" and tags and not any(tag.prefix for tag in tags.values()):
         return replace(scheme, single="", first="", middle="", last="")  # PER rather than I-PER
     for label, tag in tags.items():
         if scheme.has_spans and tag.prefix not in scheme.prefixes:
             raise LabelError(
                 f"the tag {label!r} is not part of the {scheme.name} scheme: correct it, or set the scheme "
-                "(plain, if the tags mark no spans)",
+                "(plain, if the tags mark no spans), or name it with --unknown-tag if it marks unlabelled words",
                 label,
             )
     return scheme
@@ -155,6 +180,12 @@ def scheme_of_held_out(sentences: Iterable[Sequence[str]], trained: Scheme, name
 def convert_tags(tags: Sequence[str], scheme: str) -> list[str]:
     """The spans of `tags`, which may be in any scheme and may break it, written legally in `scheme`."""
     return get_scheme(scheme).rewrite(tags)
+
+
+@cache
+def _rewriter(scheme: Scheme) -> Callable[[str, str, str], str]:
+    """A word's label in `scheme` follows from its own tag and its two neighbours'."""
+    return lru_cache(2**16)(lambda *tags: scheme.write(scheme.read(tags), 3)[1])
 
 
 def _count_transitions(sentences: Iterable[Sequence[str]]) -> Transitions:

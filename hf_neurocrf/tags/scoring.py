@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
-from hf_neurocrf.tags.spans import Span, type_name
+from hf_neurocrf.tags.spans import UNKNOWN, Span, type_name
 
 Sentences = Sequence[Sequence[str]]
 
@@ -39,9 +40,13 @@ class Scores:
 
 
 def score_tags(gold: Sentences, predicted: Sentences, scheme: Scheme, strict: bool = False) -> Scores:
-    """As conlleval, which reads a span out of any tags; if `strict`, spans that break `scheme` do not count."""
+    """As conlleval, which reads a span out of any tags; if `strict`, spans that break `scheme` do not count.
+
+    Words whose gold tag is unknown are left out, and spans are cut where they stood.
+    """
     if list(map(len, gold)) != list(map(len, predicted)):
         raise NeuroCRFError("the gold and predicted tags must be equally many, sentence by sentence")
+    gold, predicted = _known_stretches(gold, gold), _known_stretches(predicted, gold)
     pairs = [pair for sentence in zip(gold, predicted, strict=True) for pair in zip(*sentence, strict=True)]
     correct = sum(scheme.meaning(a) == scheme.meaning(b) for a, b in pairs)
     accuracy = correct / max(len(pairs), 1)
@@ -50,6 +55,15 @@ def score_tags(gold: Sentences, predicted: Sentences, scheme: Scheme, strict: bo
     if not scheme.has_spans:
         return Scores("plain", scheme.name, len(pairs), accuracy, types=types)
     return Scores("strict" if strict else "conlleval", scheme.name, len(pairs), accuracy, *overall, types)
+
+
+def _known_stretches(sentences: Sentences, gold: Sentences) -> Sentences:
+    return [
+        [tag for tag, _ in stretch]
+        for sentence in zip(sentences, gold, strict=True)
+        for known, stretch in groupby(zip(*sentence, strict=True), lambda pair: pair[1] != UNKNOWN)
+        if known
+    ]
 
 
 def _seqeval(

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 OUTSIDE = "O"
+UNKNOWN = ""  # the tag of a word that was left unlabelled
 _OPENING = frozenset("BSU")
 _CLOSING = frozenset("ELSU")
 _PREFIXED = re.compile(r"([BIELMSU])(?:[-_](.+))?", re.IGNORECASE | re.ASCII)
@@ -24,7 +25,7 @@ class Span(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def parse_tag(tag: str) -> Tag:
-    if tag.upper() == OUTSIDE:
+    if tag == UNKNOWN or tag.upper() == OUTSIDE:
         return Tag(OUTSIDE, None)
     match = _PREFIXED.fullmatch(tag)
     return Tag(match[1].upper(), match[2] or "") if match else Tag("", tag)

@@ -2,6 +2,7 @@
 
 import logging
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -11,6 +12,7 @@ from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
+from hf_neurocrf.tags.spans import UNKNOWN
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +52,11 @@ class RunData:
                 f"repaired {illegal:,} transitions that {found.name} forbids: "
                 "a tag that cannot continue the span before it ends that span, and opens a new one unless it is O"
             )
+        unknown = Counter(tag == UNKNOWN for tags in _tags(training) for tag in tags)
+        if unknown[True] and not unknown[False]:
+            raise NeuroCRFError("every training tag is unknown: is --tag-column right?")
+        if unknown[True]:
+            logger.info(f"{unknown[True]:,} of {unknown.total():,} training tags are unknown, and are summed over")
         return cls(training, validation, test, found)
 
     def labels(self, scheme: Scheme) -> list[str]:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hf_neurocrf.chain import NO_TAG
 from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFTokenizer
+from hf_neurocrf.models.label_sets import LabelSets
+from hf_neurocrf.tags.schemes import scheme_of_held_out
+from hf_neurocrf.tags.spans import UNKNOWN
 
 _SENTENCES_PER_CALL = 1000
 
@@ -15,29 +17,30 @@ _SENTENCES_PER_CALL = 1000
 def encode_sentences(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer, config: NeuroCRFConfig) -> Any:
     """A dataset for the Trainer: in Arrow if the sentences are, else a list.
 
-    Tags are rewritten in the model's scheme, and placed on each word's first token.
+    Tags are rewritten in the model's scheme, and placed on each word's first token. If any is unknown, the rows
+    also have `allowed_tags`.
     """
     if not isinstance(tokenizer, NeuroCRFTokenizer):
         raise NeuroCRFError(
             "this takes a tokenizer that returns word_mask: see NeuroCRFTokenizer.from_encoder_pretrained"
         )
-    scheme = config.tag_scheme
-    ids = {scheme.meaning(label): index for index, label in enumerate(config.labels)}
+    sentences, label_sets = as_sentences(sentences), LabelSets(config)
+    is_partial = any(UNKNOWN in sentence.tags for sentence in sentences)
+    source = config.tag_scheme
+    if is_partial:  # only then does it matter which scheme the tags came in
+        source = scheme_of_held_out((sentence.tags for sentence in sentences), config.data_tag_scheme)
 
     def encode(group: Sequence[Sentence]) -> dict[str, list[Any]]:
+        if is_partial:  # a row without tokens would not show the collator how wide its `allowed_tags` are
+            group = [sentence for sentence in group if sentence.words]
         encoded = tokenizer.encode_words([s.words for s in group], [s.columns for s in group])
-        labels = []
+        rows = []
         for sentence, word_mask in zip(group, encoded["word_mask"], strict=True):
-            tags = scheme.rewrite(sentence.tags)
-            if unknown := [tag for tag in tags if scheme.meaning(tag) not in ids]:
-                raise NeuroCRFError(
-                    f"the model has no label {unknown[0]!r}, which {' '.join(sentence.words)!r:.60} needs"
-                )
-            remaining = map(scheme.meaning, tags)
-            labels.append([ids[next(remaining)] if is_word else NO_TAG for is_word in word_mask])
-        return {**encoded, "labels": labels}
+            by_word = iter(label_sets.read(sentence.words, sentence.tags, source))
+            rows.append([next(by_word) if is_word else frozenset() for is_word in word_mask])
+        features = {**encoded, "labels": [list(map(label_sets.label, row)) for row in rows]}
+        return features | ({"allowed_tags": [list(map(label_sets.allowed, row)) for row in rows]} if is_partial else {})
 
-    sentences = as_sentences(sentences)
     if isinstance(sentences, DatasetSentences):
         return sentences.map(encode)
     groups = (

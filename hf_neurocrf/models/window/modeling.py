@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, embedding_bag, linear
 from transformers import PreTrainedModel, initialization
 from transformers.activations import ACT2FN
 from transformers.modeling_outputs import BaseModelOutput
@@ -13,6 +13,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models.window.configuration import PAD_ID, UNKNOWN_ID, WindowConfig
 
 _EMBEDDING_STD = 0.5  # of vectors and features as the network sees them
+_MANY_WORDS = 512  # with fewer, too few repeat for sharing their products to pay
 
 
 class WindowModel(PreTrainedModel):
@@ -68,25 +69,58 @@ class WindowModel(PreTrainedModel):
         attended = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
         if feature_ids is None and self.features:
             raise NeuroCRFError("the window encoder needs feature_ids, which its tokenizer returns")
-        rows = attended.nonzero()[:, 0]
-        parts = [self._embed_words(input_ids[attended])]
+        ids = [input_ids[attended]]
         if feature_ids is not None and self.features:
-            values = self._drop_columns(feature_ids)[attended].unbind(1)
-            parts += [table(ids) for table, ids in zip(self.features, values, strict=True)]
-        embedded = torch.cat([self._dropout(torch.cat(parts, 1), config.input_dropout), self.boundary.weight])
-
-        offsets = torch.arange(config.window, device=rows.device) - config.window // 2
-        count = rows.shape[0]
-        neighbours = torch.arange(count, device=rows.device)[:, None] + offsets
-        neighbours = neighbours.masked_fill((neighbours < 0) | (neighbours >= count), count)
-        other_row = torch.cat([rows, rows.new_full((1,), -1)])[neighbours] != rows[:, None]
-        windows = embedding(neighbours.masked_fill(other_row, count), embedded).flatten(1)
-
-        hidden = self._dropout(self.activation(self.hidden(windows)), config.hidden_dropout)
+            ids += self._drop_columns(feature_ids)[attended].unbind(1)
+        neighbours = self._neighbours(attended.nonzero()[:, 0])
+        if self._can_share_products(ids[0]):
+            products = self._shared_products(ids, neighbours)
+        else:
+            products = self.hidden(embedding(neighbours, self._embed(ids)).flatten(1))
+        hidden = self._dropout(self.activation(products), config.hidden_dropout)
         padded = hidden.new_zeros(attended.numel(), config.hidden_size)
         padded.index_copy_(0, attended.flatten().nonzero()[:, 0], hidden)
         states: Any = padded.unflatten(0, attended.shape)
         return BaseModelOutput(last_hidden_state=states, hidden_states=(states,) if output_hidden_states else None)
+
+    def _neighbours(self, rows: Tensor) -> Tensor:
+        """(N, window) the words in the window of each of N words, which are in `rows`. N stands for the boundary."""
+        offsets = torch.arange(self.config.window, device=rows.device) - self.config.window // 2
+        count = rows.shape[0]
+        neighbours = torch.arange(count, device=rows.device)[:, None] + offsets
+        neighbours = neighbours.masked_fill((neighbours < 0) | (neighbours >= count), count)
+        other_row = torch.cat([rows, rows.new_full((1,), -1)])[neighbours] != rows[:, None]
+        return neighbours.masked_fill(other_row, count)
+
+    def _embed(self, ids: list[Tensor]) -> Tensor:
+        """(N + 1, width), from the ids of N words and of each of their features. The boundary comes last."""
+        parts = [self._embed_words(ids[0]), *(table(row) for table, row in zip(self.features, ids[1:], strict=True))]
+        return torch.cat([self._dropout(torch.cat(parts, 1), self.config.input_dropout), self.boundary.weight])
+
+    def _can_share_products(self, words: Tensor) -> bool:
+        """An adapted or quantised layer is more than its weights, so it has to be called."""
+        in_inference = not (self.training or torch.is_grad_enabled() or torch.compiler.is_compiling())
+        plain = type(self.hidden) is nn.Linear and self.hidden.weight.dtype == torch.float32
+        return in_inference and plain and words.is_cpu and len(words) >= _MANY_WORDS
+
+    def _shared_products(self, ids: list[Tensor], neighbours: Tensor) -> Tensor:
+        """The hidden layer's output, multiplying each distinct word once for each place in the window.
+
+        Among a few thousand words of running text, under a third are distinct.
+        """
+        key, bound = ids[0], self.config.vocab_size
+        for values, size in zip(ids[1:], self.config.feature_sizes, strict=True):
+            if bound * size >= 2**63:
+                key, bound = key.unique(return_inverse=True)[1], len(key)
+            key, bound = key * size + values, bound * size
+        distinct, kinds = key.unique(return_inverse=True)
+        examples = torch.empty_like(distinct).scatter_(0, kinds, torch.arange(len(kinds)))
+        window, size = self.config.window, self.config.hidden_size
+        weights = self.hidden.weight.view(size, window, -1).transpose(0, 1).flatten(0, 1)
+        table = linear(self._embed([values[examples] for values in ids]), weights).view(-1, size)
+        table[::window] += self.hidden.bias
+        kinds = torch.cat([kinds, kinds.new_full((1,), len(distinct))])
+        return embedding_bag(kinds[neighbours] * window + torch.arange(window), table, mode="sum")
 
     def _embed_words(self, ids: Tensor) -> Tensor:
         config = self.config

@@ -1,16 +1,26 @@
 """The window encoder's tokenizer: one token a word, with ids for its spelling and for its columns."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import chain, repeat
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
+import numpy as np
+import torch
 from tokenizers import Encoding, Tokenizer, models, normalizers
+from torch import Tensor
 
 from hf_neurocrf.limits import MAX_WORDS
-from hf_neurocrf.models.tokenization import NeuroCRFTokenizer, Words
+from hf_neurocrf.models.tokenization import NeuroCRFTokenizer, Words, check_columns
+from hf_neurocrf.models.window.configuration import UNKNOWN_ID
 from hf_neurocrf.models.window.spelling import spelling_feature
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]")  # at PAD_ID and UNKNOWN_ID
+
+_WORDS_KEPT = 2**16
+_LOOKUPS: WeakKeyDictionary[Any, Callable[[str], bytes]] = WeakKeyDictionary()
 
 
 class WindowTokenizer(NeuroCRFTokenizer):
@@ -54,6 +64,37 @@ class WindowTokenizer(NeuroCRFTokenizer):
     @property
     def column_names(self) -> list[str]:
         return list(self._column_ids)
+
+    def encode_batch(self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]]) -> Mapping[str, Tensor]:
+        """By looking each word up, which is many times faster than the general way."""
+        by_name = self.columns_by_name(sentences, columns)
+        check_columns(by_name, sentences, self.column_names)
+        lengths = np.array(list(map(len, sentences)))
+        attended = np.arange(lengths.max()) < lengths[:, None]
+        own = 1 + len(self._spelling_ids)
+        ids = np.zeros((*attended.shape, own + len(self._column_ids)), np.int64)
+        looked_up = b"".join(map(self._word_ids, chain.from_iterable(sentences)))
+        ids[attended, :own] = np.frombuffer(looked_up, np.int64).reshape(-1, own)
+        for index, (name, known) in enumerate(self._column_ids.items(), own):
+            if name in by_name:
+                ids[attended, index] = list(map(known.get, chain.from_iterable(by_name[name]), repeat(0)))
+        mask, table = torch.from_numpy(attended).long(), torch.from_numpy(ids)
+        return {"input_ids": table[..., 0], "attention_mask": mask, "word_mask": mask, "feature_ids": table[..., 1:]}
+
+    @property
+    def _word_ids(self) -> Callable[[str], bytes]:
+        """A word's id and those of its spelling, as int64. It is kept outside the tokenizer, which may be pickled."""
+        if self not in _LOOKUPS:
+            backend, spelling = self.backend_tokenizer, self._spelling_ids
+            features = [(spelling_feature(name), ids) for name, ids in spelling.items()]
+
+            def look_up(word: str) -> bytes:
+                found = backend.token_to_id(backend.normalizer.normalize_str(word) if backend.normalizer else word)
+                values = [ids.get(feature(word), 0) for feature, ids in features]
+                return array("q", [UNKNOWN_ID if found is None else found, *values]).tobytes()
+
+            _LOOKUPS[self] = lru_cache(_WORDS_KEPT)(look_up)
+        return _LOOKUPS[self]
 
     def token_fields(self, encoding: Encoding, words: Words, columns: Mapping[str, Words]) -> dict[str, list[Any]]:
         features = [

@@ -1,0 +1,37 @@
+"""A training step of bert-base under each head. The weights are random, so nothing is downloaded."""
+
+from collections.abc import Callable
+
+import torch
+from transformers import BertConfig
+
+from benchmarks.speed.peers import Ragged
+from benchmarks.speed.timing import race
+from hf_neurocrf import NeuroCRFConfig, NeuroCRFForTokenClassification
+from hf_neurocrf.tags.schemes import get_scheme
+
+LABELS = get_scheme("BIOES").complete_labels(["O", "B-LOC", "B-MISC", "B-ORG", "B-PER"])
+SHAPE = (32, 128, len(LABELS))
+
+
+def measure(device: str, shape: tuple[int, int, int] = SHAPE, **encoder: int) -> dict:
+    steps = {head: _step(head, device, shape, encoder) for head in ("softmax", "low-rank", "full-rank")}
+    return {"check": "bert step", "timings": race(steps)}
+
+
+def _step(head: str, device: str, shape: tuple[int, int, int], encoder: dict[str, int]) -> Callable[[], None]:
+    """In bfloat16 autocast, with fused AdamW."""
+    config = NeuroCRFConfig(text_config=BertConfig(**encoder), id2label=dict(enumerate(LABELS)), head=head)
+    model = NeuroCRFForTokenClassification(config).to(device).train()
+    _, ids, mask = Ragged.draw(shape, device)
+    batch = {"input_ids": ids, "attention_mask": mask.long(), "labels": torch.where(mask, 0, -100)}
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
+
+    def step() -> None:
+        with torch.autocast(device, torch.bfloat16):
+            loss = model(**batch).loss
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step

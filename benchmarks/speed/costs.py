@@ -1,0 +1,63 @@
+"""Ourselves against ourselves: a second thread, ten times the input, legal pairs alone, and the first call."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import median
+
+import torch
+
+from benchmarks.speed.peers import OURS, WORKS, Ragged, with_gradients
+from benchmarks.speed.timing import peak_megabytes, race
+from hf_neurocrf import Constraints, FullRankCRFHead
+from hf_neurocrf.tags.schemes import get_scheme
+
+LARGE = (128, 128, 45)
+SIZES = {"base": (32, 512, 17), "length": (32, 5120, 17), "batch": (320, 512, 17)}
+HIDDEN_SIZE = 320
+
+_FIRST_CALL = """
+import time, torch
+from hf_neurocrf import CRF
+crf, emissions, tags = CRF(17), torch.randn(25, 1, 17), torch.zeros(25, 1).long()
+started = time.perf_counter()
+crf(emissions, tags).backward()
+crf.decode(emissions)
+print(time.perf_counter() - started)
+"""
+
+
+def measure() -> Iterator[dict]:
+    for work, build in WORKS.items():
+        call = build(Ragged.draw(LARGE))[OURS]
+        yield {"check": "threads", "work": work, "timings": race({n: partial(_on_threads, int(n), call) for n in "12"})}
+    for work, build in WORKS.items():
+        builders = {
+            name: lambda shape=shape, build=build: build(Ragged.draw(shape))[OURS] for name, shape in SIZES.items()
+        }
+        yield {"check": "scaling", "work": work, **_time_and_memory(builders)}
+    yield {"check": "legal pairs", **_time_and_memory({name: partial(_head, name) for name in ("legal", "all")})}
+    runs = [float(subprocess.check_output([sys.executable, "-c", _FIRST_CALL])) for _ in range(3)]
+    yield {"check": "first call", "seconds": median(runs)}
+
+
+def _on_threads(count: int, call: Callable[[], object]) -> None:
+    torch.set_num_threads(count)
+    call()
+    torch.set_num_threads(1)
+
+
+def _time_and_memory(builders: dict[str, Callable]) -> dict:
+    """Memory is measured on a new call, which holds no gradient of an earlier one."""
+    timings = race({name: build() for name, build in builders.items()})
+    return {"timings": timings, "megabytes": {name: peak_megabytes(build()) for name, build in builders.items()}}
+
+
+def _head(pairs: str) -> Callable[[], object]:
+    """Loss and gradient of a full-rank head over the 45 BIOES labels of eleven types."""
+    labels = get_scheme("BIOES").complete_labels(["O", *(f"B-{n}" for n in range(11))])
+    _, tags, mask = Ragged.draw((32, 50, len(labels)))
+    head = FullRankCRFHead(HIDDEN_SIZE, len(labels), Constraints.from_labels(labels) if pairs == "legal" else None)
+    hidden, outside = torch.randn(32, 50, HIDDEN_SIZE, requires_grad=True), torch.zeros_like(tags)
+    return with_gradients(lambda: head(hidden, mask).log_prob(outside).sum(), hidden, *head.parameters())

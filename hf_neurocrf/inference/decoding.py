@@ -1,0 +1,67 @@
+"""The choices in decoding."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import isfinite
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+from hf_neurocrf.chain import ChainCRF
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.models import NeuroCRFConfig
+from hf_neurocrf.tags.spans import parse_tag
+
+DECODERS = ("viterbi", "posterior", "legal-posterior", "beam")
+
+_BEAM_SIZE = 8
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How to choose tags. The scores that come with them are the model's posteriors, whatever is chosen here.
+
+    Args:
+        decoder: "viterbi", the most probable path; "posterior", each word's most probable label, which may break the
+            scheme; "legal-posterior", the legal path with the most right labels to be expected; or "beam".
+        beam_size: how many prefixes the beam keeps; 8 by default.
+        label_bias: nats added to a label, or to every label of a type, at each word. `{"O": -2}` finds more spans.
+        threshold: spans, or words, whose posterior is lower are left out.
+    """
+
+    decoder: str = "viterbi"
+    beam_size: int | None = None
+    label_bias: Mapping[str, float] = field(default_factory=dict)
+    threshold: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.decoder not in DECODERS:
+            raise NeuroCRFError(f"unknown decoder {self.decoder!r}: choose {', '.join(DECODERS)}")
+        if self.beam_size is not None and self.decoder != "beam":
+            raise NeuroCRFError("a beam size is for the beam decoder alone")
+        if not (isinstance(self.threshold, Real) and 0 <= self.threshold <= 1):
+            raise NeuroCRFError(f"the threshold must be a probability, from 0 to 1, got {self.threshold!r}")
+        biases = self.label_bias
+        if not (isinstance(biases, Mapping) and all(isinstance(v, Real) and isfinite(v) for v in biases.values())):
+            raise NeuroCRFError(f"label_bias must map labels to finite numbers, as {{'O': -2}} does; got {biases!r}")
+
+    def bias(self, config: NeuroCRFConfig) -> Tensor | None:
+        """(K,), or None if there is none."""
+        scheme, bias = config.tag_scheme, None
+        for name, amount in self.label_bias.items():
+            chosen = [
+                scheme.meaning(label) == scheme.meaning(name) or (scheme.has_spans and parse_tag(label).type == name)
+                for label in config.labels
+            ]
+            if not any(chosen):
+                raise NeuroCRFError(f"the model has no label or type {name!r} to bias: {', '.join(config.labels):.200}")
+            bias = amount * torch.tensor(chosen) + (0.0 if bias is None else bias)
+        return bias
+
+    def best_path(self, chain: ChainCRF) -> Tensor:
+        if self.decoder == "viterbi":
+            return chain.argmax()
+        if self.decoder == "beam":
+            return chain.beam_search(_BEAM_SIZE if self.beam_size is None else self.beam_size)
+        return chain.posterior_argmax(legal=self.decoder == "legal-posterior")
