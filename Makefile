@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 OLDEST := $(abspath $(VENV))/oldest
 DEMO := runs/demo
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: demo check check-oldest
+.PHONY: demo check check-oldest gpu
 
 demo: $(VENV)/.installed
 	rm -rf $(DEMO)
@@ -18,14 +19,20 @@ check: $(VENV)/.dev-installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(PYTEST)
 
 # The oldest supported Transformers goes in a folder of its own, ahead of the environment's. So does the older
 # huggingface_hub that it needs, which lacks the pytest plugin that the newer one announces.
 check-oldest: $(VENV)/.dev-installed
 	test -d $(OLDEST) || $(PIP) --no-warn-conflicts --target $(OLDEST) 'transformers==5.17.0'
 	PYTHONPATH=$(OLDEST) $(BIN)/python -c "import transformers; assert transformers.__version__ == '5.17.0'"
-	PYTHONPATH=$(OLDEST) $(BIN)/pytest --disable-plugin-autoload --ignore tests/chain --ignore tests/tags
+	PYTHONPATH=$(OLDEST) $(PYTEST) --disable-plugin-autoload -p xdist.plugin -k 'not compiled' \
+		tests/hub tests/inference tests/models tests/training --ignore tests/training/test_distributed.py
+
+gpu: $(VENV)/.dev-installed
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch finds no CUDA GPU'"
+	$(BIN)/pytest tests/chain/test_gpu.py
+	$(BIN)/python -m benchmarks.speed --device cuda
 
 # On Linux the default torch is a CUDA build of several GB. Without a GPU, take the CPU build: from pip if it is set
 # up to offer one, else through uv, which knows where PyTorch publishes them.

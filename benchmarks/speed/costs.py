@@ -13,8 +13,8 @@ from benchmarks.speed.timing import peak_megabytes, race
 from hf_neurocrf import Constraints, FullRankCRFHead
 from hf_neurocrf.tags.schemes import get_scheme
 
-LARGE = (128, 128, 45)
-SIZES = {"base": (32, 512, 17), "length": (32, 5120, 17), "batch": (320, 512, 17)}
+LARGE = (256, 128, 45)
+SIZES = {"base": (64, 512, 17), "length": (64, 5120, 17), "batch": (640, 512, 17)}
 HIDDEN_SIZE = 320
 
 _FIRST_CALL = """
@@ -30,8 +30,9 @@ print(time.perf_counter() - started)
 
 def measure() -> Iterator[dict]:
     for work, build in WORKS.items():
-        call = build(Ragged.draw(LARGE))[OURS]
-        yield {"check": "threads", "work": work, "timings": race({n: partial(_on_threads, int(n), call) for n in "12"})}
+        yield _two_threads(f"{work} at {LARGE}", build(Ragged.draw(LARGE))[OURS])
+    square = torch.randn(1000, 1000)
+    yield _two_threads("For scale, torch's product of two matrices of 1,000 rows", lambda: square @ square)
     for work, build in WORKS.items():
         builders = {
             name: lambda shape=shape, build=build: build(Ragged.draw(shape))[OURS] for name, shape in SIZES.items()
@@ -40,6 +41,10 @@ def measure() -> Iterator[dict]:
     yield {"check": "legal pairs", **_time_and_memory({name: partial(_head, name) for name in ("legal", "all")})}
     runs = [float(subprocess.check_output([sys.executable, "-c", _FIRST_CALL])) for _ in range(3)]
     yield {"check": "first call", "seconds": median(runs)}
+
+
+def _two_threads(work: str, call: Callable[[], object]) -> dict:
+    return {"check": "threads", "work": work, "timings": race({n: partial(_on_threads, int(n), call) for n in "12"})}
 
 
 def _on_threads(count: int, call: Callable[[], object]) -> None:

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 from matplotlib.figure import Figure
 
-from benchmarks.speed.costs import HIDDEN_SIZE, LARGE, SIZES
+from benchmarks.speed.costs import HIDDEN_SIZE, SIZES
 from benchmarks.speed.peers import OURS
 
 
@@ -74,7 +74,7 @@ def _other_lines(row: dict) -> Iterator[list[str]]:
 
     match row["check"]:
         case "threads":
-            yield time(f"{row['work']} at {LARGE}: one thread against two", "1", "2")
+            yield time(f"{row['work']}: one thread against two", "1", "2")
         case "scaling":
             for grown in ("length", "batch"):
                 yield time(f"{row['work']}: time at ten times the {grown} of {SIZES['base']}", grown, "base")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import torch
 
-_ROUNDS = 9
+_ROUNDS = 15
 _SECONDS_PER_TURN = 0.05
 _SLOW = 1.0  # seconds: a call this long takes part in three rounds only
 
@@ -44,7 +44,7 @@ def peak_megabytes(call: Callable[[], object]) -> float:
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = status("VmRSS")
-    kept = call()  # noqa: F841  (the kernel may otherwise note the mark late)
+    call()
     return status("VmHWM") - before
 
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from math import inf
 from pathlib import Path
 
@@ -62,6 +63,8 @@ def launches(monkeypatch):
     calls = []
 
     def spy(*args):
+        if args[-1] - args[-2] < len(args[0].mask):  # so that one thread cannot take all the parts
+            time.sleep(0.1)
         calls.append((threading.get_ident(), slow := sum_paths(*args)))
         return slow
 
@@ -94,9 +97,17 @@ def test_threads_follow_torch_and_change_no_bit(launches, layout, shape):
         torch.set_num_threads(count)
         launches.clear()
         values = problem.chain("numba").log_prob(problem.tags)
-        assert len({thread for thread, _ in launches}) == len(launches) == count
+        assert len({thread for thread, _ in launches}) == count
         answers.append((values, problem.chain("numba").argmax(), problem.chain("numba").marginals()))
     assert_close(*answers, rtol=0, atol=0)
+
+
+@pytest.mark.usefixtures("restore_threads")
+def test_an_error_on_another_thread_is_raised(monkeypatch):
+    monkeypatch.setattr("hf_neurocrf.chain.cpu.launchers.best_paths", lambda *_: bytearray(2**60))
+    torch.set_num_threads(2)
+    with pytest.raises(MemoryError):
+        ChainCRF(torch.randn(9, 100, 80), torch.randn(80, 80)).argmax()
 
 
 @pytest.mark.usefixtures("restore_threads")

@@ -101,6 +101,24 @@ def test_every_width_of_block_equals_the_reference(layout, labels):
     assert_close(kernel_answers(problem, "numba"), kernel_answers(problem, "torch"), **EXACT)
 
 
+@pytest.mark.parametrize("layout", ["by position", "edges"])
+def test_a_sentence_whose_factors_are_not_all_kept(layout):
+    problem = random_problem(0, (1, 80, 120), layout, masked=0.0).to(torch.float32)
+    found, expected = (problem.chain(backend).log_prob(problem.tags) for backend in ("numba", "torch"))
+    assert_close([found, gradients(found, problem)], [expected, gradients(expected, problem)])
+
+
+@pytest.mark.parametrize("offset", [0.0, -900.0, 5e3])
+def test_float32_pair_scores_keep_the_digits_of_a_small_loss(offset):
+    problem = random_problem(0, (2, 512, 5), "by position", scale=8.0, masked=0.0)
+    problem.transitions.data += offset
+    problem = problem.to(torch.float32)
+    exact = problem.to(torch.float64).chain("torch")
+    assert_close(
+        problem.chain("numba").log_prob(exact.argmax()).double(), exact.log_prob(exact.argmax()), rtol=0, atol=1e-5
+    )
+
+
 @both_backends
 @pytest.mark.parametrize("layout", ["shared", "by position"])
 def test_a_path_through_a_finite_mask_can_still_win(backend, layout):

@@ -240,3 +240,38 @@ def test_score_gives_conllevals_figures(run, name):
         found += [*(round(100 * row[key], 2) for key in ("precision", "recall", "f1")), row["predicted"]]
     expected = (SHARED / "scorer" / f"{name.split('.')[0]}.expected").read_text()
     assert found == list(map(float, re.findall(r"(?<= )[\d.]*\d", expected)))
+
+
+def test_tag_gives_the_n_best_paths_in_each_format(run, trained, tmp_path):
+    texts = tmp_path / "texts.txt"
+    texts.write_text("Paris\n")
+    best, found = (json.loads(run("tag", trained[0], texts, *more)) for more in ([], ["--n-best", 5]))
+    assert found["entities"] == found["n_best"][0]["entities"] == best["entities"]
+    assert len(found["n_best"]) == 3
+    assert sum(path["score"] for path in found["n_best"]) == pytest.approx(1)
+    word, *tags = run("tag", trained[0], texts, "--n-best", 4, "--format", "conll").split()
+    assert (word, tags[0], sorted(tags[1:])) == ("Paris", "B-LOC", ["?", "B-PER", "O"])
+    lines = run("tag", trained[0], texts, "--n-best", 2, "--format", "text").splitlines()
+    assert (len(lines), lines[0]) == (2, f"{found['n_best'][0]['score']:.4f} [Paris]LOC")
+
+
+def test_tag_and_evaluate_take_the_decoding_options(run, trained, data, tmp_path):
+    texts = tmp_path / "texts.txt"
+    texts.write_text("Paris\n")
+    for output, expected in [("conll", "Paris B-PER\n\n"), ("text", "[Paris]PER\n")]:
+        common = ["tag", trained[0], texts, "--format", output, "--label-bias", "PER=99"]
+        assert run(*common, "--decoder", "beam", "--beam-size", 2) == expected
+        assert "PER" not in run(*common, "--threshold", 0.5)
+    scores = json.loads(run("evaluate", trained[0], data, "--json", "--label-bias", "O=99", "--decoder", "posterior"))
+    assert scores["recall"] == 0
+    assert "LABEL=NATS" in run("tag", trained[0], texts, "--label-bias", "O", status=1)
+    assert "unknown decoder" in run("evaluate", trained[0], data, "--decoder", "best", status=1)
+
+
+def test_a_model_remembers_how_its_data_marks_unknown_tags(run, data, tmp_path):
+    partial = tmp_path / "partial.txt"
+    partial.write_text(data.read_text().replace("flew X O", "flew X _"))
+    run("train", "--train", partial, "--output", tmp_path / "model", "--unknown-tag", "_", "--epochs", 1)
+    scores = run("evaluate", tmp_path / "model", partial, "--json", "--predictions", tmp_path / "out.txt")
+    assert json.loads(scores)["words"] == 230
+    assert run("score", tmp_path / "out.txt", "--unknown-tag", "_", "--json") == scores

@@ -95,7 +95,8 @@ def _before(batch: Batch, sentence: Sentence, tape: Tape, in_logs: bool, n: int,
     edge = batch.edge_index[i, j]
     if edge < 0:
         return 0.0
+    score = batch.transitions[sentence.rows[n], edge]
     if in_logs:
-        return exp(tape.alpha[n - 1, i] + batch.transitions[sentence.rows[n], edge] - tape.reach[n, j])
-    factor = tape.factors[i, j] if batch.layout == SHARED else tape.factors[n, edge]
+        return exp(tape.alpha[n - 1, i] + score - tape.reach[n, j])
+    factor = tape.factors[i, j] if batch.layout == SHARED else exp(score - tape.tops[n])
     return tape.alpha[n - 1, i] * factor / tape.reach[n, j]

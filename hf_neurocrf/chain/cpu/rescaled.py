@@ -4,17 +4,17 @@ A step multiplies three numbers, each 0 or at least about FLOOR, so nothing unde
 declines a sentence where it cannot keep to that exactly.
 """
 
-from math import inf, log, nan
+from math import inf, isnan, log, nan
 from typing import NamedTuple
 
 import numpy as np
 
 from hf_neurocrf.chain.cpu.batch import SHARED, Batch, Sentence, read_shared_transitions
+from hf_neurocrf.chain.cpu.exp import FLOOR, exponentiate, exponentiate_singles
 from hf_neurocrf.chain.cpu.jit import allocator, inline, routine
 from hf_neurocrf.chain.cpu.rows import (
-    FLOOR,
     Matrix,
-    exponentiate,
+    add_row,
     fill_row,
     larger,
     largest,
@@ -26,6 +26,7 @@ from hf_neurocrf.chain.cpu.rows import (
 from hf_neurocrf.chain.cpu.vectors import LANES, load, splat, store, where_less
 
 _BLOCK = 32  # steps whose edge marginals are summed in one matrix product
+_KEPT_FACTORS = 2**19  # for the backward pass; more would leave the cache, and are faster computed again
 _SPARE_ROWS = 1  # for the zeros that `exponentiate` writes after its results
 _NEGLIGIBLE = 40.0  # nats: exp(-40) is lost in the rounding of float64
 _DRIFT = 1e10  # how far the sum of alpha may stray from 1 before it is rescaled
@@ -37,11 +38,12 @@ class Tape(NamedTuple):
     alpha: np.ndarray  # (T, K) the weight of the prefixes that end in each label
     reach: np.ndarray  # (T, K) the same, before the step's own emissions
     gamma: np.ndarray  # (T, K) marginals, times a weight
-    factors: np.ndarray  # exponentiated transitions: (K, K) if shared, else (T, E), or (1, E) with no backward pass
+    factors: np.ndarray  # exponentiated transitions: (K, K) if shared, else (M, E) for the last M steps
+    tops: np.ndarray  # (T,) what each step's own transitions were lowered by
     transposed: np.ndarray  # (K, K) shared factors
     counts: np.ndarray  # (K, K) the edge marginals of shared transitions, summed over the steps
     ratio: np.ndarray  # (_BLOCK, K) gamma / reach
-    scratch: np.ndarray  # (1, K)
+    scratch: np.ndarray  # (1, K) if transitions are shared, else (1, E)
     top: float  # the largest shared transition
     dropped: float  # the largest that `exponentiate` dropped, less `top`
 
@@ -56,13 +58,14 @@ def new_tape(batch: Batch, for_backward: bool) -> Tape:
         read_shared_transitions(batch, factors, transposed)
         top = row_maximum(factors, 0, labels * width)
         for matrix in (factors, transposed):
-            dropped = exponentiate(matrix, 0, labels * width, top, matrix, 0, _is_precise(batch))
+            dropped = exponentiate(matrix, 0, labels * width, top, matrix, batch.emissions.itemsize == 8)
     else:
-        factors = np.empty((length if for_backward else 1, padded(edges + 1, LANES)))
+        kept = min(length, _KEPT_FACTORS // (edges + 1)) if for_backward else 0
+        factors = np.empty((max(kept, 1), padded(edges, LANES) + LANES))
     steps = (length + _SPARE_ROWS, width)
     alpha, reach, gamma, counts = np.empty(steps), np.empty(steps), np.empty(steps), np.empty(square)
-    ratio, scratch = np.empty((_BLOCK, width)), np.empty((1, width))
-    return Tape(alpha, reach, gamma, factors, transposed, counts, ratio, scratch, top, dropped)
+    ratio, scratch = np.empty((_BLOCK, width)), np.empty((1, factors.shape[1]))
+    return Tape(alpha, reach, gamma, factors, np.empty(length), transposed, counts, ratio, scratch, top, dropped)
 
 
 @routine
@@ -77,17 +80,19 @@ def forward(batch: Batch, sentence: Sentence, tape: Tape) -> float:
         tops += top
         for j in range(0, width, LANES):
             store(alpha, n, j, load(nodes, n, j, LANES) - top)
-    dropped = max(tape.dropped, exponentiate(alpha, 0, steps * width, 0.0, alpha, 0, _is_precise(batch)))
+    dropped = max(tape.dropped, exponentiate(alpha, 0, steps * width, 0.0, alpha, batch.emissions.itemsize == 8))
     log_scale, mass, faint = 0.0, 1.0, splat(0.0, LANES)
     for n in range(steps):
         if n == 0:
             fill_row(reach, 0, 1.0)
         elif batch.layout == SHARED:
-            multiply(alpha[n - 1, :labels], Matrix(tape.factors, 0, width), reach, n)
+            multiply(alpha[n - 1, :labels], Matrix(tape.factors, width), reach, n)
             tops += tape.top
         else:
-            top, lost = _step_forward(batch, sentence.rows[n], tape, n)
-            tops, dropped = tops + top, max(dropped, lost)
+            factors = tape.factors[n % len(tape.factors) :]
+            tape.tops[n], lost = _step_factors(batch.transitions, sentence.rows[n], factors)
+            tops, dropped = tops + tape.tops[n], max(dropped, lost)
+            _step_forward(batch, tape, factors, n)
         masses = splat(0.0, LANES)
         for j in range(0, width, LANES):
             weights = load(reach, n, j, LANES) * load(alpha, n, j, LANES)
@@ -121,59 +126,73 @@ def backward(batch: Batch, sentence: Sentence, tape: Tape, weight: float, gradie
             reach = load(tape.reach, n, j, LANES)
             store(ratio, slot, j, load(gamma, n, j, LANES) * where_less(0.0, reach, 1.0 / reach, 0.0))
         if batch.layout != SHARED:
-            _step_back(batch, sentence.rows[n], tape, n, slot, gradient)
+            factors = tape.factors[n % len(tape.factors) :]
+            if n <= last - len(tape.factors):  # overwritten by a later step's; reusing one row keeps it in cache
+                factors = tape.factors
+                _step_factors(batch.transitions, sentence.rows[n], factors)
+            _step_back(batch, tape, factors, n, slot)
+            if len(gradient):
+                add_row(tape.scratch, 0, gradient, sentence.rows[n])
             continue
-        multiply(ratio[slot, :labels], Matrix(tape.transposed, 0, width), gamma, n - 1)
+        multiply(ratio[slot, :labels], Matrix(tape.transposed, width), gamma, n - 1)
         for j in range(0, width, LANES):
             store(gamma, n - 1, j, load(gamma, n - 1, j, LANES) * load(alpha, n - 1, j, LANES))
         if slot == 0 and len(gradient):
             _count_block(tape, labels, n - 1, min(n - 1 + _BLOCK, last))
 
 
-@inline
-def _is_precise(batch: Batch) -> bool:
-    return batch.emissions.itemsize == 8
+@routine
+def _step_factors(transitions: np.ndarray, row: int, factors: np.ndarray) -> tuple[float, float]:
+    """Returns what the transitions were lowered by, and the largest that was dropped."""
+    top = exponentiate_singles(transitions, row, factors)
+    if not isnan(top):
+        return top, -inf
+    top = row_maximum(transitions, row, transitions.shape[1])
+    return top, exponentiate(transitions, row, transitions.shape[1], top, factors, transitions.itemsize == 8)
 
 
 @inline
-def _step_forward(batch: Batch, row: int, tape: Tape, n: int) -> tuple[float, float]:
-    """reach_n, from the step's own transitions. Returns the largest of them, and the largest dropped."""
-    factors, reach, runs, slot = tape.factors, tape.reach, batch.runs, min(n, len(tape.factors) - 1)
-    labels, edges = len(batch.edge_index), batch.transitions.shape[1]
-    top = row_maximum(batch.transitions, row, edges)
-    dropped = exponentiate(batch.transitions, row, edges, top, factors, slot, _is_precise(batch))
-    if edges == labels * labels:
-        multiply(tape.alpha[n - 1, :labels], Matrix(factors, slot, labels), reach, n)
-        return top, dropped
+def _step_forward(batch: Batch, tape: Tape, factors: np.ndarray, n: int) -> None:
+    """reach_n, from the step's own factors."""
+    reach, runs, labels = tape.reach, batch.runs, len(batch.edge_index)
+    if batch.transitions.shape[1] == labels * labels:
+        multiply(tape.alpha[n - 1, :labels], Matrix(factors, labels), reach, n)
+        return
     fill_row(reach, n, 0.0)
     for r in range(len(runs)):
         mass, j, edge, count = tape.alpha[n - 1, runs[r, 0]], runs[r, 1], runs[r, 2], runs[r, 3]
         whole = count // LANES * LANES
         for k in range(0, whole, LANES):
-            store(reach, n, j + k, load(reach, n, j + k, LANES) + load(factors, slot, edge + k, LANES) * mass)
+            store(reach, n, j + k, load(reach, n, j + k, LANES) + load(factors, 0, edge + k, LANES) * mass)
         for k in range(count % LANES):
-            reach[n, j + whole + k] += factors[slot, edge + whole + k] * mass
-    return top, dropped
+            reach[n, j + whole + k] += factors[0, edge + whole + k] * mass
 
 
 @inline
-def _step_back(batch: Batch, row: int, tape: Tape, n: int, slot: int, gradient: np.ndarray) -> None:
-    factors, ratio, runs = tape.factors, tape.ratio, batch.runs
+def _step_back(batch: Batch, tape: Tape, factors: np.ndarray, n: int, slot: int) -> None:
+    """gamma_{n-1}, from the step's own factors. Leaves xi_n in `tape.scratch`."""
+    ratio, xi, runs, labels = tape.ratio, tape.scratch, batch.runs, len(batch.edge_index)
     fill_row(tape.gamma, n - 1, 0.0)
+    if batch.transitions.shape[1] == labels * labels:
+        for i in range(labels):
+            mass, sums = tape.alpha[n - 1, i], splat(0.0, LANES)
+            for j in range(0, labels, LANES):  # past the row's end the ratio is 0, and the next row overwrites xi
+                edges = load(factors, 0, i * labels + j, LANES) * mass * load(ratio, slot, j, LANES)
+                store(xi, 0, i * labels + j, edges)
+                sums = sums + edges
+            tape.gamma[n - 1, i] = total(sums)
+        return
     for r in range(len(runs)):
         i, j, edge, count = runs[r, 0], runs[r, 1], runs[r, 2], runs[r, 3]
         mass, whole, sums = tape.alpha[n - 1, i], count // LANES * LANES, splat(0.0, LANES)
         for k in range(0, whole, LANES):
-            xis = load(factors, n, edge + k, LANES) * mass * load(ratio, slot, j + k, LANES)
-            sums = sums + xis
-            if len(gradient):
-                store(gradient, row, edge + k, load(gradient, row, edge + k, LANES) + xis)
+            edges = load(factors, 0, edge + k, LANES) * mass * load(ratio, slot, j + k, LANES)
+            store(xi, 0, edge + k, edges)
+            sums = sums + edges
         marginal = total(sums)
         for k in range(count % LANES):
-            xi = factors[n, edge + whole + k] * mass * ratio[slot, j + whole + k]
-            marginal += xi
-            if len(gradient):
-                gradient[row, edge + whole + k] += xi
+            xi[0, edge + whole + k] = factors[0, edge + whole + k] * mass * ratio[slot, j + whole + k]
+            marginal += xi[0, edge + whole + k]
         tape.gamma[n - 1, i] += marginal
 
 
@@ -181,7 +200,7 @@ def _step_back(batch: Batch, row: int, tape: Tape, n: int, slot: int, gradient: 
 def _count_block(tape: Tape, labels: int, first: int, stop: int) -> None:
     # counts(i, j) += factors(i, j) sum_n alpha_{n-1}(i) ratio_n(j)
     for i in range(labels):
-        multiply(tape.alpha[first:stop, i], Matrix(tape.ratio, 0, tape.ratio.shape[1]), tape.scratch, 0)
+        multiply(tape.alpha[first:stop, i], Matrix(tape.ratio, tape.ratio.shape[1]), tape.scratch, 0)
         for j in range(0, tape.counts.shape[1], LANES):
             edges = load(tape.scratch, 0, j, LANES) * load(tape.factors, i, j, LANES)
             store(tape.counts, i, j, load(tape.counts, i, j, LANES) + edges)

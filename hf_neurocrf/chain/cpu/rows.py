@@ -1,21 +1,13 @@
 """Arithmetic on the rows of matrices. A work array is float64, with rows padded to whole vectors."""
 
 from collections.abc import Callable
-from math import factorial, inf, log
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from hf_neurocrf.chain.cpu.jit import inline, routine
-from hf_neurocrf.chain.cpu.vectors import LANES, Vector, load, low_bits_as_exponent, splat, store, where_less
-
-FLOOR = 1e-90
-
-_LOG_FLOOR = log(FLOOR)
-_LOG_2 = log(2)
-# Added to a small float, this rounds it to an integer n, and leaves the exponent field of 2^n in the lowest bits.
-_ROUNDER = 1.5 * 2.0**52 + 1023
-_TAYLOR = tuple(1 / factorial(degree) for degree in range(13))
+from hf_neurocrf.chain.cpu.vectors import LANES, Vector, load, splat, store, where_less
 
 
 @inline
@@ -87,40 +79,10 @@ def row_maximum(array: np.ndarray, row: int, count: int) -> float:
     return top
 
 
-@routine
-def exponentiate(
-    source: np.ndarray, row: int, count: int, top: float, work: np.ndarray, into: int, precise: bool
-) -> float:
-    """exp(value - top) of `count` values from the start of a row, or 0 where that is under FLOOR.
-
-    Zeros follow, to the next multiple of LANES. Returns the largest value - top that was so dropped. The relative
-    error is 1e-14 if `precise`, else 1e-8.
-    """
-    whole, dropped = count // LANES * LANES, splat(-inf, LANES)
-    for k in range(LANES):  # so that nothing past the values is read
-        store(work, into, whole + k, load(source, row, whole + k, 1) if whole + k < count else splat(-inf, 1))
-    for j in range(0, whole + 1, LANES):
-        gap = (load(source, row, j, LANES) if j < whole else load(work, into, j, LANES)) - top
-        # exp(x) = 2^n exp(x - n log 2), with n the integer nearest x / log 2
-        rounded = gap * (1 / _LOG_2) + _ROUNDER
-        rest = gap - (rounded - _ROUNDER) * _LOG_2
-        series = splat(_TAYLOR[7], LANES)
-        if precise:
-            series = splat(_TAYLOR[12], LANES)
-            for degree in range(11, 6, -1):
-                series = series * rest + _TAYLOR[degree]
-        for degree in range(6, -1, -1):
-            series = series * rest + _TAYLOR[degree]
-        store(work, into, j, where_less(gap, _LOG_FLOOR, 0.0, series * low_bits_as_exponent(rounded)))
-        dropped = larger(dropped, where_less(gap, _LOG_FLOOR, gap, -inf))
-    return largest(dropped)
-
-
 class Matrix(NamedTuple):
-    """Entry (i, j) is `work[row, i * stride + j]`. A product reads on into the padding, or into the next row."""
+    """Entry (i, j) is at `i * stride + j` from the start of `work`. A product reads on, to whole vectors of columns."""
 
     work: np.ndarray
-    row: int
     stride: int
 
 
@@ -136,8 +98,8 @@ def _product(maxima: bool) -> Callable[[np.ndarray, Matrix, np.ndarray, int], No
         for i in range(len(weights)):
             weight, column = weights[i], i * matrix.stride + j
             one, other = (
-                load(matrix.work, matrix.row, column, left),
-                load(matrix.work, matrix.row, column + left, right),
+                load(matrix.work, 0, column, left),
+                load(matrix.work, 0, column + left, right),
             )
             first = larger(first, one + weight) if maxima else first + one * weight
             second = larger(second, other + weight) if maxima else second + other * weight

@@ -24,16 +24,16 @@ class Gradients(NamedTuple):
 
 @kernel
 def sum_paths(
-    batch: Batch, tags: np.ndarray, allowed: np.ndarray, values: np.ndarray, gradients: Gradients, part: int, parts: int
+    batch: Batch, tags: np.ndarray, allowed: np.ndarray, values: np.ndarray, gradients: Gradients, first: int, stop: int
 ) -> int:
-    """As `operators.Kernels.sums`, for rows `part::parts`. What is not given is empty.
+    """As `operators.Kernels.sums`, for rows `first:stop`. What is not given is empty.
 
     Returns how many sweeps ran in log space.
     """
     differentiate = len(gradients.start) > 0
     room, tape = new_sentence(batch), new_tape(batch, differentiate)
     weight, slow = np.float64(differentiate), 0
-    for b in range(part, len(values), parts):
+    for b in range(first, stop):
         sentence = read_sentence(batch, b, room)
         if differentiate:
             _clear(batch, b, tape, gradients)

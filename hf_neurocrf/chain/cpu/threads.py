@@ -1,33 +1,60 @@
-"""Sharing a batch's rows among as many threads as torch uses.
+"""Sharing a batch's rows among as many threads as torch uses. The kernels release the GIL.
 
-The pool is Python's, and the kernels release the GIL: numba's own pool kills forked DataLoader workers.
+The threads are torch's own OpenMP team where that can be reached. They spin for a while after each torch operation, so
+they start at once, and would take the cores from any others. numba's pool is not used: it kills forked workers.
 """
 
+import ctypes
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import torch
 
 from hf_neurocrf.chain.cpu.batch import SHARED, Batch
 
-_WORK_PER_THREAD = 1_500_000  # in multiply-adds; with less, waking a thread costs more than it saves
+_WORK_PER_PART = 1_500_000  # in multiply-adds; with less, handing a part over costs more than it saves
 _EXP_COST, _STEP_COST = 8, 200
+_PARTS_PER_THREAD = 4  # so that a slow thread takes fewer
+
+_Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_importing_process = os.getpid()
 
 
 def run(kernel: Callable[..., Any], batch: Batch, *arguments: Any) -> list[Any]:
-    """The results of `kernel(batch, *arguments, part, parts)` for each part. Rows do not depend on the split."""
+    """The results of `kernel(batch, *arguments, first, stop)` over ranges of rows. No row depends on the split."""
     edges = batch.transitions.shape[1] * (1 if batch.layout == SHARED else _EXP_COST)
-    parts = min(batch.mask.size * (edges + _STEP_COST) // _WORK_PER_THREAD, len(batch.mask))
-    if parts < 2 or (parts := min(parts, torch.get_num_threads())) < 2:
-        return [kernel(batch, *arguments, 0, 1)]
-    others = [_pool(os.getpid()).submit(kernel, batch, *arguments, part, parts) for part in range(1, parts)]
-    return [kernel(batch, *arguments, 0, parts), *(other.result() for other in others)]
+    rows = len(batch.mask)
+    parts = min(batch.mask.size * (edges + _STEP_COST) // _WORK_PER_PART, rows)
+    if parts < 2 or (threads := min(parts, torch.get_num_threads())) < 2:
+        return [kernel(batch, *arguments, 0, rows)]
+    parts = min(parts // threads, _PARTS_PER_THREAD) * threads
+
+    def work(part: int) -> Any:
+        return kernel(batch, *arguments, part * rows // parts, (part + 1) * rows // parts)
+
+    # A forked process has none of its parent's threads, and OpenMP would wait for them for ever.
+    if _openmp_parallel is None or os.getpid() != _importing_process:
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(work, range(parts)))
+    return _on_openmp(work, parts)
 
 
-@cache
-def _pool(_process: int) -> ThreadPoolExecutor:
-    """One for each process, because a forked one has none of its parent's threads."""
-    return ThreadPoolExecutor(os.cpu_count(), "neurocrf")
+def _on_openmp(work: Callable[[int], Any], parts: int) -> list[Any]:
+    waiting, results, errors = iter(range(parts)), [], []
+
+    def take_parts(_data: int) -> None:
+        try:
+            for part in waiting:
+                results.append(work(part))
+        except BaseException as error:  # it cannot pass through C
+            errors.append(error)
+
+    _openmp_parallel(_Task(take_parts), None, torch.get_num_threads(), 0)  # type: ignore[misc]
+    if errors:
+        raise errors[0]
+    if len(results) < parts:  # an interrupt that comes before the try block is printed and lost
+        raise KeyboardInterrupt
+    return results

@@ -1,4 +1,4 @@
-"""Vectors of float64 as numba values, with +, -, *, / and indexing.
+"""Vectors as numba values, with +, -, *, / and indexing. They are float64 unless they come from `load_single`.
 
 LLVM's own vectoriser gains little on loops as short as a label set. It maps these vectors to the registers of whichever
 processor it runs on. Arrays are two-dimensional and contiguous, hold float32 or float64, and are not bounds-checked.
@@ -18,10 +18,10 @@ intrinsic: Any = extending.intrinsic  # callers leave out the first argument, wh
 
 
 class _VectorType(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        self.llvm = ir.VectorType(ir.DoubleType(), lanes)
-        super().__init__(f"Vector({lanes})")
+    def __init__(self, lanes: int, bits: int = 64) -> None:
+        self.lanes, self.bits = lanes, bits
+        self.llvm = ir.VectorType(ir.DoubleType() if bits == 64 else ir.FloatType(), lanes)
+        super().__init__(f"Vector({lanes}, {bits})")
 
 
 @register_model(_VectorType)
@@ -37,24 +37,28 @@ def splat(_typing: Any, value: Any, lanes: Any) -> Any:
     return vector(types.float64, lanes), lambda _context, builder, _signature, args: _spread(builder, args[0], vector)
 
 
-@intrinsic(prefer_literal=True)
-def load(_typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
-    vector = _VectorType(lanes.literal_value)
+def _loader(bits: int) -> Any:
+    @intrinsic(prefer_literal=True)
+    def load(_typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+        vector = _VectorType(lanes.literal_value, bits)
 
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        pointer, stored = _address(context, builder, array, args[:3], vector)
-        value = builder.load(pointer, align=array.dtype.bitwidth // 8, typ=stored)
-        return value if stored == vector.llvm else builder.fpext(value, vector.llvm)
+        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            pointer, stored = _address(context, builder, array, args[:3], vector)
+            return _convert(builder, builder.load(pointer, align=array.dtype.bitwidth // 8, typ=stored), vector.llvm)
 
-    return vector(array, types.intp, types.intp, lanes), generate
+        return vector(array, types.intp, types.intp, lanes), generate
+
+    return load
+
+
+load, load_single = _loader(64), _loader(32)
 
 
 @intrinsic
 def store(_typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         pointer, stored = _address(context, builder, array, args[:3], vector)
-        value = args[3] if stored == vector.llvm else builder.fptrunc(args[3], stored)
-        builder.store(value, pointer, align=array.dtype.bitwidth // 8)
+        builder.store(_convert(builder, args[3], stored), pointer, align=array.dtype.bitwidth // 8)
         return context.get_dummy_value()
 
     return types.none(array, types.intp, types.intp, vector), generate
@@ -75,11 +79,13 @@ def where_less(_typing: Any, left: Any, right: Any, chosen: Any, otherwise: Any)
 
 @intrinsic
 def low_bits_as_exponent(_typing: Any, vector: Any) -> Any:
-    """The float whose exponent field holds the lowest eleven bits of each lane."""
+    """The float whose exponent field holds the lowest bits of each lane."""
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(64), vector.lanes)
-        shifted = builder.shl(builder.bitcast(args[0], integers), integers([52] * vector.lanes))
+        integers = ir.VectorType(ir.IntType(vector.bits), vector.lanes)
+        shifted = builder.shl(
+            builder.bitcast(args[0], integers), integers([52 if vector.bits == 64 else 23] * vector.lanes)
+        )
         return builder.bitcast(shifted, vector.llvm)
 
     return vector(vector), generate
@@ -92,7 +98,7 @@ def _type_lane(_context: Any) -> Any:
 
 @lower_builtin(operator.getitem, _VectorType, types.Integer)
 def _lane(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-    return builder.extract_element(*args)
+    return _convert(builder, builder.extract_element(*args), ir.DoubleType())
 
 
 def _define(symbol: Any, instruction: str) -> None:
@@ -118,8 +124,15 @@ _define(operator.truediv, "fdiv")
 def _spread(builder: Any, value: Any, vector: _VectorType) -> Any:
     if value.type == vector.llvm:
         return value
-    first = builder.insert_element(vector.llvm(ir.Undefined), value, ir.IntType(32)(0))
+    scalar = _convert(builder, value, vector.llvm.element)
+    first = builder.insert_element(vector.llvm(ir.Undefined), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.lanes)(None))
+
+
+def _convert(builder: Any, value: Any, kind: Any) -> Any:
+    if value.type == kind:
+        return value
+    return (builder.fpext if getattr(kind, "element", kind) == ir.DoubleType() else builder.fptrunc)(value, kind)
 
 
 def _address(context: Any, builder: Any, kind: Any, place: Any, vector: _VectorType) -> Any:

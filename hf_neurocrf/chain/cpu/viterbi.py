@@ -41,14 +41,14 @@ class Lattice(NamedTuple):
 
 
 @kernel
-def best_paths(batch: Batch, paths: np.ndarray, scores: np.ndarray, gaps: np.ndarray, part: int, parts: int) -> bool:
-    """For rows `part::parts`, the Viterbi path (B, T) and its score (B,). Returns whether all those are finite.
+def best_paths(batch: Batch, paths: np.ndarray, scores: np.ndarray, gaps: np.ndarray, first: int, stop: int) -> bool:
+    """For rows `first:stop`, the Viterbi path (B, T) and its score (B,). Returns whether all those are finite.
 
     Unless it is empty, `gaps` (B * T, K) gets the score of the best path through each label, less the best score.
     """
     room, lattice, length = new_sentence(batch), new_lattice(batch), batch.mask.shape[1]
     finite = True
-    for b in range(part, len(scores), parts):
+    for b in range(first, stop):
         sentence = read_sentence(batch, b, room)
         scores[b] = viterbi(batch, sentence, lattice)
         finite &= isfinite(scores[b])
@@ -87,7 +87,7 @@ def viterbi(batch: Batch, sentence: Sentence, lattice: Lattice) -> float:
         if n == 0:
             fill_row(delta, 0, 0.0)
         elif batch.layout == SHARED:
-            max_plus(delta[n - 1, :labels], Matrix(lattice.matrix, 0, delta.shape[1]), delta, n)
+            max_plus(delta[n - 1, :labels], Matrix(lattice.matrix, delta.shape[1]), delta, n)
         else:
             broken |= _step_forward(batch, sentence.rows[n], lattice, n)
         add_row(nodes, n, delta, n)
@@ -140,7 +140,7 @@ def _step_forward(batch: Batch, row: int, lattice: Lattice, n: int) -> bool:
     labels = len(batch.edge_index)
     copy_row(batch.transitions, row, edges, 0)
     if batch.transitions.shape[1] == labels * labels:
-        max_plus(delta[n - 1, :labels], Matrix(edges, 0, labels), delta, n)
+        max_plus(delta[n - 1, :labels], Matrix(edges, labels), delta, n)
         return _is_broken(edges)
     fill_row(delta, n, -inf)
     for r in range(len(runs)):
@@ -173,7 +173,7 @@ def _write_gaps(
             gaps[sentence.positions[n], j] = lattice.delta[n, j] + beta[j] - best
             onward[j], beta[j] = sentence.nodes[n, j] + beta[j], -inf
         if batch.layout == SHARED:
-            max_plus(onward[:labels], Matrix(lattice.transposed, 0, len(onward)), work, 0)
+            max_plus(onward[:labels], Matrix(lattice.transposed, len(onward)), work, 0)
             continue
         for r in range(len(runs) if n else 0):
             i, j, edge = runs[r, 0], runs[r, 1], runs[r, 2]
