@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.speed.peers import OURS, WORKS, Ragged, with_gradients
 from benchmarks.speed.timing import peak_megabytes, race
-from hf_neurocrf import Constraints, FullRankCRFHead
+from hf_neurocrf import ChainCRF, Constraints, FullRankCRFHead
 from hf_neurocrf.tags.schemes import get_scheme
 
 LARGE = (256, 128, 45)
@@ -31,6 +31,9 @@ print(time.perf_counter() - started)
 def measure() -> Iterator[dict]:
     for work, build in WORKS.items():
         yield _two_threads(f"{work} at {LARGE}", build(Ragged.draw(LARGE))[OURS])
+    emissions, _, mask = Ragged.draw(LARGE)
+    chain = ChainCRF(emissions, torch.randn(LARGE[2], LARGE[2]), mask=mask)
+    yield _two_threads(f"`argmax` at {LARGE}, which builds no Python lists", chain.argmax)
     square = torch.randn(1000, 1000)
     yield _two_threads("For scale, torch's product of two matrices of 1,000 rows", lambda: square @ square)
     for work, build in WORKS.items():

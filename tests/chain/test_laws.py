@@ -3,6 +3,7 @@
 from itertools import groupby
 from math import inf
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -99,6 +100,20 @@ def test_every_width_of_block_equals_the_reference(layout, labels):
     """70 steps are three blocks of the product that counts shared edges."""
     problem = random_problem(labels, (1, 70 if layout == "shared" else 4, labels), layout, masked=0.0)
     assert_close(kernel_answers(problem, "numba"), kernel_answers(problem, "torch"), **EXACT)
+
+
+@pytest.mark.parametrize("layout", ["shared", "by position", "edges"])
+@pytest.mark.parametrize("scale", [1.0, 300.0])
+def test_the_kernels_leave_no_output_unwritten(monkeypatch, layout, scale):
+    problem, empty = random_problem(5, (6, 4, 3), layout, scale=scale, masked=0.5, unknown=0.2), np.empty
+    expected = kernel_answers(problem, "torch")
+    kernel_answers(problem, "numba")  # numba must compile against the real np.empty
+
+    def spoilt(*args):
+        return np.full_like(empty(*args), 77)
+
+    monkeypatch.setattr(np, "empty", spoilt)
+    assert_close(kernel_answers(problem, "numba"), expected, **EXACT)
 
 
 @pytest.mark.parametrize("layout", ["by position", "edges"])

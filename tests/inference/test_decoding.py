@@ -71,8 +71,7 @@ def test_a_bias_against_o_trades_precision_for_recall(build):
 
 def test_each_decoder_is_reached(build):
     model, tokenizer = build("bert", "full-rank", BIOES)
-    model.classifier.pair_weight.data *= 0.3  # the less sure the model, the more the decoders differ
-    words = [word for sentence in SENTENCES for word in sentence.words]
+    words = [word for sentence in SENTENCES for word in sentence.words] * 10  # enough for the decoders to differ
     chain = model.distribution(**tokenizer(words, is_split_into_words=True, return_tensors="pt"))
     paths = {
         ("viterbi", None): chain.argmax(),

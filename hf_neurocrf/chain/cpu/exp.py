@@ -9,7 +9,16 @@ import numpy as np
 
 from hf_neurocrf.chain.cpu.jit import routine
 from hf_neurocrf.chain.cpu.rows import larger, largest
-from hf_neurocrf.chain.cpu.vectors import LANES, load, load_single, low_bits_as_exponent, splat, store, where_less
+from hf_neurocrf.chain.cpu.vectors import (
+    LANES,
+    load,
+    load_single,
+    low_bits_as_exponent,
+    prefetch,
+    splat,
+    store,
+    where_less,
+)
 
 FLOOR = 1e-90
 
@@ -48,10 +57,11 @@ def exponentiate(source: np.ndarray, row: int, count: int, top: float, work: np.
 
 
 @routine
-def exponentiate_singles(source: np.ndarray, row: int, work: np.ndarray) -> float:
+def exponentiate_singles(source: np.ndarray, row: int, next_row: int, work: np.ndarray) -> float:
     """exp(value - top) of a float32 row, in float32 and so at twice the speed. A vector of zeros follows.
 
     Returns top, a little over the largest value; or NaN, with nothing done, if the row's range is too wide for that.
+    `next_row`, which need not exist, is brought into the cache meanwhile.
     """
     count = source.shape[1]
     if source.itemsize != 4 or count < _SINGLE_LANES:
@@ -71,6 +81,7 @@ def exponentiate_singles(source: np.ndarray, row: int, work: np.ndarray) -> floa
     rounder = _SINGLE_ROUNDER - power
     for j in range(0, count, _SINGLE_LANES):
         values = load_single(source, row, min(j, last), _SINGLE_LANES)
+        prefetch(source, next_row, j)
         rounded = values * (1 / _LOG_2) + rounder
         n = rounded - rounder
         rest = (values - n * _SHORT_LOG_2) - n * (_LOG_2 - _SHORT_LOG_2)

@@ -21,7 +21,7 @@ def draw_paths(batch: Batch, uniform: np.ndarray, paths: np.ndarray, log_z: np.n
         last = len(sentence.nodes) - 1
         if last < 0:
             continue
-        log_z[b], in_logs = sweep(batch, sentence, tape, np.float64(1), batch.transitions[:0])
+        log_z[b], in_logs = sweep(batch, sentence, tape, np.float64(1), batch.transitions[:0], np.bool_(False))
         for draw in range(paths.shape[1] if isfinite(log_z[b]) else 0):
             for n in range(last, -1, -1):
                 remaining = uniform[b, draw, n]
@@ -48,7 +48,7 @@ def segment_masses(
         b = segments[s, 0]
         if s == 0 or b != segments[s - 1, 0]:
             sentence = read_sentence(batch, b, room)
-            log_z[b], in_logs = sweep(batch, sentence, tape, np.float64(1), batch.transitions[:0])
+            log_z[b], in_logs = sweep(batch, sentence, tape, np.float64(1), batch.transitions[:0], np.bool_(False))
         masses[s] = _segment_mass(batch, sentence, tape, in_logs, segments[s], kinds, joins, work)
 
 

@@ -89,8 +89,8 @@ def forward(batch: Batch, sentence: Sentence, tape: Tape) -> float:
             multiply(alpha[n - 1, :labels], Matrix(tape.factors, width), reach, n)
             tops += tape.top
         else:
-            factors = tape.factors[n % len(tape.factors) :]
-            tape.tops[n], lost = _step_factors(batch.transitions, sentence.rows[n], factors)
+            factors = tape.factors[max(len(tape.factors) - steps + n, 0) :]
+            tape.tops[n], lost = _step_factors(batch.transitions, sentence.rows[n], 1, factors)
             tops, dropped = tops + tape.tops[n], max(dropped, lost)
             _step_forward(batch, tape, factors, n)
         masses = splat(0.0, LANES)
@@ -109,10 +109,13 @@ def forward(batch: Batch, sentence: Sentence, tape: Tape) -> float:
 
 
 @routine
-def backward(batch: Batch, sentence: Sentence, tape: Tape, weight: float, gradient: np.ndarray) -> None:
+def backward(
+    batch: Batch, sentence: Sentence, tape: Tape, weight: float, gradient: np.ndarray, overwrite: bool
+) -> None:
     """Set `tape.gamma` to `weight` times the marginals.
 
     Unless `gradient` is empty, add as much of the edge marginals to it or, if transitions are shared, to `tape.counts`.
+    If `overwrite`, the rows of `gradient` that it adds to are taken to be 0, which spares a pass through memory.
     """
     # xi_n(i, j) = alpha_{n-1}(i) factors_n(i, j) gamma_n(j) / reach_n(j);  gamma_{n-1}(i) = sum_j xi_n(i, j)
     # Unlike the textbook's beta, these are all probabilities, so none can overflow.
@@ -126,13 +129,12 @@ def backward(batch: Batch, sentence: Sentence, tape: Tape, weight: float, gradie
             reach = load(tape.reach, n, j, LANES)
             store(ratio, slot, j, load(gamma, n, j, LANES) * where_less(0.0, reach, 1.0 / reach, 0.0))
         if batch.layout != SHARED:
-            factors = tape.factors[n % len(tape.factors) :]
-            if n <= last - len(tape.factors):  # overwritten by a later step's; reusing one row keeps it in cache
-                factors = tape.factors
-                _step_factors(batch.transitions, sentence.rows[n], factors)
+            factors = tape.factors[max(len(tape.factors) - 1 - last + n, 0) :]
+            if n <= last - len(tape.factors):
+                _step_factors(batch.transitions, sentence.rows[n], -1, factors)
             _step_back(batch, tape, factors, n, slot)
             if len(gradient):
-                add_row(tape.scratch, 0, gradient, sentence.rows[n])
+                add_row(tape.scratch, 0, gradient, sentence.rows[n], overwrite)
             continue
         multiply(ratio[slot, :labels], Matrix(tape.transposed, width), gamma, n - 1)
         for j in range(0, width, LANES):
@@ -142,9 +144,9 @@ def backward(batch: Batch, sentence: Sentence, tape: Tape, weight: float, gradie
 
 
 @routine
-def _step_factors(transitions: np.ndarray, row: int, factors: np.ndarray) -> tuple[float, float]:
+def _step_factors(transitions: np.ndarray, row: int, direction: int, factors: np.ndarray) -> tuple[float, float]:
     """Returns what the transitions were lowered by, and the largest that was dropped."""
-    top = exponentiate_singles(transitions, row, factors)
+    top = exponentiate_singles(transitions, row, row + direction, factors)
     if not isnan(top):
         return top, -inf
     top = row_maximum(transitions, row, transitions.shape[1])

@@ -44,14 +44,15 @@ def copy_row(source: np.ndarray, row: int, target: np.ndarray, into: int) -> Non
 
 
 @inline
-def add_row(source: np.ndarray, row: int, target: np.ndarray, into: int) -> None:
+def add_row(source: np.ndarray, row: int, target: np.ndarray, into: int, overwrite: bool = False) -> None:
     """As many columns as the narrower of the two has."""
     count = min(source.shape[1], target.shape[1])
     whole = count // LANES * LANES
     for j in range(0, whole, LANES):
-        store(target, into, j, load(target, into, j, LANES) + load(source, row, j, LANES))
+        values = load(source, row, j, LANES)
+        store(target, into, j, values if overwrite else values + load(target, into, j, LANES))
     for j in range(min(count - whole, LANES - 1)):
-        target[into, whole + j] += source[row, whole + j]
+        target[into, whole + j] = source[row, whole + j] + (0.0 if overwrite else target[into, whole + j])
 
 
 @inline

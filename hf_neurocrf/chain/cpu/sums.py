@@ -36,11 +36,13 @@ def sum_paths(
     for b in range(first, stop):
         sentence = read_sentence(batch, b, room)
         if differentiate:
-            _clear(batch, b, tape, gradients)
+            _clear(batch, b, sentence, tape, gradients)
         values[b] = 0.0
         if not len(sentence.nodes):
             continue
-        values[b], in_logs = sweep(batch, sentence, tape, -weight if len(tags) else weight, gradients.transitions)
+        values[b], in_logs = sweep(
+            batch, sentence, tape, -weight if len(tags) else weight, gradients.transitions, np.bool_(True)
+        )
         slow += in_logs
         if len(tags):
             if _is_one_path(sentence, tags[b], allowed):
@@ -49,7 +51,7 @@ def sum_paths(
                 if differentiate:
                     _add_marginals(batch, b, sentence, tape, gradients)
                 _restrict(sentence, b, tags, allowed, len(batch.edge_index))
-                fitting, in_logs = sweep(batch, sentence, tape, weight, gradients.transitions)
+                fitting, in_logs = sweep(batch, sentence, tape, weight, gradients.transitions, np.bool_(False))
                 slow += in_logs
             # With no path at all the difference would be NaN. Rounding must not lift it above 0.
             values[b] = -inf if values[b] == -inf else np.minimum(fitting - values[b], 0.0)
@@ -70,18 +72,23 @@ def has_wrong_tag(tags: np.ndarray, mask: np.ndarray, labels: int) -> bool:
 
 
 @routine
-def sweep(batch: Batch, sentence: Sentence, tape: Tape, weight: float, gradient: np.ndarray) -> tuple[float, bool]:
+def sweep(
+    batch: Batch, sentence: Sentence, tape: Tape, weight: float, gradient: np.ndarray, overwrite: bool
+) -> tuple[float, bool]:
     """Forward, then backward unless `weight` is 0. Returns log Z, and whether the tape is in log space."""
     log_z = rescaled.forward(batch, sentence, tape)
     in_logs = isnan(log_z)
     if in_logs:
         log_z = log_space.forward(batch, sentence, tape)
+        if overwrite and len(gradient) and batch.layout != SHARED:
+            for row in sentence.rows:
+                zero_rows(gradient, row, row + 1)
     if log_z == -inf:
         zero_rows(tape.gamma, 0, len(sentence.nodes))
     elif weight and in_logs:
         log_space.backward(batch, sentence, tape, weight, gradient)
     elif weight:
-        rescaled.backward(batch, sentence, tape, weight, gradient)
+        rescaled.backward(batch, sentence, tape, weight, gradient, overwrite)
     return log_z, in_logs
 
 
@@ -121,7 +128,8 @@ def _score_path(
 
 
 @routine
-def _clear(batch: Batch, b: int, tape: Tape, gradients: Gradients) -> None:
+def _clear(batch: Batch, b: int, sentence: Sentence, tape: Tape, gradients: Gradients) -> None:
+    """All of a row's gradients but those that its first sweep overwrites."""
     length, labels = batch.mask.shape[1], len(batch.edge_index)
     zero_rows(gradients.emissions, b * length, (b + 1) * length)
     zero_rows(gradients.start, b, b + 1)
@@ -131,10 +139,12 @@ def _clear(batch: Batch, b: int, tape: Tape, gradients: Gradients) -> None:
     if batch.layout == SHARED:
         zero_rows(tape.counts, 0, labels)
         zero_rows(gradients.transitions, b * labels, (b + 1) * labels)
-    elif batch.layout == BY_POSITION:
-        zero_rows(gradients.transitions, b * length, (b + 1) * length)
-    else:
-        zero_rows(gradients.transitions, batch.offsets[b], batch.offsets[b + 1])
+        return
+    for row in sentence.rows[:1]:
+        zero_rows(gradients.transitions, row, row + 1)
+    for t in range(length if batch.layout == BY_POSITION else 0):
+        if not batch.mask[b, t]:
+            zero_rows(gradients.transitions, b * length + t, b * length + t + 1)
 
 
 @routine

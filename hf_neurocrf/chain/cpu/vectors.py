@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 4
@@ -62,6 +63,18 @@ def store(_typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.intp, types.intp, vector), generate
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, row: Any, column: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        pointer = builder.bitcast(_address(context, builder, array, args, _VectorType(1))[0], cgutils.voidptr_t)
+        hints = [cgutils.int32_t(value) for value in (0, 2, 1)]  # for reading, into the second level, as data
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, *[cgutils.int32_t] * 3])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind), [pointer, *hints])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, types.intp), generate
 
 
 @intrinsic
