@@ -2,7 +2,8 @@
 
 from hf_neurocrf.chain import CRF, ChainCRF
 from hf_neurocrf.corpus.arrow import DatasetSentences
-from hf_neurocrf.corpus.conll import read_conll
+from hf_neurocrf.corpus.convert import change_scheme, write_corpus
+from hf_neurocrf.corpus.reading import read_conll, read_corpus
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.decoding import Decoding
@@ -46,10 +47,13 @@ __all__ = [
     "WindowModel",
     "WindowTokenizer",
     "build_window_model",
+    "change_scheme",
     "convert_tags",
     "encode_sentences",
     "export_onnx",
     "read_conll",
+    "read_corpus",
     "span_metrics",
     "train",
+    "write_corpus",
 ]

@@ -25,6 +25,13 @@ def loading(name: str | Path, expected: str = "a model", *also: type[Exception])
         raise NeuroCRFError(f"cannot load {str(name)!r} as {expected}: {absent}{reason}") from error
 
 
+def check_new_file(path: Path | None) -> None:
+    if path and path.exists():
+        raise NeuroCRFError(f"{path} already exists: choose another name, or remove it")
+    if path and not path.parent.is_dir():
+        raise NeuroCRFError(f"cannot write {path}: there is no folder {path.parent}")
+
+
 def printable(text: str) -> str:
     """Users' text with its control characters as escapes, so that it cannot drive a terminal or break a line."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

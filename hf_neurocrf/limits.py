@@ -2,6 +2,7 @@
 
 MAX_LABELS = 1024
 MAX_WORDS = 1_000_000  # in one sequence
+MAX_CHARACTERS = 2**27  # in one line, or in a JSON document, which is parsed whole
 MAX_PAIR_WEIGHTS = 2**28  # of a full-rank head: 4 GiB in float32 with gradients and Adam's two moments
 MAX_PAIR_SCORES = 2**30  # of a full-rank head, for one batch: 4 GiB in float32
 MAX_PATHS = 1_000_000  # n-best paths, samples or prefixes in a beam, for one sentence

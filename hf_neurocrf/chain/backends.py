@@ -20,6 +20,8 @@ _warned: set[torch.device] = set()
 
 def choose_backend(backend: Backend, potentials: Potentials) -> str:
     emissions = potentials.emissions
+    if backend == "auto" and torch.jit.is_tracing():  # a trace would record a kernel's result as a constant
+        return "torch"
     if backend in ("auto", "numba") and emissions.is_cpu:
         return "numba"
     if backend == "torch" or (backend == "auto" and not emissions.is_cuda):

@@ -5,7 +5,7 @@ takes about as long as a small batch does.
 """
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -93,34 +93,47 @@ class _FusedGradient(torch.autograd.Function):
     def forward(ctx: Any, emissions: Tensor, transitions: Tensor, start: Tensor, end: Tensor, call: Any) -> Tensor:
         ctx.name, potentials, tags, allowed = call
         values, *ctx.gradients = _sums(*call, Wanted.GRADIENTS)  # type: ignore[call-arg]
+        ctx.shapes = _Shapes.of(potentials)
         ctx.save_for_backward(*potentials, tags, allowed)
         return values
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
-            raise NeuroCRFError(f'the {ctx.name} backend has no second derivatives: pass backend="torch"')
-        *scores, tags, allowed = ctx.saved_tensors
-        potentials = Potentials(*scores)
-        # A retained graph may be run again, when the first run has given its gradients away.
-        gradients = ctx.gradients or _sums(ctx.name, potentials, tags, allowed, Wanted.GRADIENTS)[1:]
-        ctx.gradients = None
-        return *_weigh(gradients, weights, potentials), None
+            raise NeuroCRFError(f'the {ctx.name} backend has no second derivatives: use backend="torch"')
+        gradients, ctx.gradients = ctx.gradients, None
+        # Only a retained graph that is run again reads the inputs, so until then they may be changed in place.
+        if gradients is None:
+            *scores, tags, allowed = ctx.saved_tensors
+            gradients = _sums(ctx.name, Potentials(*scores), tags, allowed, Wanted.GRADIENTS)[1:]
+        return *_weigh(gradients, weights, ctx.shapes), None
 
 
-def _weigh(gradients: Sequence[Tensor], weights: Tensor, potentials: Potentials) -> list[Tensor]:
-    """Each row's gradients times its weight, overwriting them. Those of a score that the rows share add up."""
+class _Shapes(NamedTuple):
+    """What `_weigh` must know of the scores."""
+
+    shared: tuple[bool, ...]  # whether the rows share each one
+    lengths: Tensor | None  # of the rows, if transitions are packed
+
+    @staticmethod
+    def of(potentials: Potentials) -> "_Shapes":
+        shared = (False, potentials.layout == Layout.SHARED, potentials.start.ndim == 1, potentials.end.ndim == 1)
+        return _Shapes(shared, None if potentials.legal is None else potentials.mask.sum(1))
+
+
+def _weigh(gradients: Sequence[Tensor], weights: Tensor, shapes: _Shapes) -> list[Tensor]:
+    """Each row's gradients times its weight, overwriting them. Those of a score that the rows share add up.
+
+    A matrix product would be shorter, but autocast would run it in half precision.
+    """
     emissions, transitions, start, end = gradients
-    layout = potentials.layout
-    if layout == Layout.SHARED:
-        transitions = (weights @ transitions.flatten(1)).view(potentials.transitions.shape)
-    elif layout == Layout.BY_POSITION:
-        transitions.mul_(weights.view(-1, 1, 1, 1))
+    by_row, by_matrix = weights.view(-1, 1), weights.view(-1, 1, 1)
+    if shapes.lengths is not None:
+        by_edge = by_row.repeat_interleave(shapes.lengths, 0, output_size=transitions.shape[0])
     else:
-        transitions.mul_(weights.repeat_interleave(potentials.mask.sum(1), output_size=transitions.shape[0])[:, None])
-    start = weights @ start if potentials.start.ndim == 1 else start.mul_(weights[:, None])
-    end = weights @ end if potentials.end.ndim == 1 else end.mul_(weights[:, None])
-    return [emissions.mul_(weights.view(-1, 1, 1)), transitions, start, end]
+        by_edge = by_matrix if shapes.shared[1] else by_matrix[..., None]
+    weighted = [emissions.mul_(by_matrix), transitions.mul_(by_edge), start.mul_(by_row), end.mul_(by_row)]
+    return [gradient.sum(0) if shared else gradient for gradient, shared in zip(weighted, shapes.shared, strict=True)]
 
 
 _POTENTIALS = "Tensor emissions, Tensor transitions, Tensor start, Tensor end, Tensor mask, Tensor? legal"
@@ -149,7 +162,7 @@ def _keep_gradients(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> 
 
 def _sums_backward(ctx: Any, weights: list[Tensor]) -> tuple[Tensor | None, ...]:
     potentials, gradients = Potentials(*ctx.saved_tensors[:6]), [saved.clone() for saved in ctx.saved_tensors[6:]]
-    return None, *_weigh(gradients, weights[0], potentials), *[None] * 6
+    return None, *_weigh(gradients, weights[0], _Shapes.of(potentials)), *[None] * 6
 
 
 _sums_op.register_autograd(_sums_backward, setup_context=_keep_gradients)

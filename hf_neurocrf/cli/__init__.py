@@ -1,14 +1,17 @@
 """The `neurocrf` command. Results go to stdout; progress, logs and errors go to stderr."""
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
 import transformers
 import typer
 
+from hf_neurocrf.cli.corpus import convert, stats
 from hf_neurocrf.cli.evaluate import evaluate, score
 from hf_neurocrf.cli.manage import export, push, upgrade
+from hf_neurocrf.cli.options import with_groups
 from hf_neurocrf.cli.tag import tag
 from hf_neurocrf.cli.train import train
 from hf_neurocrf.errors import NeuroCRFError, printable
@@ -16,9 +19,9 @@ from hf_neurocrf.errors import NeuroCRFError, printable
 app = typer.Typer(
     help="Train and run CRF taggers.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(train)
-for command in (evaluate, tag, score, upgrade, push, export):
-    app.command()(command)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(with_groups(train))
+for command in (evaluate, tag, score, stats, convert, upgrade, push, export):
+    app.command()(with_groups(command))
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -28,7 +31,13 @@ def main(args: Sequence[str] | None = None) -> None:
     transformers.logging.disable_progress_bar()  # of loading and saving; the Trainer keeps its own
     try:
         args = list(sys.argv[1:] if args is None else args)
-        app(args, prog_name="neurocrf", obj=args)
+        try:
+            app(args, prog_name="neurocrf", obj=args)
+        finally:
+            sys.stdout.flush()  # here, where a failure can be caught, rather than as the interpreter exits
+    except BrokenPipeError:  # the reader has all it wants, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except (NeuroCRFError, OSError) as error:
         print(f"error: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
         sys.exit(1)

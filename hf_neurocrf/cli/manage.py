@@ -6,11 +6,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from hf_neurocrf.cli import options
-from hf_neurocrf.errors import loading
+from hf_neurocrf.errors import check_new_file, loading
 from hf_neurocrf.hub.push import push_folder
+from hf_neurocrf.hub.saving import staged
 from hf_neurocrf.inference.export import export_onnx
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
+from hf_neurocrf.models.description import describe
 from hf_neurocrf.training.run import check_output
 
 
@@ -30,8 +32,10 @@ def upgrade(
             model, head=head, scheme=scheme, constrained=constrained, **source
         )
         tokenizer = NeuroCRFTokenizer.from_encoder_pretrained(model, **source)
-    crf.save_pretrained(output)
-    tokenizer.save_pretrained(output)
+    with staged(output) as folder:
+        describe(crf.config, output.resolve().name).write(folder)
+        crf.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
     print(f"saved a {head} CRF with {crf.config.num_labels} {crf.config.scheme} labels in {output}")
 
 
@@ -51,7 +55,7 @@ def export(
     revision: options.Revision = None,
 ) -> None:
     """Write one ONNX graph, Viterbi decoding included."""
-    options.check_new_file(output)
+    check_new_file(output)
     tagger = Tagger.from_pretrained(model, revision=revision)
     export_onnx(tagger.model.float(), tagger.tokenizer, output)
     print(f"wrote {output}")

@@ -2,9 +2,9 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from enum import StrEnum
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -12,14 +12,13 @@ from typer import Argument, Option
 
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_highlighted
-from hf_neurocrf.corpus.conll import format_sentence
 from hf_neurocrf.corpus.text import numbered_lines
+from hf_neurocrf.corpus.writing import format_sentence
+from hf_neurocrf.errors import printable
 from hf_neurocrf.inference.decoding import Decoding
-from hf_neurocrf.inference.pipeline import Entities, NeuroCRFPipeline
+from hf_neurocrf.inference.pipeline import Entities, NeuroCRFPipeline, read_ahead
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.tags.spans import UNKNOWN
-
-_LINES_PER_BATCH = 1024
 
 
 class Format(StrEnum):
@@ -29,30 +28,27 @@ class Format(StrEnum):
 
 
 def tag(
+    choices: options.DecodingOptions,
     model: options.Model,
     file: Annotated[Path, Argument(help="A text on each line; - is standard input.")] = Path("-"),
     output_format: Annotated[
         Format | None, Option("--format", help="By default text on a terminal, else json.")
     ] = None,
-    decoder: options.Decoder = "viterbi",
-    beam_size: options.BeamSize = None,
-    label_bias: options.LabelBias = None,
-    threshold: options.Threshold = 0.0,
     n_best: options.NBest = None,
     device: options.Device = "cpu",
     revision: options.Revision = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Tag raw text. Each line gives one JSON object, one CoNLL sentence, or the line with its entities marked."""
-    decoding = options.choose_decoding(decoder, beam_size, label_bias, threshold)
+    decoding = choices.decoding()
     tagger = Tagger.from_pretrained(model, device, revision)
     pipeline = NeuroCRFPipeline(
         tagger.model, tagger.tokenizer, device=device, aggregation_strategy="simple", n_best=n_best, **asdict(decoding)
     )
     output_format = output_format or (Format.TEXT if sys.stdout.isatty() else Format.JSON)
     lines = (line for _, line in numbered_lines(file, encoding))
-    size = 1 if file == Path("-") and sys.stdin.isatty() else _LINES_PER_BATCH
-    while texts := list(islice(lines, size)):
+    typed = file == Path("-") and sys.stdin.isatty()
+    for texts in ([line] for line in lines) if typed else read_ahead(lines, len):
         if output_format == Format.CONLL:
             _print_conll(tagger, texts, decoding, n_best)
         else:
@@ -65,11 +61,18 @@ def _print_conll(tagger: Tagger, texts: list[str], decoding: Decoding, n_best: i
     """A column for each of the n best paths, filled with unknown tags where fewer are legal."""
     sentences = [[text[start:end] for start, end in tagger.tokenizer.word_ranges(text)] for text in texts]
     if n_best is None:
-        sys.stdout.writelines(map(format_sentence, sentences, tagger.tag(sentences, decoding=decoding)))
+        for words, tags in zip(sentences, tagger.tag(sentences, decoding=decoding), strict=True):
+            _print_columns(words, tags)
         return
     for words, ranked in zip(sentences, tagger.n_best(sentences, n_best, decoding=decoding), strict=True):
         missing = [[UNKNOWN] * len(words)] * (n_best - len(ranked))
-        sys.stdout.write(format_sentence(words, *(tags for tags, _ in ranked), *missing))
+        _print_columns(words, *(tags for tags, _ in ranked), *missing)
+
+
+def _print_columns(*columns: Sequence[str]) -> None:
+    sys.stdout.write(
+        format_sentence(*([list(map(printable, cells)) for cells in columns] if sys.stdout.isatty() else columns))
+    )
 
 
 def _print_text(text: str, found: Entities, n_best: int | None) -> None:
@@ -83,4 +86,4 @@ def _print_text(text: str, found: Entities, n_best: int | None) -> None:
 
 def _print_json(text: str, found: Entities, n_best: int | None) -> None:
     fields = {"entities": found} if n_best is None else {"entities": found[0]["entities"], "n_best": found}
-    print(json.dumps({"text": text, **fields}, ensure_ascii=False))
+    print(json.dumps({"text": text, **fields}, ensure_ascii=sys.stdout.isatty()))  # or C1 controls would act

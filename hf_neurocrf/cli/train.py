@@ -13,7 +13,8 @@ from typer import Context, Option
 
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_scores
-from hf_neurocrf.corpus.conll import write_predictions
+from hf_neurocrf.cli.sources import Source
+from hf_neurocrf.corpus.convert import check_predictions_file, write_predictions
 from hf_neurocrf.corpus.sentence import Columns
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.training import run
@@ -25,8 +26,9 @@ def _window(help_text: str, *names: str) -> Any:
 
 def train(
     context: Context,
+    source: Source,
     output: options.Output,
-    training: Annotated[str | None, Option("--train", help="A CoNLL column file, plain or gzipped.")] = None,
+    training: Annotated[str | None, Option("--train", help="A corpus, in any format that the manual lists.")] = None,
     validation: Annotated[
         str | None, Option(help="By default a tenth of the training data, up to 500 sentences.")
     ] = None,
@@ -56,26 +58,21 @@ def train(
     activation: Annotated[str | None, _window("relu, hardtanh, tanh, gelu and so on.")] = None,
     dropout: Annotated[float | None, _window("On the hidden layer.")] = None,
     input_dropout: Annotated[float | None, _window("On the embeddings.")] = None,
-    dataset: options.Dataset = None,
-    dataset_config: options.DatasetConfig = None,
-    word_column: options.WordColumn = None,
-    tag_column: options.TagColumn = None,
-    pos_column: options.PosColumn = None,
-    extra_columns: options.ExtraColumns = None,
-    unknown_tag: options.UnknownTag = None,
-    scheme: options.SchemeName = None,
-    encoding: options.Encoding = "utf-8",
+    vectors_encoding: options.VectorsEncoding = None,
 ) -> None:
     """Train a tagger, save it, and print its scores on the test file, or else on the validation data.
+
+    After a kill, the same command goes on from the last checkpoint.
 
     Any field of Transformers' TrainingArguments is an option too, such as --learning-rate 3e-5 or --bf16.
     """
     run.check_output(output)
-    options.check_new_file(predictions)
+    check_predictions_file(predictions)
     arguments = _given(seed=seed, num_train_epochs=epochs) | _training_arguments(context.args)
-    columns = options.choose_columns(Columns(), word_column, tag_column, pos_column, extra_columns, unknown_tag)
+    columns = source.columns(Columns())
     settings = _given(
         vectors=vectors,
+        vectors_encoding=vectors_encoding,
         features=features,
         window=window,
         hidden_size=hidden_size,
@@ -85,7 +82,6 @@ def train(
     )
     if encoder != "window" and settings:
         raise NeuroCRFError("vectors, features and the window's sizes are for --encoder window alone")
-    source = options.Source(dataset, dataset_config, columns, scheme, encoding)
     training, test = source.choose(training, "train"), source.choose(test, "test")
     validation = source.choose(validation, "validation", "dev")
     if not training:
@@ -97,19 +93,19 @@ def train(
         test=source.read(test) if test else None,
         encoder=encoder,
         head=head,
-        scheme=scheme,
+        scheme=source.scheme,
         model_scheme=model_scheme,
         model_settings=settings | _given(constrained=constrained, data_columns=asdict(columns)),
         head_learning_rate=head_learning_rate,
         patience=patience,
-        data_name=_shareable(dataset or test or validation or training),
+        data_name=_shareable(source.dataset or test or validation or training),
         command=_command(context.obj, output),
         **arguments,
     )
     if PartialState().is_main_process:
         print(f"saved the model in {output}; its {'test' if test else 'validation'} scores:", file=sys.stderr)
         if predictions:
-            write_predictions(predictions, result.scored, result.predictions, unknown_tag)
+            write_predictions(predictions, result.scored, result.predictions, columns.unknown_tag)
         print_scores(result.scores, as_json)
 
 

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.corpus.roles import corpus_roles, find_columns
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError, loading
 from hf_neurocrf.tags.spans import UNKNOWN
 
-_WORD_NAMES = ("tokens", "words")
-_TAG_NAMES = ("ner_tags", "tags", "labels")
 _ROWS_PER_READ = 1000
 
 
@@ -51,13 +50,10 @@ class DatasetSentences(Sequence[Sentence]):
         if isinstance(dataset, Mapping) or not hasattr(dataset, "__len__"):
             raise NeuroCRFError("give one split of a dataset, and not a streamed one")
         self.dataset, self.columns = dataset, columns or Columns()
-        wanted = [("word", self.columns.word, _WORD_NAMES), ("tag", self.columns.tag, _TAG_NAMES)]
-        wanted += [(role, column, ()) for role, column in self.columns.extra.items()]
-        self._names = [_find_column(dataset.column_names, *column) for column in wanted]
-        if len(set(self._names)) < len(self._names):
-            raise NeuroCRFError(f"the word, tag and extra columns must differ, but they are {', '.join(self._names)}")
-        self._classes = [_class_names(name, dataset.features[name]) for name in self._names]
-        self._table = dataset.select_columns(self._names).with_format(None)
+        names = dataset.column_names
+        self.column_order = [names[index] for index in find_columns(corpus_roles(self.columns), names, "the dataset")]
+        self._classes = [_class_names(name, dataset.features[name]) for name in self.column_order]
+        self._table = dataset.select_columns(self.column_order).with_format(None)
 
     def __len__(self) -> int:
         return len(self._table)
@@ -82,29 +78,19 @@ class DatasetSentences(Sequence[Sentence]):
             lambda batch, rows: function(self._sentences(batch, rows)),
             batched=True,
             with_indices=True,
-            remove_columns=self._names,
+            remove_columns=self.column_order,
         )
 
     def _sentences(self, batch: Mapping[str, list[Any]], rows: Sequence[int]) -> list[Sentence]:
         sentences = []
-        for row, *cells in zip(rows, *(batch[name] for name in self._names), strict=True):
+        for row, *cells in zip(rows, *(batch[name] for name in self.column_order), strict=True):
             try:
                 marks = [None, self.columns.unknown_tag, *[None] * len(self.columns.extra)]
-                words, tags, *extra = map(_strings, self._names, cells, self._classes, marks)
+                words, tags, *extra = map(_strings, self.column_order, cells, self._classes, marks)
                 sentences.append(Sentence(words, tags, dict(zip(self.columns.extra, extra, strict=True))))
             except NeuroCRFError as error:
                 raise NeuroCRFError(f"row {row} of the dataset: {error}") from error
         return sentences
-
-
-def _find_column(names: list[str], role: str, chosen: int | str | None, defaults: Sequence[str]) -> str:
-    if isinstance(chosen, int) and 1 <= abs(chosen) <= len(names):
-        return names[chosen - 1 if chosen > 0 else chosen]
-    for name in defaults if chosen is None else [chosen]:
-        if isinstance(name, str) and name in names:
-            return name
-    sought = " or ".join(defaults) if chosen is None else chosen
-    raise NeuroCRFError(f"the dataset has no {role} column {sought}: choose one of {', '.join(names)}")
 
 
 def _class_names(name: str, feature: Any) -> list[str] | None:

@@ -1,34 +1,48 @@
-"""Lines of a text file, plain or gzipped, with errors that name the file."""
+"""Files, plain or gzipped, with errors that name them."""
 
 import gzip
 import re
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_CHARACTERS
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def numbered_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
+def numbered_lines(path: Path, encoding: str = "utf-8", option: str = "--encoding") -> Iterator[tuple[int, str]]:
     """Each line's number, from 1, and its text without line ending or byte-order mark. "-" is standard input."""
+    # Bad bytes are let through, so that the message can name their line.
+    with (
+        reading(path, UnicodeError, LookupError),
+        open_file(path, "rt", encoding=encoding, errors="surrogateescape") as file,
+    ):
+        for number, line in enumerate(iter(partial(file.readline, MAX_CHARACTERS + 1), ""), 1):
+            if len(line) > MAX_CHARACTERS:
+                raise NeuroCRFError(f"{path}:{number}: a line of over {MAX_CHARACTERS:,} characters: split it")
+            # UTF-16 without a byte-order mark is valid UTF-8, with a NUL in every other byte.
+            if (not line.isascii() and _UNDECODED.search(line)) or (number == 1 and 3 * line.count("\0") > len(line)):
+                raise NeuroCRFError(f"{path}:{number}: not {encoding} text; name its encoding with {option}")
+            yield number, line.removeprefix("\ufeff").removesuffix("\n")
+
+
+@contextmanager
+def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
+    failures: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, *also)
     try:
-        with _open(path, encoding) as file:
-            for number, line in enumerate(file, 1):
-                if not line.isascii() and _UNDECODED.search(line):
-                    raise NeuroCRFError(f"{path}:{number}: not {encoding} text; name its encoding with --encoding")
-                yield number, line.removeprefix("\ufeff").removesuffix("\n")
-    except (OSError, EOFError, zlib.error, UnicodeError, LookupError) as error:
+        yield
+    except failures as error:
         raise NeuroCRFError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _open(path: Path, encoding: str) -> IO[str]:
-    errors = "surrogateescape"  # bad bytes are let through, so that the message can name their line
+def open_file(path: Path, mode: str, **options: Any) -> IO[Any]:
     if path == Path("-"):
-        return open(sys.stdin.fileno(), encoding=encoding, errors=errors, closefd=False)
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding=encoding, errors=errors)
-    return path.open(encoding=encoding, errors=errors)
+        return open(sys.stdin.fileno(), mode, closefd=False, **options)
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, **options)

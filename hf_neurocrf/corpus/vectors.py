@@ -1,5 +1,7 @@
 """Word vectors, from a text file or from a Transformers model's input embeddings."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -11,6 +13,8 @@ from transformers import AutoModel, AutoTokenizer
 
 from hf_neurocrf.corpus.text import numbered_lines
 from hf_neurocrf.errors import NeuroCRFError, loading
+
+logger = logging.getLogger(__name__)
 
 HUB_DIMENSIONS = 128
 
@@ -31,7 +35,9 @@ def read_vectors(path: Path, encoding: str = "utf-8") -> WordVectors:
     """GloVe, word2vec or fastText text: a word and its numbers on each line, perhaps under a line of two counts."""
     words, rows = [], []
     size = promised = 0
-    for number, line in numbered_lines(path, encoding):
+    for number, line in numbered_lines(
+        path, encoding, "--vectors-encoding (a binary file must first be saved as text)"
+    ):
         cells = [cell for cell in line.replace("\t", " ").split(" ") if cell]
         if not cells:
             continue
@@ -53,15 +59,29 @@ def read_vectors(path: Path, encoding: str = "utf-8") -> WordVectors:
         raise NeuroCRFError(f"{path}: the file holds no vectors")
     if promised not in (0, len(words)):
         raise NeuroCRFError(f"{path}: the first line promises {promised:,} vectors, but {len(words):,} follow")
-    return WordVectors(words, torch.from_numpy(np.stack(rows)))
+    first_rows = dict(zip(reversed(words), reversed(range(len(words))), strict=True))
+    kept = sorted(first_rows.values())
+    if len(kept) < len(words):
+        repeated = next(word for row, word in enumerate(words) if first_rows[word] != row)
+        logger.warning(
+            f"{path}: {len(words) - len(kept):,} rows repeat a word, such as {repeated!r}; its first is kept"
+        )
+    return WordVectors([words[row] for row in kept], torch.from_numpy(np.stack([rows[row] for row in kept])))
+
+
+def coverage(words: Counter[str], vectors: WordVectors, lowercase: bool = True) -> float:
+    """The share of the running words that have a vector."""
+    normalise = str.lower if lowercase else str
+    known = set(map(normalise, vectors.words))
+    return sum(count for word, count in words.items() if normalise(word) in known) / max(words.total(), 1)
 
 
 @torch.no_grad()
 def embed_words(name: str, words: Iterable[str]) -> WordVectors:
     """For `words` and the model's own words: the mean embedding of a word's pieces, on the principal components."""
     with loading(name, "a vector file or a model"):
-        tokenizer = AutoTokenizer.from_pretrained(name)
-        table = AutoModel.from_pretrained(name).get_input_embeddings().weight.float()
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        table = AutoModel.from_pretrained(name, trust_remote_code=False).get_input_embeddings().weight.float()
 
     def pieces(texts: Sequence[str]) -> list[list[int]]:
         # The space makes byte-level tokenizers read each as a whole word.

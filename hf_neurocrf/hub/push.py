@@ -6,10 +6,12 @@ from huggingface_hub import CommitOperationAdd, HfApi
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import CARD_FILE, with_model_name
+from hf_neurocrf.hub.saving import finish_save
 from hf_neurocrf.hub.shim import SHIM_FILE
 
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 MODEL_FILES = ("config.json", "model*.safetensors*", *TOKENIZER_FILES, SHIM_FILE, CARD_FILE)
+PUSH_OPTIONS = ("commit_message", "private", "token", "create_pr", "revision")  # that `save_pretrained` may be given
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -22,6 +24,7 @@ def push_folder(
     """Upload the model's files, and no others, in one commit, and return its id. The folder is only read."""
     if not (folder / SHIM_FILE).is_file():
         raise NeuroCRFError(f"{folder} holds no NeuroCRF model")
+    finish_save(folder)
     api = HfApi(token=token)
     try:
         repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import isfinite
 from numbers import Real
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,8 +43,10 @@ class Decoding:
         if not (isinstance(self.threshold, Real) and 0 <= self.threshold <= 1):
             raise NeuroCRFError(f"the threshold must be a probability, from 0 to 1, got {self.threshold!r}")
         biases = self.label_bias
-        if not (isinstance(biases, Mapping) and all(isinstance(v, Real) and isfinite(v) for v in biases.values())):
-            raise NeuroCRFError(f"label_bias must map labels to finite numbers, as {{'O': -2}} does; got {biases!r}")
+        if not (isinstance(biases, Mapping) and all(map(_is_bias, biases.items()))):
+            raise NeuroCRFError(
+                f"label_bias must map labels to finite numbers, up to a million, as {{'O': -2}} does; got {biases!r}"
+            )
 
     def bias(self, config: NeuroCRFConfig) -> Tensor | None:
         """(K,), or None if there is none."""
@@ -65,3 +67,8 @@ class Decoding:
         if self.decoder == "beam":
             return chain.beam_search(_BEAM_SIZE if self.beam_size is None else self.beam_size)
         return chain.posterior_argmax(legal=self.decoder == "legal-posterior")
+
+
+def _is_bias(item: tuple[Any, Any]) -> bool:
+    name, amount = item
+    return isinstance(name, str) and name != "" and isinstance(amount, Real) and abs(float(amount)) <= 1e6

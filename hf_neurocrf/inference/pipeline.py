@@ -1,9 +1,9 @@
 """`pipeline("token-classification")` for our models. Importing this registers it; other models keep the stock class."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import fields
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from transformers import TokenClassificationPipeline
@@ -19,7 +19,7 @@ from hf_neurocrf.tags.spans import OUTSIDE, Span, type_name
 
 Entities = list[dict[str, Any]]
 
-_ITEMS_PER_GROUP = 1024  # read ahead, so that they can be batched by length
+_ITEMS_PER_GROUP, _CHARACTERS_PER_GROUP = 1024, 2**19
 _DECODING = [field.name for field in fields(Decoding)]
 
 
@@ -109,7 +109,7 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
             view = partial(views.spans, threshold=decoding.threshold, outside=OUTSIDE not in ignore_labels)
             describe = partial(_describe_spans, ignore_labels)
         items = (self._item(given, is_split_into_words, delimiter) for given in inputs)
-        while group := list(islice(items, max(_ITEMS_PER_GROUP, batch_size or 0))):
+        for group in read_ahead(items, lambda item: len(item.text), batch_size or 0):
             sentences = [[item.text[start:end] for start, end in item.ranges] for item in group]
             asked = (sentences, [item.columns for item in group], batch_size, decoding, [item.fixed for item in group])
             if n_best is None:
@@ -133,6 +133,19 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
         starts = accumulate((len(word) + len(delimiter) for word in given), initial=0)
         ranges = [(start, start + len(word)) for word, start in zip(given, starts, strict=False)]
         return _Item(delimiter.join(given), ranges, columns, fixed)
+
+
+def read_ahead(items: Iterable[Any], size: Callable[[Any], int], at_least: int = 0) -> Iterator[list[Any]]:
+    """Groups large enough to batch by length, and small enough that memory stays flat however long the texts are."""
+    group, characters = [], 0
+    for item in items:
+        group.append(item)
+        characters += size(item)
+        if len(group) >= at_least and (len(group) >= _ITEMS_PER_GROUP or characters >= _CHARACTERS_PER_GROUP):
+            yield group
+            group, characters = [], 0
+    if group:
+        yield group
 
 
 def _describe_words(

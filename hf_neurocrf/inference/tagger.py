@@ -17,15 +17,16 @@ from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError, loading
 from hf_neurocrf.hub.push import TOKENIZER_FILES
+from hf_neurocrf.hub.saving import finish_save
 from hf_neurocrf.inference.decoding import Decoding
 from hf_neurocrf.inference.views import Views
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer, WindowConfig
 from hf_neurocrf.models.label_sets import LabelSets
 from hf_neurocrf.models.tokenization import Words
-from hf_neurocrf.tags.schemes import Scheme, scheme_of_held_out, scheme_of_labels
+from hf_neurocrf.tags.schemes import scheme_of_held_out
 from hf_neurocrf.tags.scoring import Scores, score_tags
-from hf_neurocrf.tags.spans import UNKNOWN, Span, parse_tag
+from hf_neurocrf.tags.spans import Span
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ class Tagger:
     def __init__(self, model: NeuroCRFForTokenClassification, tokenizer: Any) -> None:
         self.model, config = model.eval(), model.config
         self.tokenizer = tokenizer if isinstance(tokenizer, NeuroCRFTokenizer) else NeuroCRFTokenizer.wrap(tokenizer)
+        self.tokenizer.check_fits(config.text_config)
         self.views, self._label_sets = Views(config), LabelSets(config)
         self._scheme, self._data_scheme = config.tag_scheme, config.data_tag_scheme
         words = _WORDS_PER_WINDOW_BATCH if isinstance(config.text_config, WindowConfig) else _WORDS_PER_BATCH
@@ -69,7 +71,8 @@ class Tagger:
             raise NeuroCRFError(f"cannot use the device {device}: {error}") from error
         if Path(name_or_dir).is_file():
             raise NeuroCRFError(f"{name_or_dir} is a file: give the model's folder")
-        with loading(name_or_dir):
+        finish_save(Path(name_or_dir))
+        with loading(name_or_dir, "a model", Exception):  # a damaged file raises whatever its reader happens to
             source: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
             if not isinstance(AutoConfig.from_pretrained(name_or_dir, **source), NeuroCRFConfig):
                 raise NeuroCRFError(f"{name_or_dir} is not a NeuroCRF model: train one on it, or upgrade it")
@@ -227,23 +230,9 @@ class Tagger:
     def _fix(
         self, chain: ChainCRF, sentences: Sequence[Words], fixed: Sequence[Sequence[str | None] | None]
     ) -> ChainCRF:
-        sets = []
-        for words, given in zip(sentences, fixed, strict=True):
-            tags = [UNKNOWN] * len(words) if given is None else [UNKNOWN if tag is None else tag for tag in given]
-            if isinstance(given, str) or len(tags) != len(words) or not all(isinstance(tag, str) for tag in tags):
-                raise NeuroCRFError(f"give a fixed tag or None for each of the {len(words)} words, not {given!r:.60}")
-            sets += self._label_sets.read(words, tags, self._scheme_of_fixed(tags))
+        sets = [
+            labels for given in zip(sentences, fixed, strict=True) for labels in self._label_sets.read_fixed(*given)
+        ]
         allowed = torch.ones_like(chain.emissions, dtype=torch.bool)
         allowed[chain.mask] = allowed.new_tensor(list(map(self._label_sets.allowed, sets)))
-        chain = chain.given(allowed=allowed)
-        for given, log_z in zip(fixed, chain.log_partition().tolist(), strict=True):
-            if log_z == -inf:
-                raise NeuroCRFError(f"no legal path has the fixed tags {given!r:.120}")
-        return chain
-
-    def _scheme_of_fixed(self, tags: list[str]) -> Scheme:
-        """The training data's if they fit it. Else they are bare types, such as PER, or the model's own labels."""
-        prefixes = {tag.prefix for tag in map(parse_tag, tags) if tag.type is not None}
-        if prefixes <= set(self._data_scheme.prefixes):
-            return self._data_scheme
-        return scheme_of_labels(tags, "IO") if prefixes == {""} else self._scheme
+        return chain.given(allowed=allowed)

@@ -38,7 +38,7 @@ def load_backbone(name: str, **options: Any) -> PreTrainedModel:
 
 
 def build_backbone(config: PreTrainedConfig) -> PreTrainedModel:
-    return _encoder_of(_auto_class(config).from_config(config))
+    return _encoder_of(_auto_class(config).from_config(config, trust_remote_code=False))
 
 
 def token_limit(encoder: PreTrainedModel) -> int:

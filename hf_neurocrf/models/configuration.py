@@ -62,7 +62,9 @@ class NeuroCRFConfig(PreTrainedConfig):
         if self.encoder_window is not None and self.encoder_window < 4:
             raise NeuroCRFError(f"encoder_window must be at least 4, got {self.encoder_window}")
         if isinstance(self.text_config, dict):
-            self.text_config = AutoConfig.for_model(**self.text_config)
+            # An implementation may name a Hub repository of kernels, which a saved config must not make us run.
+            saved = {key: value for key, value in self.text_config.items() if "_implementation" not in key}
+            self.text_config = AutoConfig.for_model(**saved)
         # Otherwise a live encoder's implementations are reset, and its padded batches are silently wrong.
         for choice in ("attn_implementation", "experts_implementation"):
             kwargs.setdefault(choice, {"text_config": getattr(self.text_config, f"_{choice}", None)})
@@ -84,7 +86,7 @@ class NeuroCRFConfig(PreTrainedConfig):
             raise NeuroCRFError(
                 f"this is a {found} checkpoint, not a NeuroCRF: put a head on it with from_encoder_pretrained"
             )
-        return super().from_dict(config_dict, **kwargs)
+        return super().from_dict({k: v for k, v in config_dict.items() if "_implementation" not in k}, **kwargs)
 
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         write_shim(save_directory)

@@ -1,36 +1,74 @@
 """Tags, some of them unknown, as the model's labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
 
 from hf_neurocrf.chain import NO_TAG
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.tags.schemes import Scheme
+from hf_neurocrf.tags.spans import UNKNOWN, parse_tag
+
+LabelSet = frozenset[int]  # the labels that a word may have; the empty set says nothing
 
 
 class LabelSets:
-    """A word's tag is a set of labels, as `Scheme.readings` gives it. The empty set says nothing."""
-
     def __init__(self, config: NeuroCRFConfig) -> None:
-        self._scheme, self._count = config.tag_scheme, len(config.labels)
-        self._ids = {self._scheme.meaning(label): index for index, label in enumerate(config.labels)}
-        self._rows: dict[frozenset[int], list[bool]] = {}
+        self._config, self._scheme, self._labels = config, config.tag_scheme, config.labels
+        self._ids = {self._scheme.meaning(label): index for index, label in enumerate(self._labels)}
+        self._rows: dict[LabelSet, list[bool]] = {}
 
-    def read(self, words: Sequence[str], tags: Sequence[str], source: Scheme) -> list[frozenset[int]]:
+    def read(self, words: Sequence[str], tags: Sequence[str], source: Scheme) -> list[LabelSet]:
+        """Gold tags in `source`. Illegal neighbours are repaired."""
+        sets = [self._find(labels, words) for labels in self._scheme.readings(tags, source)]
+        if UNKNOWN in tags and not self._has_path(sets):
+            shown = " ".join(f"{word}/{tag or '?'}" for word, tag in zip(words, tags, strict=True))
+            raise NeuroCRFError(f"no tags can fill the unknown ones legally in {shown!r:.300}")
+        return sets
+
+    def read_fixed(self, words: Sequence[str], given: Sequence[str | None] | None) -> list[LabelSet]:
+        """Tags to decode under. Each is in the training data's scheme, or else a model's label, or a bare type."""
+        tags = [UNKNOWN] * len(words) if given is None else [UNKNOWN if tag is None else tag for tag in given]
+        if isinstance(given, str) or len(tags) != len(words) or not all(isinstance(tag, str) for tag in tags):
+            raise NeuroCRFError(f"give a fixed tag or None for each of the {len(words)} words, not {given!r:.60}")
+        source = self._config.data_tag_scheme
+        usual = [
+            tag if not source.has_spans or parse_tag(tag).prefix in ("O", *source.prefixes) else UNKNOWN for tag in tags
+        ]
         sets = []
-        for labels in self._scheme.readings(tags, source):
-            sets.append(frozenset(self._ids[key] for key in map(self._scheme.meaning, labels) if key in self._ids))
-            if labels and not sets[-1]:
-                raise NeuroCRFError(f"the model has no label {min(labels)!r}, which {' '.join(words)!r:.60} needs")
+        for tag, readings in zip(tags, self._scheme.readings(usual, source), strict=True):
+            of_type = [label for label in self._labels if parse_tag(label).type == tag] if tag and not readings else []
+            sets.append(self._find(readings or of_type or filter(None, [tag]), words))
+        if source.count_illegal(usual) or not self._has_path(sets):
+            raise NeuroCRFError(f"no legal path has the fixed tags {given!r:.120}")
         return sets
 
     @staticmethod
-    def label(labels: frozenset[int]) -> int:
+    def label(labels: LabelSet) -> int:
         """As `labels` holds it."""
         return min(labels) if len(labels) == 1 else NO_TAG
 
-    def allowed(self, labels: frozenset[int]) -> list[bool]:
+    def allowed(self, labels: LabelSet) -> list[bool]:
         """As `allowed_tags` holds it. Equal sets share one list, or a corpus would take K times the memory."""
         if labels not in self._rows:
-            self._rows[labels] = [index in labels or not labels for index in range(self._count)]
+            self._rows[labels] = [index in labels or not labels for index in range(len(self._labels))]
         return self._rows[labels]
+
+    def _find(self, labels: Iterable[str], words: Sequence[str]) -> LabelSet:
+        labels = list(labels)
+        found = frozenset(self._ids[key] for key in map(self._scheme.meaning, labels) if key in self._ids)
+        if labels and not found:
+            raise NeuroCRFError(f"the model has no label {min(labels)!r}, which {' '.join(words)!r:.60} needs")
+        return found
+
+    def _has_path(self, sets: Sequence[LabelSet]) -> bool:
+        pairs, reachable, end = self._legal
+        for labels in sets[:-1]:
+            reachable = pairs[reachable & self.allowed(labels)].any(0)
+        return not sets or bool((reachable & self.allowed(sets[-1]) & end).any())
+
+    @cached_property
+    def _legal(self) -> list[np.ndarray]:
+        return [legal.numpy() for legal in self._config.constraints]

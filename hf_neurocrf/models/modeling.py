@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import TokenClassifierOutput
@@ -14,6 +15,8 @@ from hf_neurocrf.chain import ChainCRF
 from hf_neurocrf.chain.potentials import check_shape
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import CARD_FILE
+from hf_neurocrf.hub.push import PUSH_OPTIONS
+from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.models.backbones import build_backbone, load_backbone, output_width, token_limit
 from hf_neurocrf.models.configuration import OWN_FIELDS, NeuroCRFConfig
 from hf_neurocrf.models.description import describe, hub_id
@@ -107,16 +110,43 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         return model.train(self.training)
 
     def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
-        """Also writes a card, unless the folder has one."""
+        """Also writes a card, unless the folder has one. A save that fails leaves the folder's old model whole."""
         head, config = self.classifier, self.config
         if not head.constraints.equals(config.constraints) or head.transition_scale != config.transition_scale:
             raise NeuroCRFError(
                 "the config no longer describes the head, which would reload changed: use model.extended(...)"
             )
-        folder = Path(save_directory)
-        if is_main_process and not (folder / CARD_FILE).exists():
-            describe(self.config, folder.resolve().name).write(folder)
-        super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
+        folder, push = Path(save_directory), kwargs.pop("push_to_hub", False)
+        if not self.should_save_on_this_rank(is_main_process):
+            return super().save_pretrained(folder, is_main_process, *args, **kwargs)
+        repo = kwargs.pop("repo_id", folder.resolve().name)
+        with staged(folder) as draft:
+            if not (folder / CARD_FILE).exists():
+                describe(self.config, folder.resolve().name).write(draft)
+            super().save_pretrained(draft, is_main_process, *args, **kwargs)
+        if push:
+            self.push_to_hub(repo, **{name: kwargs[name] for name in PUSH_OPTIONS if name in kwargs})
+        return None
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """Refuses weights that do not fit the config, where Transformers would add random ones or leave some out."""
+        name, report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
+        finish_save(Path(name or ".", kwargs.get("subfolder") or ""))
+        lenient = kwargs.pop("ignore_mismatched_sizes", False)
+        try:
+            loaded: Any = super().from_pretrained(
+                name, *args, output_loading_info=True, ignore_mismatched_sizes=True, **kwargs
+            )
+        except SafetensorError as error:
+            raise NeuroCRFError(f"the weights in {name} are cut short or damaged: {error}") from error
+        model, info = loaded
+        mismatched = [key for key, *_ in info["mismatched_keys"]]
+        unfit = {"missing": info["missing_keys"], "of another shape": mismatched, "unexpected": info["unexpected_keys"]}
+        for problem, keys in unfit.items():
+            if keys and not lenient:
+                raise NeuroCRFError(f"the weights in {name} do not belong to its config: {min(keys)} is {problem}")
+        return (model, info) if report else model
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:

@@ -3,9 +3,12 @@
 The two private hooks of Transformers that the package overrides, `_encode_plus` and `_pad`, are both here.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from math import inf
 from pathlib import Path
+from threading import Lock
 from typing import Any, Self
 
 from tokenizers import AddedToken, Encoding, Tokenizer, normalizers
@@ -13,11 +16,20 @@ from torch import Tensor
 from transformers import AutoTokenizer, BatchEncoding, TokenizersBackend
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.hub.push import PUSH_OPTIONS
+from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.hub.shim import reference, write_shim
-from hf_neurocrf.models.words import split_text
+from hf_neurocrf.tags.words import split_text
 
 Words = Sequence[str]
 ColumnValues = Mapping[str, Sequence[Words]]  # by name, then by sentence
+
+# Each call sets its padding and truncation on the shared backend, and then encodes.
+_BACKEND_LOCK = Lock()
+if hasattr(os, "register_at_fork"):  # or a worker forked while another thread encodes would wait for ever
+    os.register_at_fork(
+        before=_BACKEND_LOCK.acquire, after_in_parent=_BACKEND_LOCK.release, after_in_child=_BACKEND_LOCK.release
+    )
 
 
 class NeuroCRFTokenizer(TokenizersBackend):
@@ -61,8 +73,19 @@ class NeuroCRFTokenizer(TokenizersBackend):
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> Any:
         """Without the `auto_map`, a process that has not imported us would load a plain tokenizer, and say nothing."""
         self.init_kwargs["auto_map"] = {"AutoTokenizer": [None, reference(type(self).__name__)]}
-        write_shim(save_directory)
-        return super().save_pretrained(save_directory, *args, **kwargs)
+        folder, push = Path(save_directory), kwargs.pop("push_to_hub", False)
+        repo = kwargs.pop("repo_id", folder.resolve().name)
+        with staged(folder) as draft:
+            write_shim(draft)
+            written = super().save_pretrained(draft, *args, **kwargs)
+        if push:
+            self.push_to_hub(repo, **{name: kwargs[name] for name in PUSH_OPTIONS if name in kwargs})
+        return tuple(str(folder / Path(path).relative_to(draft)) for path in written)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        finish_save(Path(pretrained_model_name_or_path, kwargs.get("subfolder") or ""))
+        return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
@@ -72,6 +95,13 @@ class NeuroCRFTokenizer(TokenizersBackend):
     def column_names(self) -> list[str]:
         """The columns, such as "pos", that the model can be given beside the words."""
         return []
+
+    def check_fits(self, encoder_config: Any) -> None:
+        """Refuse another model's tokenizer, where sizes show it. A table may be larger than its vocabulary."""
+        if hasattr(encoder_config, "feature_sizes") or self.vocab_size > getattr(encoder_config, "vocab_size", inf):
+            raise NeuroCRFError(
+                f"this tokenizer, of {self.vocab_size:,} tokens, is not the one that the model was built with"
+            )
 
     def word_ranges(self, text: str) -> list[tuple[int, int]]:
         """Where each word of a raw text starts and ends."""
@@ -136,7 +166,8 @@ class NeuroCRFTokenizer(TokenizersBackend):
         check_columns(columns, sentences, self.column_names)
 
         # The model takes rows of any length, so the warning about long ones would mislead.
-        encoded = self._encode_every_word(sentences, kwargs | {"is_split_into_words": True, "verbose": False})
+        with _BACKEND_LOCK:
+            encoded = self._encode_every_word(sentences, kwargs | {"is_split_into_words": True, "verbose": False})
         data = dict(encoded)
         for row, (encoding, index) in enumerate(_rows(encoded)):
             fields = self.token_fields(

@@ -2,7 +2,6 @@
 
 import logging
 import random
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -12,7 +11,7 @@ from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
-from hf_neurocrf.tags.spans import UNKNOWN
+from hf_neurocrf.tags.statistics import describe_tags, find_problems
 
 logger = logging.getLogger(__name__)
 
@@ -40,23 +39,18 @@ class RunData:
         if any(part is not None and not len(part) for part in (training, validation, test)):
             raise NeuroCRFError("the training, validation and test data must each hold a sentence")
         found = scheme_of_data(_tags(training), scheme)
-        illegal = sum(map(found.count_illegal, _tags(training)))
-        if validation:
-            illegal += sum(map(scheme_of_held_out(_tags(validation), found, scheme).count_illegal, _tags(validation)))
-        else:
+        described = {"training": describe_tags(_tags(training), found)}
+        for name, part in [("validation", validation), ("test", test)]:
+            if part:  # wrong test tags stop the run now, and not at its end
+                described[name] = describe_tags(_tags(part), scheme_of_held_out(_tags(part), found, scheme))
+        for name, statistics in described.items():
+            logger.info(f"{name} data: {statistics.summary()}")
+        for problem in find_problems(described):
+            logger.warning(problem)
+        if not described["training"].labels:
+            raise NeuroCRFError("no training word has a known tag: is --tag-column right?")
+        if not validation:
             training, validation = hold_out(training)
-        if test:
-            scheme_of_held_out(_tags(test), found, scheme)  # so that wrong test tags stop the run now, not at its end
-        if illegal:
-            logger.warning(
-                f"repaired {illegal:,} transitions that {found.name} forbids: "
-                "a tag that cannot continue the span before it ends that span, and opens a new one unless it is O"
-            )
-        unknown = Counter(tag == UNKNOWN for tags in _tags(training) for tag in tags)
-        if unknown[True] and not unknown[False]:
-            raise NeuroCRFError("every training tag is unknown: is --tag-column right?")
-        if unknown[True]:
-            logger.info(f"{unknown[True]:,} of {unknown.total():,} training tags are unknown, and are summed over")
         return cls(training, validation, test, found)
 
     def labels(self, scheme: Scheme) -> list[str]:

@@ -4,6 +4,7 @@ import logging
 from math import ceil
 from typing import Any
 
+import torch
 import transformers
 
 from hf_neurocrf.errors import NeuroCRFError
@@ -29,6 +30,15 @@ def fit(
     if arguments.dataloader_drop_last and not fills_a_batch:
         raise NeuroCRFError("dataloader_drop_last would drop all the data: it is smaller than one batch")
     progress = Progress()
+
+    def check_loss(_model: Any, _inputs: Any, output: Any) -> None:
+        """The Trainer would leave a NaN out of its logs, and train on. In float16 its scaler skips such steps."""
+        if not (output[0].isfinite() or (arguments.fp16 and model.training)):
+            raise NeuroCRFError(
+                f"the loss became {output[0].item()} after {progress.steps:,} steps: lower --learning-rate"
+            )
+
+    hook = model.register_forward_hook(check_loss)
     try:
         trainer = transformers.Trainer(
             model=model,
@@ -40,6 +50,7 @@ def fit(
             preprocess_logits_for_metrics=lambda logits, _labels: logits.argmax(-1),
             callbacks=[progress, stopping] if arguments.load_best_model_at_end else [progress],
         )
+        trainer.add_callback(_SeededLengthGroups)
         for stock in (transformers.ProgressCallback, transformers.PrinterCallback):
             trainer.remove_callback(stock)
         optimizer, options = trainer.get_optimizer_cls_and_kwargs(arguments, model)
@@ -47,16 +58,34 @@ def fit(
         trainer.optimizer_cls_and_kwargs = (optimizer, options | {"params": groups})
         trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
     except Exception as error:
-        if progress.steps or isinstance(error, NeuroCRFError):
+        if isinstance(error, NeuroCRFError):
+            raise
+        if progress.steps and trainer.control.should_save and not trainer.control.should_evaluate:
+            remedy = "if the disk is full, make room and repeat the run, which will resume"
+            raise OSError(f"could not write a checkpoint in {arguments.output_dir}; {remedy}: {error}") from error
+        if progress.steps:
             raise
         # The Trainer checks most of its arguments only as it comes to use them, and raises errors of many kinds.
         raise NeuroCRFError(f"training could not start with these settings: {error}") from error
+    finally:
+        hook.remove()
     trainer.accelerator.wait_for_everyone()  # each process reads the best checkpoint, which the main one then removes
     state = trainer.state
     if state.best_model_checkpoint and arguments.load_best_model_at_end:
         logger.info(
             f"kept step {state.best_global_step}: validation {arguments.metric_for_best_model} {state.best_metric:.4f}"
         )
+
+
+class _SeededLengthGroups(transformers.TrainerCallback):
+    """The stock sampler draws from torch's global generator, so a run resumed within an epoch gets another order."""
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if args.train_sampling_strategy == "group_by_length":
+            seed = args.seed if args.data_seed is None else args.data_seed
+            generator = torch.Generator().manual_seed(seed + 1_000_003 * int(state.epoch or 0))
+            batches = kwargs["train_dataloader"].batch_sampler
+            getattr(batches, "batch_sampler", batches).sampler.generator = generator  # several processes wrap it
 
 
 def _parameter_groups(

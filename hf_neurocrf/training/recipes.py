@@ -53,6 +53,7 @@ class Recipe:
             "save_steps": overrides.get("eval_steps", 500),
             "logging_strategy": "epoch" if strategy == "epoch" and "logging_steps" not in overrides else "steps",
             "save_total_limit": 1,
+            "restore_callback_states_from_checkpoint": True,  # early stopping's count
             "load_best_model_at_end": "no" not in (strategy, overrides.get("save_strategy")),
             "metric_for_best_model": metrics[0],
             "use_cpu": not torch.accelerator.is_available(),  # without it, bf16 is refused

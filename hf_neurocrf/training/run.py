@@ -1,10 +1,7 @@
 """One training run, from sentences to a saved model and its card."""
 
 import logging
-import shutil
-import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +12,12 @@ from accelerate.utils import broadcast_object_list
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import Evaluation
 from hf_neurocrf.hub.push import model_files, push_folder
+from hf_neurocrf.hub.saving import staged
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
 from hf_neurocrf.models.description import describe
 from hf_neurocrf.tags.scoring import Scores
+from hf_neurocrf.training import checkpoints
 from hf_neurocrf.training.data import RunData, Sentences
 from hf_neurocrf.training.features import encode_sentences
 from hf_neurocrf.training.fitting import fit
@@ -57,6 +56,8 @@ def train(
 ) -> TrainingResult:
     """Train a tagger on the stock Trainer, and save the checkpoint that does best on validation data in `output`.
 
+    If the run is killed, the same call goes on from its last checkpoint.
+
     Args:
         sentences, validation, test: lists of `Sentence`, or `datasets` splits. Without validation data, a tenth of
             the sentences, up to 500, is held out.
@@ -85,19 +86,14 @@ def train(
     with arguments.main_process_first():
         features = [encode_sentences(part, tokenizer, model.config) for part in (data.training, data.validation)]
 
-    scratch = None if "output_dir" in training_arguments else _scratch_folder(output, arguments.should_save)
-    arguments.output_dir = scratch or arguments.output_dir
     head_rate = recipe.head_learning_rate if head_learning_rate is None else head_learning_rate
-    try:
-        fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience)
-    except BaseException:
-        if scratch:
-            with suppress(OSError):  # it stays if it holds a checkpoint
-                Path(scratch).rmdir()
-        raise
-    if arguments.should_save:
-        model.save_pretrained(output)
-        tokenizer.save_pretrained(output)
+    own_folder = None if "output_dir" in training_arguments else output / checkpoints.FOLDER
+    arguments.output_dir = str(own_folder or arguments.output_dir)
+    if arguments.resume_from_checkpoint in (None, True, "True", "true"):
+        described = [model.config.to_dict(), _lasting(training_arguments), str(encoder), head_rate, patience]
+        run = checkpoints.fingerprint([data.training, data.validation], described)
+        _resume(arguments, run)
+    fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience)
     scored = data.test or data.validation
     scores, predictions = Tagger(model, tokenizer).evaluate(scored, scheme)
     if arguments.should_save:
@@ -105,9 +101,12 @@ def train(
         used = {name: getattr(arguments, name) for name in _CARD_SETTINGS} | {"head_learning_rate": head_rate}
         evaluation = _evaluation(scores, data_name, "test" if data.test else "validation")
         card = replace(card, data=data.sizes(), settings={**card.settings, **used}, evaluation=evaluation)
-        replace(card, command=command).write(output)
-        if scratch:
-            shutil.rmtree(scratch)
+        with staged(output) as folder:
+            replace(card, command=command).write(folder)
+            model.save_pretrained(folder)
+            tokenizer.save_pretrained(folder)
+        if own_folder:
+            checkpoints.release(own_folder)
         if training_arguments.get("push_to_hub"):
             repo = arguments.hub_model_id or card.name
             push_folder(output, repo, arguments.hub_private_repo, arguments.hub_revision, arguments.hub_token)
@@ -117,14 +116,22 @@ def train(
 def check_output(output: Path) -> None:
     if output.exists() and not output.is_dir():
         raise NeuroCRFError(f"{output} is a file: the output must be a folder")
-    if found := model_files(output):
+    if (found := model_files(output)) and not checkpoints.is_unfinished(output):
         raise NeuroCRFError(f"{output} already holds a model's {found[0].name}: choose another folder, or remove it")
 
 
-def _scratch_folder(output: Path, is_main_process: bool) -> str:
-    """A new folder for checkpoints, the same in every process."""
-    output.mkdir(parents=True, exist_ok=True)
-    return broadcast_object_list([tempfile.mkdtemp(prefix="checkpoints-", dir=output) if is_main_process else None])[0]
+def _lasting(training_arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that must be the same for a run to resume."""
+    passing = ("hub_", "push_to_hub", "resume_from_checkpoint", "disable_tqdm", "report_to", "log")
+    return {name: value for name, value in training_arguments.items() if not name.startswith(passing)}
+
+
+def _resume(arguments: "transformers.TrainingArguments", run: str) -> None:
+    """Set the last checkpoint of this same run, if there is one, in every process."""
+    found = checkpoints.claim(Path(str(arguments.output_dir)), run) if arguments.should_save else None
+    arguments.resume_from_checkpoint = broadcast_object_list([found])[0]
+    if found:
+        logger.info(f"resuming from {found}")
 
 
 def _evaluation(scores: Scores, dataset: str, split: str) -> Evaluation:

@@ -1,6 +1,7 @@
 """A window model and its tokenizer, built from training sentences."""
 
 import inspect
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -11,13 +12,15 @@ from tokenizers import normalizers
 
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
-from hf_neurocrf.corpus.vectors import WordVectors, load_vectors
+from hf_neurocrf.corpus.vectors import WordVectors, coverage, load_vectors
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, WindowConfig, WindowTokenizer
 from hf_neurocrf.models.configuration import OWN_FIELDS
 from hf_neurocrf.models.window.spelling import spelling_feature
 from hf_neurocrf.models.window.tokenization import SPECIAL_TOKENS
 from hf_neurocrf.tags.schemes import scheme_of_data
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_FEATURES = ("caps", "shape", "suffix3")
 _CHARACTER_SHARE = 0.9
@@ -30,6 +33,7 @@ def build_window_model(
     vectors: str | Path | Sequence[str | Path] = (),
     features: Sequence[str] = DEFAULT_FEATURES,
     lowercase: bool = True,
+    vectors_encoding: str = "utf-8",
     **settings: Any,
 ) -> tuple[NeuroCRFForTokenClassification, WindowTokenizer]:
     """An untrained window model that embeds the sentences' words, their spelling, and every column they have.
@@ -52,8 +56,12 @@ def build_window_model(
         tagger_settings["scheme"] = scheme.name
     normalise = normalizers.Lowercase().normalize_str if lowercase else str
     counts = _count_by(normalise, spellings)
-    sources = [load_vectors(source, counts) for source in ([vectors] if isinstance(vectors, str | Path) else vectors)]
-    sources = [_normalised(source, normalise) for source in sources]
+    sources = []
+    for name in [vectors] if isinstance(vectors, str | Path) else vectors:
+        sources.append(_normalised(load_vectors(name, counts, vectors_encoding), normalise))
+        logger.info(
+            f"{name} has vectors for {coverage(counts, sources[-1], lowercase=False):.1%} of the training words"
+        )
 
     trained = list(dict.fromkeys([*SPECIAL_TOKENS, *(word for word, _ in counts.most_common())]))
     vocabulary = list(dict.fromkeys([*trained, *(word for source in sources for word in source.words)]))

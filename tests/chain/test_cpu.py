@@ -1,5 +1,6 @@
 """What is particular to the kernels: compilation by torch and by numba."""
 
+import importlib
 import os
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from torch.utils.data import DataLoader
 
 import hf_neurocrf
 from hf_neurocrf import ChainCRF
+from hf_neurocrf.chain.cpu import threads
 from hf_neurocrf.chain.cpu.sums import sum_paths
 from hf_neurocrf.errors import NeuroCRFError
 from tests.chain.oracle import gradients, random_problem
@@ -112,11 +114,14 @@ def test_an_error_on_another_thread_is_raised(monkeypatch):
 
 @pytest.mark.usefixtures("restore_threads")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_worker_starts_threads_of_its_own():
+@pytest.mark.parametrize("imported_late", [False, True])
+def test_a_forked_worker_starts_threads_of_its_own(imported_late):
     chain = ChainCRF(torch.randn(9, 100, 80), torch.randn(80, 80))
 
     def decode(_batch):
         torch.set_num_threads(2)
+        if imported_late:
+            importlib.reload(threads)
         return chain.argmax().tolist()
 
     expected = decode(None)
@@ -129,6 +134,7 @@ import sys, types
 package = sys.modules["hf_neurocrf"] = types.ModuleType("hf_neurocrf")  # spares the import of Transformers
 package.__path__ = ["hf_neurocrf"]
 import numpy as np
+from hf_neurocrf.chain.cpu import threads
 from hf_neurocrf.chain.cpu.sums import has_wrong_tag
 print(has_wrong_tag(np.array([[2]]), np.array([[True]]), 2), len(has_wrong_tag.stats.cache_hits))
 """

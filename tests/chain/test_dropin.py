@@ -80,3 +80,38 @@ def test_code_that_catches_pytorch_crf_s_errors_catches_ours(call):
             call(kind(4))
         messages.append(str(error.value))
     assert messages[1].startswith(messages[0])
+
+
+def test_what_subclasses_and_training_loops_do_with_pytorch_crf():
+    emissions, tags, mask = torch.randn(4, 2, 3), torch.randint(3, (4, 2)), torch.ones(4, 2).bool()
+
+    def answers(kind):
+        torch.manual_seed(0)
+        crf, losses = kind(3), []
+        crf.norm = torch.nn.LayerNorm(3)
+        crf.reset_parameters()
+        for _ in range(2):  # changed in place between two forward passes of one backward pass
+            with torch.no_grad():
+                crf.transitions[0, 2] -= 1
+            losses.append(crf(emissions, tags))
+        sum(losses).backward()
+        private = [crf._compute_score(emissions, tags, mask), crf._compute_normalizer(emissions, mask)]
+        return crf.norm.weight, crf.transitions.grad, private, crf._viterbi_decode(emissions, mask)
+
+    assert_close(answers(CRF), answers(torchcrf.CRF))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_a_trace_follows_its_input():
+    crf, emissions, tags = CRF(3), torch.randn(4, 2, 3), torch.randint(3, (4, 2))
+    with torch.no_grad():
+        assert_close(
+            torch.jit.trace(crf, (emissions, tags), check_trace=False)(3 * emissions, tags), crf(3 * emissions, tags)
+        )
+
+
+def test_autocast_does_not_reach_the_gradients():
+    crf, emissions, tags = CRF(3), torch.randn(40, 8, 3), torch.randint(3, (40, 8))
+    expected = torch.autograd.grad(crf(emissions, tags), list(crf.parameters()))
+    with torch.autocast("cpu", torch.bfloat16):
+        assert_close(torch.autograd.grad(crf(emissions, tags), list(crf.parameters())), expected, rtol=0, atol=0)

@@ -275,3 +275,56 @@ def test_a_model_remembers_how_its_data_marks_unknown_tags(run, data, tmp_path):
     scores = run("evaluate", tmp_path / "model", partial, "--json", "--predictions", tmp_path / "out.txt")
     assert json.loads(scores)["words"] == 230
     assert run("score", tmp_path / "out.txt", "--unknown-tag", "_", "--json") == scores
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv.gz", "a.jsonl", "a.json", "a.parquet"])
+def test_every_command_takes_every_format(run, trained, data, tmp_path, name):
+    path, predictions = tmp_path / name, tmp_path / f"out-{name}"
+    run("convert", data, path, "--pos-column", 2)
+    assert run("stats", path) == run("stats", data)
+    scores = run("evaluate", trained[0], path, "--pos-column", "pos", "--predictions", predictions)
+    assert scores == run("evaluate", trained[0], data) == run("score", predictions)
+    run("convert", path, tmp_path / "back.txt")
+    assert (tmp_path / "back.txt").read_text() == data.read_text()
+
+
+def test_train_and_stats_say_what_was_read(run, data, tmp_path, caplog):
+    (tmp_path / "v.txt").write_text("ada 1 2\nthe 0 1\nada 3 4\n")
+    (tmp_path / "test.csv").write_text("word;tag\nAcme;b-Per\n")
+    run("convert", data, tmp_path / "a.jsonl", "--to-format", "spans")
+    options = ["--test", tmp_path / "test.csv", "--vectors", tmp_path / "v.txt"]
+    found = json.loads(run("stats", tmp_path / "a.jsonl", *options, "--json"))
+    assert [found[key] for key in ("sentences", "words", "segments", "scheme")] == [50, 240, 80, "IOB2"]
+    assert (found["test"]["labels"], list(found["vector_coverage"].values())) == ({"B-Per": 1}, [3 / 24])
+    assert re.search(r"^mutual information +\d\.\d{3} +0\.000$", run("stats", data, *options), re.MULTILINE)
+    caplog.clear()
+    run("train", "--train", tmp_path / "a.jsonl", *options, "--output", tmp_path / "model", "--epochs", 1)
+    assert len(found["warnings"]) == 2
+    said = ["50 sentences, 240 words, 80 spans; 5 labels in IOB2", "has vectors for", "1 rows repeat a word"]
+    assert all(line in caplog.text for line in [*said, *found["warnings"]])
+
+
+def test_convert_rewrites_the_scheme_and_overwrites_nothing(run, data, tmp_path):
+    run("convert", data, tmp_path / "a.txt", "--to-scheme", "bilou")
+    assert (tmp_path / "a.txt").read_text().startswith("Ada N B-PER\nOkafor N L-PER\n")
+    assert "already exists" in run("convert", data, tmp_path / "a.txt", status=1)
+    assert "cannot be written in plain" in run("convert", data, tmp_path / "b.txt", "--to-scheme", "plain", status=1)
+
+
+def test_labels_cannot_drive_the_terminal(run, tmp_path, caplog):
+    (tmp_path / "a.tsv").write_text("a\tB-\x1b[31m[bold]X\nb\tB-\x1b[31m[bold]x\n")
+    shown = run("stats", tmp_path / "a.tsv") + "".join(caplog.messages)
+    assert "\x1b" not in shown
+    assert shown.count("\\x1b[31m[bold]X") == 2
+
+
+def test_files_are_utf_8_in_any_locale_and_a_closed_pipe_is_quiet(tmp_path):
+    """User case 35."""
+    (tmp_path / "a.txt").write_bytes("\ufeffEspaña B-PAÍS\n".encode())
+    command = [sys.executable, "-m", "hf_neurocrf", "stats", tmp_path / "a.txt", "--json"]
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    closed = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    closed.stdout.close()
+    assert json.loads(subprocess.check_output(command, env=env))["labels"] == {"B-PAÍS": 1}
+    with closed:
+        assert closed.stderr.read() == b""

@@ -47,3 +47,12 @@ def test_a_models_vectors_keep_the_distances_between_mean_piece_embeddings(backb
     chosen = ["okafor", "harbour", "to"]
     means = torch.stack([table[tokenizer.encode(f" {word}", add_special_tokens=False)].mean(0) for word in chosen])
     assert_close(torch.pdist(matrix[[words.index(word) for word in chosen]]), torch.pdist(means))
+
+
+def test_a_repeated_word_keeps_its_first_vector_and_other_encodings_are_named(tmp_path, caplog):
+    (tmp_path / "v.txt").write_bytes("3 1\r\né 1\r\nb 2\r\né 3".encode("latin-1"))
+    with pytest.raises(NeuroCRFError, match=r"v.txt:2: .*--vectors-encoding"):
+        load_vectors(tmp_path / "v.txt")
+    words, matrix = load_vectors(tmp_path / "v.txt", encoding="latin-1")
+    assert (words, matrix.tolist()) == (["é", "b"], [[1], [2]])
+    assert "1 rows repeat a word, such as 'é'" in caplog.text

@@ -7,7 +7,7 @@ import torch
 
 from hf_neurocrf import Decoding, NeuroCRFError, NeuroCRFPipeline, Sentence, Tagger, convert_tags
 from hf_neurocrf.tags.schemes import get_scheme
-from tests.tiny import HEADS, LABELS, SENTENCES
+from tests.tiny import HEADS, LABELS, SENTENCES, shake
 
 WORDS = ["Okafor", "to", "Paris"]
 BIOES = get_scheme("BIOES").complete_labels(LABELS)
@@ -71,7 +71,9 @@ def test_a_bias_against_o_trades_precision_for_recall(build):
 
 def test_each_decoder_is_reached(build):
     model, tokenizer = build("bert", "full-rank", BIOES)
-    words = [word for sentence in SENTENCES for word in sentence.words] * 10  # enough for the decoders to differ
+    torch.manual_seed(1)  # a head on which the four decoders differ
+    shake(model.classifier)
+    words = [word for sentence in SENTENCES for word in sentence.words] * 10
     chain = model.distribution(**tokenizer(words, is_split_into_words=True, return_tensors="pt"))
     paths = {
         ("viterbi", None): chain.argmax(),
@@ -111,6 +113,7 @@ def test_a_plain_tag_under_the_threshold_becomes_unknown(build):
         (["B-PER", None, None], lambda path: path[0] in ("B-PER", "S-PER")),
         ([None, "I-LOC", None], lambda path: path[1] in ("I-LOC", "E-LOC")),
         ([None, "S-LOC", "O"], lambda path: path[1:] == ("S-LOC", "O")),
+        (["PER", "B-LOC", None], lambda path: path[0] == "S-PER" and path[1] in ("B-LOC", "S-LOC")),
         (["", "PER", ""], lambda path: path[1].endswith("PER")),
     ],
 )
@@ -140,6 +143,10 @@ def test_fixed_tags_give_the_posterior_of_the_paths_that_have_them(build, fixed,
         ({"fixed_tags": [0, 1, 2]}, {}, "each of the 3 words"),
         ({"fixed_tags": ["B-ORG", None, None]}, {}, "no label 'B-ORG'"),
         ({"fixed_tags": ["B-PER", None, "E-LOC"]}, {}, "no legal path has the fixed tags"),
+        ({"fixed_tags": ["B-LOC", "E-PER", None]}, {}, "no legal path has the fixed tags"),
+        ({}, {"label_bias": {0: 1}}, "map labels"),
+        ({}, {"label_bias": {"": 1}}, "map labels"),
+        ({}, {"label_bias": {"O": -1e39}}, "up to a million"),
     ],
 )
 def test_bad_choices_are_refused(build, given, options, message):

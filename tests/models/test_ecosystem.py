@@ -69,7 +69,7 @@ def test_bf16_autocast_gives_a_float32_loss_near_the_exact_one(build, collate, e
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("name", ["bert-low-rank", "window-full-rank"])
+@pytest.mark.parametrize("name", [f"{encoder}-{head}" for encoder in ("bert", "window") for head in HEADS])
 def test_a_model_saved_earlier_gives_the_predictions_it_gave_then(name):
     """User case 26: CI runs this under the oldest and the newest Transformers. Never write these folders again."""
     expected = json.loads((ROOT / "tests/saved/expected.json").read_text())

@@ -76,6 +76,11 @@ def test_weight_two_equals_a_duplicate(build, collate, head):
     assert_close(step(SENTENCES[:2], sentence_weights=torch.tensor([2, 1])), step([SENTENCES[0], *SENTENCES[:2]]))
 
 
+def test_a_partial_sentence_that_nothing_completes_is_named_before_training(build, collate):
+    with pytest.raises(NeuroCRFError, match=r"Ada/B-PER of/\? Paris/E-LOC"):
+        collate(*build("window", labels=BIOES), [Sentence(["Ada", "of", "Paris"], ["B-PER", "", "E-LOC"])])
+
+
 def test_files_and_datasets_mark_unknown_tags(tmp_path):
     path, expected = tmp_path / "train.txt", [Sentence(["Ada", "?", "flew"], ["B-PER", "O", ""])]
     path.write_text("Ada B-PER\n? O\nflew ?\n")

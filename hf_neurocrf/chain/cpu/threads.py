@@ -5,7 +5,9 @@ they start at once, and would take the cores from any others. numba's pool is no
 """
 
 import ctypes
+import multiprocessing
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -36,25 +38,26 @@ def run(kernel: Callable[..., Any], batch: Batch, *arguments: Any) -> list[Any]:
         return kernel(batch, *arguments, part * rows // parts, (part + 1) * rows // parts)
 
     # A forked process has none of its parent's threads, and OpenMP would wait for them for ever.
-    if _openmp_parallel is None or os.getpid() != _importing_process:
+    if _openmp_parallel is None or os.getpid() != _importing_process or multiprocessing.parent_process():
         with ThreadPoolExecutor(threads) as pool:
             return list(pool.map(work, range(parts)))
     return _on_openmp(work, parts)
 
 
 def _on_openmp(work: Callable[[int], Any], parts: int) -> list[Any]:
-    waiting, results, errors = iter(range(parts)), [], []
+    waiting, results, errors, finished = iter(range(parts)), [], [], set()
 
     def take_parts(_data: int) -> None:
         try:
             for part in waiting:
                 results.append(work(part))
+            finished.add(threading.get_ident())
         except BaseException as error:  # it cannot pass through C
             errors.append(error)
 
     _openmp_parallel(_Task(take_parts), None, torch.get_num_threads(), 0)  # type: ignore[misc]
     if errors:
         raise errors[0]
-    if len(results) < parts:  # an interrupt that comes before the try block is printed and lost
+    if threading.get_ident() not in finished:  # an interrupt that comes before the try block is printed and lost
         raise KeyboardInterrupt
     return results

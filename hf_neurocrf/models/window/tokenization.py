@@ -12,6 +12,7 @@ import torch
 from tokenizers import Encoding, Tokenizer, models, normalizers
 from torch import Tensor
 
+from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer, Words, check_columns
 from hf_neurocrf.models.window.configuration import UNKNOWN_ID
@@ -64,6 +65,14 @@ class WindowTokenizer(NeuroCRFTokenizer):
     @property
     def column_names(self) -> list[str]:
         return list(self._column_ids)
+
+    def check_fits(self, encoder_config: Any) -> None:
+        sizes = [1 + len(ids) for ids in [*self._spelling_ids.values(), *self._column_ids.values()]]
+        expected = getattr(encoder_config, "vocab_size", 0), list(getattr(encoder_config, "feature_sizes", ()))
+        if (self.vocab_size, sizes) != expected:
+            raise NeuroCRFError(
+                f"this tokenizer, of {self.vocab_size:,} words, is not the one that the model was built with"
+            )
 
     def encode_batch(self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]]) -> Mapping[str, Tensor]:
         """By looking each word up, which is many times faster than the general way."""

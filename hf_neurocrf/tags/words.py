@@ -1,8 +1,11 @@
 """Splitting raw text into words, the same way for every encoder and close to how English treebanks do it."""
 
+from itertools import islice
+
 import regex
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_WORDS
 
 _CLITIC = r"(?i:n['’]t|['’](?:s|m|d|ll|re|ve))\b"  # noqa: RUF001
 _LETTERS = rf"(?:(?!{_CLITIC})[\w--[\p{{Han}}\p{{Hiragana}}]])+"
@@ -32,4 +35,7 @@ def split_text(text: str, unit: str = "words") -> list[tuple[int, int]]:
     """The character range of each word or, if `unit` is "characters", of each code point. Only spaces are left out."""
     if unit not in _PATTERNS:
         raise NeuroCRFError(f"text is split into 'words' or 'characters', not {unit!r}")
-    return [match.span() for match in _PATTERNS[unit].finditer(text)]
+    ranges = [match.span() for match in islice(_PATTERNS[unit].finditer(text), MAX_WORDS + 1)]
+    if len(ranges) > MAX_WORDS:
+        raise NeuroCRFError(f"a text has more than {MAX_WORDS:,} words: split it into sentences or paragraphs")
+    return ranges

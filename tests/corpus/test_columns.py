@@ -3,21 +3,12 @@ import gzip
 import pytest
 
 from hf_neurocrf import Columns, NeuroCRFError, Sentence, read_conll
-from hf_neurocrf.corpus.conll import write_predictions
+from hf_neurocrf.corpus.convert import write_predictions
 from hf_neurocrf.tags.schemes import scheme_of_data
 from tests.tiny import SHARED, needs_shared_data
 
 CLEAN = "Ada NNP B-PER\nleft VBD O\n\nEspaña NNP B-LOC\n"
 EXPECTED = [Sentence(["Ada", "left"], ["B-PER", "O"]), Sentence(["España"], ["B-LOC"])]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, *args, name="data.txt", **kwargs):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_conll(tmp_path / name, *args, **kwargs)
-
-    return read
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,74 @@
+"""The commands that work on a corpus alone: stats and convert."""
+
+import json
+import logging
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hf_neurocrf.cli import options
+from hf_neurocrf.cli.report import print_statistics
+from hf_neurocrf.cli.sources import Source
+from hf_neurocrf.corpus.convert import change_scheme, write_corpus
+from hf_neurocrf.corpus.reading import FORMATS, choose_format
+from hf_neurocrf.corpus.vectors import coverage, load_vectors
+from hf_neurocrf.errors import NeuroCRFError, check_new_file, printable
+from hf_neurocrf.tags.schemes import get_scheme, scheme_of_data, scheme_of_held_out
+from hf_neurocrf.tags.statistics import describe_tags, find_problems
+
+logger = logging.getLogger(__name__)
+
+HeldOut = Annotated[str | None, Option(help="Also describe this file or split, and name labels that only it has.")]
+
+
+def stats(
+    source: Source,
+    file: Annotated[str | None, Argument(help="A corpus, or a split of the dataset (by default train).")] = None,
+    validation: HeldOut = None,
+    test: HeldOut = None,
+    vectors: Annotated[list[str] | None, Option(help="Give the share of the words that this has vectors for.")] = None,
+    vectors_encoding: options.VectorsEncoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Describe a corpus: sizes, scheme, labels, and what neighbouring labels suggest about the head."""
+    if not (file or source.dataset):
+        raise NeuroCRFError("give a file, or --dataset")
+    sentences = source.read(file or "train")
+    scheme = scheme_of_data((sentence.tags for sentence in sentences), source.scheme)
+    parts = {"training": describe_tags((sentence.tags for sentence in sentences), scheme)}
+    for name, given in [("validation", validation), ("test", test)]:
+        if given:
+            tags = [sentence.tags for sentence in source.read(given)]
+            parts[name] = describe_tags(tags, scheme_of_held_out(tags, scheme, source.scheme))
+    words = Counter(word for sentence in sentences for word in sentence.words) if vectors else Counter()
+    covered = {name: coverage(words, load_vectors(name, words, vectors_encoding or "utf-8")) for name in vectors or ()}
+    problems = find_problems(parts)
+    for problem in problems:
+        logger.warning(problem)
+    if as_json:
+        main, *others = parts.items()
+        more = {"advice": main[1].advice(), "warnings": problems, "vector_coverage": covered}
+        print(json.dumps(asdict(main[1]) | more | {name: asdict(part) for name, part in others}))
+    else:
+        print_statistics(parts, covered)
+
+
+def convert(
+    source: Source,
+    file: Annotated[str, Argument(help="A corpus, or a split of the dataset.")],
+    output: Annotated[Path, Argument(help="The new file. Its name gives the format, and .gz compresses it.")],
+    to_scheme: Annotated[str | None, Option(help="IO, IOB1, IOB2, BIOES, BILOU or BMES. By default tags stay.")] = None,
+    to_format: Annotated[str | None, Option(help=f"{', '.join(FORMATS)}; spans is text with character spans.")] = None,
+) -> None:
+    """Rewrite a corpus in another scheme or format. Whatever the target cannot hold is named."""
+    check_new_file(output)
+    to_format = choose_format(output, to_format)
+    to_scheme = to_scheme and get_scheme(to_scheme).name
+    sentences = list(source.read(file, keep_all=True))
+    if to_scheme:
+        sentences = change_scheme(sentences, to_scheme, source.scheme)
+    write_corpus(output, sentences, to_format, source.unknown_tag)
+    print(f"wrote {len(sentences):,} sentences to {printable(str(output))}")

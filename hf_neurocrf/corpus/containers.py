@@ -1,0 +1,93 @@
+"""Numbered records out of JSON, JSON Lines and Parquet, and the prefix that their numbers take in a message."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from hf_neurocrf.corpus.text import open_file, reading
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_CHARACTERS
+
+Records = tuple[Iterator[tuple[int, Any]], str]
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ROWS_PER_READ = 1000
+
+
+def json_records(lines: Iterator[tuple[int, str]], path: Path) -> Records:
+    """An object a line; or one document: a list of objects, an object that wraps such a list, or one of columns."""
+    lines = (line for line in lines if line[1].strip())
+    first, second = next(lines, None), next(lines, None)
+    lines = chain(filter(None, [first, second]), lines)
+    if first is None or (second and first[1].strip().startswith("{") and first[1].rstrip().endswith("}")):
+        return ((number, _parse(line, path, number)) for number, line in lines), f"{path}:"
+    document, written = io.StringIO(), 1
+    for number, line in lines:
+        document.write("\n" * (number - written) + line)
+        written = number
+        if document.tell() > MAX_CHARACTERS:
+            raise NeuroCRFError(f"{path}: a JSON document of over {MAX_CHARACTERS:,} characters: save it as JSON Lines")
+    return enumerate(_unwrapped(_parse(document.getvalue(), path, 1)), 1), f"{path}: record "
+
+
+def parquet_records(path: Path) -> Records:
+    return enumerate(_parquet_rows(path), 1), f"{path}: row "
+
+
+def _parse(text: str, path: Path, number: int) -> Any:
+    try:
+        value = json.loads(text)
+        if _SURROGATE.search(text):
+            json.dumps(value, ensure_ascii=False).encode()  # fails on half of a pair
+    except json.JSONDecodeError as error:
+        raise NeuroCRFError(
+            f"{path}:{number + error.lineno - 1}: not JSON: {error.msg}, column {error.colno}"
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise NeuroCRFError(f"{path}:{number}: this JSON cannot be read: {error}") from error
+    return value
+
+
+def _unwrapped(document: Any) -> list[Any]:
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    lists = [value for value in document.values() if isinstance(value, list) and value]
+    has_text = any(name.lower() in ("text", "data") and isinstance(value, str) for name, value in document.items())
+    if has_text or not lists:
+        return [document]
+    if len(lists) == 1 and isinstance(lists[0][0], dict):
+        return lists[0]
+    if (
+        len(lists) == len(document)
+        and len(set(map(len, lists))) == 1
+        and sum(isinstance(v[0], list) for v in lists) > 1
+    ):
+        return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
+    return [document]
+
+
+def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
+    """With the ids of a `datasets` ClassLabel as its names."""
+    import datasets  # slow to import
+    import pyarrow.parquet
+
+    # Damaged metadata comes out of either library as any of these.
+    with (
+        reading(path, pyarrow.ArrowException, ValueError, KeyError, TypeError, AttributeError),
+        open_file(path, "rb") as file,
+    ):
+        table = pyarrow.parquet.ParquetFile(file)
+        features = datasets.Features.from_arrow_schema(table.schema_arrow)
+        classes = {name: getattr(getattr(kind, "feature", kind), "names", None) for name, kind in features.items()}
+        by_id = {name: dict(enumerate(names)) for name, names in classes.items() if names}
+        for batch in table.iter_batches(_ROWS_PER_READ):
+            for row in batch.to_pylist():
+                yield row | {name: _named(row[name], names) for name, names in by_id.items()}
+
+
+def _named(ids: Any, names: dict[int, str]) -> Any:
+    return [names.get(value, value) for value in ids] if isinstance(ids, list) else names.get(ids, ids)

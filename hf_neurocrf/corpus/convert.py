@@ -1,0 +1,124 @@
+"""Writing a corpus in another scheme or format, and finding out what that loses by reading it back."""
+
+import logging
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+
+from hf_neurocrf.corpus.conllu import tag_field
+from hf_neurocrf.corpus.reading import choose_format, read_corpus
+from hf_neurocrf.corpus.sentence import Columns, Sentence
+from hf_neurocrf.corpus.writing import UNKNOWN_MARK, write_file
+from hf_neurocrf.errors import NeuroCRFError, check_new_file, printable
+from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_data
+from hf_neurocrf.tags.spans import UNKNOWN
+
+logger = logging.getLogger(__name__)
+
+
+def change_scheme(sentences: Sequence[Sentence], target: str, scheme: str | None = None) -> list[Sentence]:
+    """The sentences with their tags, which are in `scheme`, rewritten. Whatever else that changes is logged."""
+    source, wanted = scheme_of_data((sentence.tags for sentence in sentences), scheme), get_scheme(target)
+    if source.has_spans != wanted.has_spans:
+        raise NeuroCRFError(f"{source.name} tags cannot be written in {wanted.name}: only one of the two marks spans")
+    changed = [replace(sentence, tags=_rewritten(sentence.tags, source, wanted)) for sentence in sentences]
+    counts: Counter[str] = Counter()
+    for before, after in zip(sentences, changed, strict=True):
+        counts[f"transitions that {source.name} forbids were repaired"] += source.count_illegal(before.tags)
+        if UNKNOWN in before.tags:
+            unsure = list(after.tags).count(UNKNOWN) - list(before.tags).count(UNKNOWN)
+            counts[f"tags beside an unknown one have no one form in {wanted.name}, and became unknown"] += unsure
+        else:
+            merged = len(source.read(before.tags)) - len(wanted.read(after.tags))
+            counts[f"spans merged with the one before, since {wanted.name} cannot keep them apart"] += merged
+    for change, count in (+counts).items():
+        logger.warning(f"{count:,} {change}")
+    return changed
+
+
+def write_corpus(
+    path: str | Path, sentences: Sequence[Sentence], format: str | None = None, unknown_tag: str | None = None
+) -> None:
+    """Write a new file, whole or not at all. It is refused if a word or a tag would change; other losses are logged.
+
+    The format is by default from the file's name. "spans" is JSON Lines with text and character spans.
+    """
+    path = Path(path)
+    format = choose_format(path, format)
+    check_new_file(path)
+    tags = {tag for sentence in sentences for tag in sentence.tags}
+    mark = (unknown_tag or UNKNOWN_MARK) if UNKNOWN in tags else None
+    if not tags or mark in tags:
+        raise NeuroCRFError(f"{mark!r} is a tag here: choose another --unknown-tag" if tags else "there are no words")
+    if format == "spans":
+        if mark or not scheme_of_data(sentence.tags for sentence in sentences).has_spans:
+            raise NeuroCRFError("character spans cannot hold plain or unknown tags: write lists, with the format jsonl")
+        sentences = change_scheme(sentences, "IOB2")
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
+        draft = Path(folder, path.name)
+        write_file(draft, sentences, format, mark or UNKNOWN_MARK)
+        _compare(sentences, _read_back(draft, sentences, format, mark), format)
+        draft.rename(path)
+
+
+def write_predictions(
+    path: Path, sentences: Sequence[Sentence], predicted: Sequence[Sequence[str]], unknown_tag: str | None = None
+) -> None:
+    """Word, gold tag and predicted tag, as `neurocrf score` reads them, and conlleval too if it is a column file."""
+    check_predictions_file(path)
+    format = choose_format(path, None)
+    mark, rows = unknown_tag or UNKNOWN_MARK, []
+    for sentence, tags in zip(sentences, predicted, strict=True):
+        gold, found = ([tag or mark for tag in side] for side in (sentence.tags, tags))
+        first, last = ({"gold": gold}, found) if format == "conll" else ({"predicted": found}, gold)
+        rows.append(Sentence(sentence.words, last, first))
+    write_file(path, rows, format)
+
+
+def check_predictions_file(path: Path | None) -> None:
+    check_new_file(path)
+    if path and (format := choose_format(path, None)) in ("conllu", "spans"):
+        raise NeuroCRFError(f"{format} has no place for predicted tags: give {path} another suffix")
+
+
+def _rewritten(tags: Sequence[str], source: Scheme, target: Scheme) -> list[str]:
+    return [min(labels) if len(labels) == 1 else UNKNOWN for labels in target.readings(tags, source)]
+
+
+def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str | None) -> list[Sentence]:
+    columns = Columns(1, -1, unknown_tag=mark) if format == "conll" else Columns(unknown_tag=mark)
+    if format == "conllu":
+        columns = replace(columns, tag=tag_field({name for sentence in sentences for name in sentence.columns}))
+    try:
+        return read_corpus(
+            path,
+            columns,
+            scheme=None if format == "spans" else "plain",
+            format=format,
+            delimiter={"csv": ","}.get(format, "tab"),
+            header=format != "conll",
+            keep_all=True,
+        )
+    except NeuroCRFError as error:
+        reason = str(error).replace(str(path), "line", 1)
+        raise NeuroCRFError(f"{format} cannot hold these words and tags, which jsonl can ({reason})") from error
+
+
+def _compare(sentences: Sequence[Sentence], found: Sequence[Sentence], format: str) -> None:
+    lost: Counter[str] = Counter()
+    lost["an empty list of words"] = sum(not s.words for s in sentences) - sum(not s.words for s in found)
+    for before, after in zip_longest((s for s in sentences if s.words), (s for s in found if s.words)):
+        if after is None or before is None or (list(before.words), list(before.tags)) != (after.words, after.tags):
+            shown = list(zip((before or after).words, (before or after).tags, strict=True))
+            raise NeuroCRFError(f"{format} cannot hold the sentence {shown!r:.200}, which jsonl can")
+        lost.update(
+            f"the column {name}"
+            for name, values in before.columns.items()
+            if list(values) not in after.columns.values()
+        )
+        lost.update(f"the field {name}" for name, note in before.notes.items() if after.notes.get(name) != note)
+    for what, count in (+lost).items():
+        logger.warning(f"{format} cannot hold {printable(what)}, which {count:,} sentences have: left out")

@@ -1,0 +1,125 @@
+"""What a reader is asked for, what it gives, and how columns are found."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hf_neurocrf.corpus.sentence import Columns
+from hf_neurocrf.errors import NeuroCRFError
+
+Tiers = tuple[tuple[str, ...], ...]  # of names: a column of an earlier tier is preferred
+
+WORD_NAMES: Tiers = (("tokens", "words", "token", "word", "form"),)
+TAG_NAMES: Tiers = (("ner_tags", "ner_tag", "ner"), ("tags", "labels", "tag", "label"))
+GOLD_NAMES: Tiers = (("gold", "gold_tags", "gold_tag", "true", "references"), *TAG_NAMES)
+PREDICTED_NAMES: Tiers = (("predicted", "predictions", "prediction", "pred", "predicted_tags", "predicted_tag"),)
+SENTENCE_NAMES: Tiers = (("sentence_id", "sent_id", "sentence_idx", "sentence_no", "sid"), ("sentence", "sent"))
+
+
+class Role(NamedTuple):
+    """A column that is wanted."""
+
+    name: str
+    option: str  # that chooses it
+    chosen: int | str | None
+    usual: Tiers = ()
+    position: int | None = None  # where it is in a table that does not name it: from 1, or back from -1
+    holds_tags: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    format: str
+    roles: Sequence[Role]
+    sentence_column: int | str | None
+    unknown_tag: str | None
+    scheme: str | None
+    encoding: str
+    delimiter: str | None
+    header: bool | None
+    keep_all: bool
+
+
+class Group(NamedTuple):
+    """One sentence, as a reader found it."""
+
+    columns: Mapping[str, list[str]]  # by role; then, if all is to be kept, the others by their own names
+    prefix: str  # of a place in the file, before its number
+    numbers: Sequence[int]  # of each word's line or record
+    notes: Mapping[str, Any]
+
+
+def corpus_roles(columns: Columns) -> list[Role]:
+    if taken := {"word", "tag"} & columns.extra.keys():
+        raise NeuroCRFError(f"an extra column cannot be called {min(taken)}")
+    return [
+        Role("word", "--word-column", columns.word, WORD_NAMES, 1),
+        Role("tag", "--tag-column", columns.tag, TAG_NAMES, -1, holds_tags=True),
+        *(Role(name, "the column options", column) for name, column in columns.extra.items()),
+    ]
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """Equal for "Sentence #" and "sentence", and for "NER tags" and "ner_tags"."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def is_among(name: str, *tiers: Tiers) -> bool:
+    return any(plain_name(name) == plain_name(usual) for group in tiers for tier in group for usual in tier)
+
+
+def named_column(role: Role, names: Sequence[str], place: str) -> int | None:
+    """The index, from 0, of the column that was chosen, or else of the one with a usual name, if there is one."""
+    if isinstance(role.chosen, int):
+        if not 1 <= abs(role.chosen) <= len(names):
+            raise NeuroCRFError(
+                f"{place}: the {role.name} should be in column {role.chosen}, but the columns are 1 to {len(names)}"
+            )
+        return role.chosen - 1 if role.chosen > 0 else role.chosen + len(names)
+    if role.chosen and names.count(role.chosen) == 1:
+        return names.index(role.chosen)
+    for tier in role.usual if role.chosen is None else [(role.chosen,)]:
+        found = [index for index, name in enumerate(names) if name and is_among(name, (tier,))]
+        if len(found) > 1:
+            raise NeuroCRFError(
+                f"{place}: columns {found[0] + 1} ({names[found[0]]}) and {found[1] + 1} ({names[found[1]]}) could "
+                f"each be the {role.name}: say which with {role.option}"
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def find_columns(roles: Sequence[Role], names: Sequence[str], place: str, free: Sequence[int] = ()) -> list[int]:
+    """An index for each role. One that is neither chosen nor named takes its position among the `free` columns."""
+    found: dict[int, str] = {}
+    for role in roles:
+        index = named_column(role, names, place)
+        if index is None and role.chosen is None and role.position and abs(role.position) <= len(free):
+            index = free[role.position - 1 if role.position > 0 else role.position]
+        if index is None:
+            sought = role.chosen or " or ".join(name for tier in role.usual for name in tier if name.endswith("s"))
+            remedy = f"choose one of {', '.join(names):.300}" if any(names) else "give its number, or --header,"
+            raise NeuroCRFError(f"{place}: there is no {role.name} column {sought}: {remedy} with {role.option}")
+        if index in found:
+            raise NeuroCRFError(
+                f"{place}: column {index + 1} of {len(names)} cannot be both the {found[index]} and the {role.name}: "
+                "the columns must differ, so check the column options"
+            )
+        found[index] = role.name
+    return list(found)
+
+
+def other_columns(roles: Sequence[Role], names: Sequence[str], used: Sequence[int]) -> dict[str, int]:
+    """The index of each column that is not `used`, under a name of its own."""
+    others: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if index not in used:
+            is_free = name and name not in others and all(name != role.name for role in roles)
+            others[name if is_free else f"{name or 'column'}{index + 1}"] = index
+    return others

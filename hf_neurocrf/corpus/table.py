@@ -1,0 +1,116 @@
+"""Tables with a word a row: CoNLL columns, CSV and TSV."""
+
+import logging
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from hf_neurocrf.corpus.cells import COMMENT, FORMULA, SAMPLE, Row
+from hf_neurocrf.corpus.layout import Layout, find_header, find_layout, is_count
+from hf_neurocrf.corpus.roles import Group, Request
+from hf_neurocrf.errors import NeuroCRFError, printable
+from hf_neurocrf.limits import MAX_WORDS
+
+logger = logging.getLogger(__name__)
+
+DOCSTART = "-DOCSTART-"
+
+
+def read_table(rows: Iterator[Row], request: Request, prefix: str, header: Row | None = None) -> Iterator[Group]:
+    """`header` is for a source that names its columns apart from its rows."""
+    sample = list(islice(rows, SAMPLE))
+    while sample and not any(map(_is_data, sample)):  # nothing to learn from yet
+        sample = list(islice(rows, SAMPLE))
+    data = list(filter(_is_data, sample))
+    if data and header is None and (header := find_header(data, request)):
+        for row in data[: data.index(header)]:
+            logger.info(f"{prefix}{row.number}: skipping a title above the header: {printable(row.text):.60}")
+        sample, data = ([row for row in part if row.number > header.number] for part in (sample, data))
+    if data:
+        layout = find_layout(
+            header, [row for row in data if not header or row.cells != header.cells] or data, request, prefix
+        )
+        for block, notes in _blocks(chain(sample, rows), layout, prefix):
+            yield _group(block, notes, layout, request, prefix)
+
+
+def _is_data(row: Row) -> bool:
+    return bool(row.cells) and not _is_docstart(row) and not _is_comment(row)
+
+
+def _is_docstart(row: Row) -> bool:
+    return DOCSTART in row.text and (DOCSTART in row.cells or row.text.split()[0] == DOCSTART)
+
+
+def _is_comment(row: Row) -> bool:
+    """A row that a delimiter other than the space divides is data, whatever its first word looks like."""
+    is_one_cell = row.width == 1 or row.text.split() == row.cells
+    return row.text.startswith("#") and is_one_cell and bool(COMMENT.fullmatch(row.text.rstrip()))
+
+
+def _blocks(rows: Iterator[Row], layout: Layout, prefix: str) -> Iterator[tuple[list[Row], dict[str, Any]]]:
+    block: list[Row] = []
+    notes: dict[str, Any] = {}
+    ids = [""] * len(layout.ids)
+    for row in rows:
+        if not block and _is_comment(row):
+            notes.setdefault("comments", []).append(row.text.rstrip())
+            continue
+        if not row.cells and layout.sentence_id is not None:
+            continue
+        is_docstart = _is_docstart(row)
+        is_break = is_docstart or not row.cells or bool(layout.header and row.cells == layout.header.cells)
+        ends = is_break
+        if not is_break:
+            _check_width(row, layout, prefix)
+            if layout.ids:
+                before, ids = ids, [row.cells[index] or kept for index, kept in zip(layout.ids, ids, strict=True)]
+                ends = ids != before
+            if layout.counters and block:
+                ends |= any(_falls(block[-1].cells[index], row.cells[index]) for index in layout.counters)
+        if ends and block:
+            yield block, notes
+            block, notes = [], {}
+        if is_docstart:
+            notes["docstart"] = True
+        if not is_break:
+            if not block and layout.sentence_id is not None:
+                notes["sentence_id"] = ids[0]
+            block.append(row)
+        if len(block) > MAX_WORDS:
+            raise NeuroCRFError(
+                f"{prefix}{row.number}: a sentence of over {MAX_WORDS:,} words; end each with a blank row, "
+                "or name their ids with --sentence-column"
+            )
+    if block:
+        yield block, notes
+
+
+def _falls(before: str, count: str) -> bool:
+    return is_count(before) and is_count(count) and int(count) <= int(before)
+
+
+def _check_width(row: Row, layout: Layout, prefix: str) -> None:
+    if len(row.cells) != layout.width and (len(row.cells) < layout.width or row.width > layout.width):
+        hint = "; quote a word that holds the delimiter, or check --delimiter" if row.width > layout.width else ""
+        model = "the header" if layout.header else "most rows"
+        raise NeuroCRFError(
+            f"{prefix}{row.number}: expected {layout.width} columns, as in {model}, but found {row.width}{hint}"
+        )
+
+
+def _group(block: list[Row], notes: dict[str, Any], layout: Layout, request: Request, prefix: str) -> Group:
+    columns = {name: [row.cells[index] for row in block] for name, index in layout.columns.items()}
+    for role in request.roles:
+        if "" in columns[role.name] and not (role.holds_tags and request.unknown_tag == ""):
+            number = block[columns[role.name].index("")].number
+            hint = "; pass --unknown-tag '' if the word is unlabelled" if role.holds_tags else ""
+            raise NeuroCRFError(f"{prefix}{number}: column {layout.columns[role.name] + 1} is empty{hint}")
+    if layout.header and layout.header.cells[0].startswith("'"):
+        columns = {name: list(map(_unescaped, values)) for name, values in columns.items()}
+        notes = {name: _unescaped(note) if isinstance(note, str) else note for name, note in notes.items()}
+    return Group(columns, prefix, [row.number for row in block], notes if request.keep_all else {})
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell

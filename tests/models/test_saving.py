@@ -1,0 +1,131 @@
+"""Saves that fail, and folders that are damaged, mismatched or hold code."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import pytest
+from torch.testing import assert_close
+from transformers import AutoModel
+
+from hf_neurocrf import NeuroCRFError, NeuroCRFPipeline, Tagger, build_window_model
+from tests.tiny import SAVED_FILES, SENTENCES
+from tests.training.test_faults import Killed, kill_at
+
+
+def save(pair, folder):
+    for part in pair:
+        part.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("shard", ["1GB", "10KB"])
+def test_a_save_killed_at_any_moment_leaves_the_old_model_or_the_new(monkeypatch, build, tmp_path, shard):
+    old, new = build("bert", "low-rank")[0], build("bert", "full-rank")[0]
+    found = set()
+    for moment in count():
+        folder = tmp_path / str(moment)
+        old.save_pretrained(folder)
+        with monkeypatch.context() as patch:
+            kill_at(patch, moment, [(os, name) for name in ("fsync", "unlink", "rename", "replace")])
+            try:
+                new.save_pretrained(folder, max_shard_size=shard)
+                break
+            except Killed:
+                pass
+        loaded = AutoModel.from_pretrained(folder)
+        found.add(loaded.config.head)
+        assert_close(loaded.state_dict(), (old if loaded.config.head == "low-rank" else new).state_dict())
+    assert found == {"low-rank", "full-rank"}
+
+
+@pytest.mark.parametrize("part", [0, 1], ids=["model", "tokenizer"])
+def test_a_full_disk_leaves_the_folder_as_it_was(build, tmp_path, part):
+    save(build("gpt2"), tmp_path)
+    new, before = build("roberta")[part], {path: path.read_bytes() for path in tmp_path.iterdir()}
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="whose files are unchanged"):
+            new.save_pretrained(tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", sorted(SAVED_FILES - {"README.md", "neurocrf_loader.py"}))
+@pytest.mark.parametrize("share", [None, 0, 0.5], ids=["missing", "empty", "cut"])
+def test_a_damaged_file_is_refused(build, tmp_path, name, share):
+    path = save(build("window"), tmp_path) / name
+    content = path.read_bytes()
+    path.unlink()
+    if share is not None:
+        path.write_bytes(content[: int(share * len(content))])
+    with pytest.raises(NeuroCRFError, match=tmp_path.name):
+        Tagger.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"head": "softmax"}, "is missing"),
+        ({"labels": ["O", "B-X", "I-X"]}, "is of another shape"),
+        ({"features": ["caps", "shape", "suffix3", "suffix1"]}, "do not belong"),
+    ],
+)
+def test_another_model_s_weights_are_refused(build, tmp_path, other, message):
+    save(build("window"), tmp_path / "a")
+    shutil.copy(save(build("window", **other), tmp_path / "b") / "model.safetensors", tmp_path / "a")
+    with pytest.raises(NeuroCRFError, match=message):
+        AutoModel.from_pretrained(tmp_path / "a")
+
+
+def test_a_config_that_would_leave_weights_out_is_refused(build, tmp_path):
+    save(build("window"), tmp_path / "a")
+    shutil.copy(save(build("window", "softmax"), tmp_path / "b") / "config.json", tmp_path / "a")
+    with pytest.raises(NeuroCRFError, match="is unexpected"):
+        AutoModel.from_pretrained(tmp_path / "a")
+
+
+def test_another_model_s_tokenizer_is_refused(build):
+    window, bert = build("window"), build("bert")
+    for model, tokenizer in [
+        (window[0], bert[1]),
+        (bert[0], window[1]),
+        (window[0], build_window_model(SENTENCES[:2])[1]),
+    ]:
+        with pytest.raises(NeuroCRFError, match="not the one that the model was built with"):
+            Tagger(model, tokenizer)
+
+
+def test_loading_runs_no_code_from_the_folder(build, tmp_path):
+    folder = save(build("bert"), tmp_path / "model")
+    for name in ("neurocrf_loader.py", "custom.py"):
+        (folder / name).write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    config = json.loads((folder / "config.json").read_text())
+    config["text_config"]["auto_map"] = dict.fromkeys(["AutoModel", "AutoModelForTextEncoding"], "custom.Model")
+    for part in (config, config["text_config"]):
+        part |= {"attn_implementation": "some/kernels", "_attn_implementation_internal": "some/kernels"}
+    (folder / "config.json").write_text(json.dumps(config))
+    assert len(Tagger.from_pretrained(folder).tag([["Ada"]])[0]) == 1
+    assert AutoModel.from_pretrained(folder).encoder.config._attn_implementation == "sdpa"
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("encoder", ["bert", "window"])
+def test_threads_may_share_a_model(build, encoder):
+    model, tokenizer = build(encoder, "full-rank")
+    pipeline = NeuroCRFPipeline(model, tokenizer, aggregation_strategy="simple")
+
+    def work(n):
+        texts = [" ".join(s.words * (1 + n % 3)) + " \u200b" for s in SENTENCES[n % 4 :]]
+        return pipeline(texts), tokenizer(texts)["input_ids"]  # the one pads, and the other does not
+
+    expected = list(map(work, range(12)))
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(120))) == expected * 10
