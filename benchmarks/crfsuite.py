@@ -10,7 +10,7 @@ import time
 
 import pycrfsuite
 
-from hf_neurocrf import Columns, Sentence, convert_tags, read_conll
+from hf_neurocrf import Columns, Sentence, convert_tags, read_corpus
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.scoring import score_tags
 
@@ -42,7 +42,7 @@ def fit(training: list[Sentence], scheme: str, path: str, iterations: int = 150)
 
 def run(train_file: str, test_file: str, model_scheme: str = "BIOES") -> dict:
     """L-BFGS, 150 iterations, c2 = 1. The time covers feature extraction and training, not imports or reading."""
-    training, test = (read_conll(path, Columns(extra={"pos": 2})) for path in (train_file, test_file))
+    training, test = (read_corpus(path, Columns(extra={"pos": 2})) for path in (train_file, test_file))
     gold = [sentence.tags for sentence in test]
     scheme = scheme_of_data(gold)
     with tempfile.TemporaryDirectory() as folder:

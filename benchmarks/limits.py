@@ -79,7 +79,7 @@ def refusals(folder: Path):
     many = "".join(f"a t{n}\n\n" for n in range(MAX_LABELS))
     training = ["train", "--output", folder / "refused", "--head", "full-rank", "--train"]
     cases = {
-        "labels": ("".join(f"a t{n}\n" for n in range(5 * MAX_WORDS)), ["stats"]),
+        "labels": ("".join(f"a t{n}\n\n" for n in range(5 * MAX_WORDS)), ["stats"]),
         "words in a sentence": ("a O\n" * 5 * MAX_WORDS, ["stats"]),
         "words in a text": ("a " * 5 * MAX_WORDS, ["tag", folder / "model-1"]),
         "characters in a line": ("a" * 2 * MAX_CHARACTERS, ["stats"]),

@@ -9,11 +9,11 @@ import sys
 import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from hf_neurocrf import NeuroCRFForTokenClassification, Tagger, read_conll
+from hf_neurocrf import NeuroCRFForTokenClassification, Tagger, read_corpus
 from hf_neurocrf.tags.scoring import score_tags
 
 name, test = sys.argv[1:]
-sentences = sorted(read_conll(test), key=lambda sentence: len(sentence.words))
+sentences = sorted(read_corpus(test), key=lambda sentence: len(sentence.words))
 tagger = Tagger(NeuroCRFForTokenClassification.from_token_classifier(name), AutoTokenizer.from_pretrained(name))
 softmax = AutoModelForTokenClassification.from_pretrained(name)
 words = [sentence.words for sentence in sentences]

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from transformers import DataCollatorForTokenClassification
 
-from hf_neurocrf import build_window_model, encode_sentences, read_conll
+from hf_neurocrf import build_window_model, encode_sentences, read_corpus
 
 torch.set_num_threads(1)
-sentences = read_conll(sys.argv[1])
+sentences = read_corpus(sys.argv[1])
 words = sorted({word.lower() for sentence in sentences for word in sentence.words})
 runs = {}
 for size in (len(words), 400_000):

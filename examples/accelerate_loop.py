@@ -13,7 +13,7 @@ from accelerate.utils import set_seed
 from torch.utils.data import DataLoader
 from transformers import DataCollatorForTokenClassification
 
-from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, encode_sentences, read_conll, span_metrics
+from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, encode_sentences, read_corpus, span_metrics
 
 DATA = Path(__file__).parent / "data"
 LABELS = ["O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC"]
@@ -34,7 +34,7 @@ tokenizer = NeuroCRFTokenizer.from_encoder_pretrained(args.encoder)
 
 
 def loader(name: str, shuffle: bool) -> DataLoader:
-    features = encode_sentences(read_conll(DATA / name), tokenizer, tagger.config)
+    features = encode_sentences(read_corpus(DATA / name), tokenizer, tagger.config)
     return DataLoader(features, 4, shuffle, collate_fn=DataCollatorForTokenClassification(tokenizer))
 
 

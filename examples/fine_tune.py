@@ -12,7 +12,7 @@ from pathlib import Path
 from datasets import Dataset
 from transformers import AutoTokenizer, DataCollatorForTokenClassification, Trainer, TrainingArguments, pipeline
 
-from hf_neurocrf import NeuroCRFForTokenClassification, read_conll, span_metrics
+from hf_neurocrf import NeuroCRFForTokenClassification, read_corpus, span_metrics
 
 DATA = Path(__file__).parent / "data"
 LABELS = ["O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC"]
@@ -39,7 +39,7 @@ def align(example: dict) -> dict:
 
 
 def load(name: str) -> Dataset:
-    return Dataset.from_list([{"words": s.words, "tags": s.tags} for s in read_conll(DATA / name)]).map(align)
+    return Dataset.from_list([{"words": s.words, "tags": s.tags} for s in read_corpus(DATA / name)]).map(align)
 
 
 trainer = Trainer(

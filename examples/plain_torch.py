@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
-from hf_neurocrf import ChainCRF, Constraints, LowRankCRFHead, read_conll
+from hf_neurocrf import ChainCRF, Constraints, LowRankCRFHead, read_corpus
 
 LABELS = ["O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC"]
 
@@ -29,7 +29,7 @@ class BiLSTMTagger(nn.Module):
 
 
 torch.manual_seed(0)
-sentences = read_conll(Path(__file__).parent / "data" / "train.conll")
+sentences = read_corpus(Path(__file__).parent / "data" / "train.conll")
 ids = {word: index for index, word in enumerate(sorted({word for s in sentences for word in s.words}), 1)}
 words = pad_sequence([torch.tensor([ids[word] for word in s.words]) for s in sentences], batch_first=True)
 tags = pad_sequence([torch.tensor([LABELS.index(tag) for tag in s.tags]) for s in sentences], batch_first=True)

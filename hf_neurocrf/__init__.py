@@ -3,7 +3,7 @@
 from hf_neurocrf.chain import CRF, ChainCRF
 from hf_neurocrf.corpus.arrow import DatasetSentences
 from hf_neurocrf.corpus.convert import change_scheme, write_corpus
-from hf_neurocrf.corpus.reading import read_conll, read_corpus
+from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.decoding import Decoding
@@ -51,7 +51,6 @@ __all__ = [
     "convert_tags",
     "encode_sentences",
     "export_onnx",
-    "read_conll",
     "read_corpus",
     "span_metrics",
     "train",

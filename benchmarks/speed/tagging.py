@@ -9,7 +9,7 @@ from transformers import DataCollatorForTokenClassification, pipeline
 
 from benchmarks.crfsuite import features, fit
 from benchmarks.speed.timing import race
-from hf_neurocrf import Columns, Sentence, Tagger, build_window_model, encode_sentences, read_conll, train
+from hf_neurocrf import Columns, Sentence, Tagger, build_window_model, encode_sentences, read_corpus, train
 from hf_neurocrf.models.window.tokenization import _LOOKUPS
 from hf_neurocrf.tags.schemes import get_scheme
 
@@ -18,7 +18,7 @@ _BATCH, _BATCHES = 32, 10
 
 def measure(train_file: str, test_file: str) -> Iterator[dict]:
     """The files' second column is POS."""
-    training, test = (read_conll(path, Columns(extra={"pos": 2})) for path in (train_file, test_file))
+    training, test = (read_corpus(path, Columns(extra={"pos": 2})) for path in (train_file, test_file))
     steps = {head: _training_steps(training, head) for head in ("low-rank", "softmax")}
     yield {"check": "window step", "timings": race(steps)}
     with tempfile.TemporaryDirectory() as folder:

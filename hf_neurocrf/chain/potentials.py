@@ -12,6 +12,8 @@ from hf_neurocrf.errors import NeuroCRFError
 
 NO_TAG = -100  # an unknown tag on the way in, a masked position on the way out
 
+_FEW_TAGS = 256  # for so few, calling numpy costs more than it saves
+
 
 class Layout(IntEnum):
     """Of transitions."""
@@ -90,11 +92,11 @@ class Potentials(NamedTuple):
 
 def as_lists(paths: Tensor) -> list[list[int]]:
     """Each row of (B, T) tags, without its masked positions."""
+    if paths.numel() < _FEW_TAGS:
+        return [[tag for tag in path if tag != NO_TAG] for path in paths.tolist()]
     padded = paths.numpy(force=True)
     kept = padded != NO_TAG
     tags = padded[kept].tolist()
-    if len(padded) == 1:
-        return [tags]
     return [tags[first:stop] for first, stop in pairwise(accumulate(kept.sum(1).tolist(), initial=0))]
 
 

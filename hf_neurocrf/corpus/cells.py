@@ -55,11 +55,11 @@ def split_line(line: str, delimiter: str, may_quote: bool) -> list[str]:
             delimiter
         )
         return [cell.strip(" ") or cell for cell in cells]
-    has_tabs = "\t" in line.rstrip(" \t") or ("\t" in line and " " not in line.strip(" \t"))
+    has_tabs = "\t" in line and ("\t" in line.rstrip(" \t") or " " not in line.strip(" \t"))
     if has_tabs:
         cells = [cell.strip(" ") or cell for cell in line.rstrip(" ").split("\t")]
     else:
-        cells = [cell for cell in line.rstrip("\t ").split(" ") if cell]
+        cells = list(filter(None, line.rstrip("\t ").split(" ")))
     if '"' not in line:
         return cells
     # Column files quote nothing, and `"Hi"` may be a word. A writer that quotes the last cell quotes them all.

@@ -1,6 +1,7 @@
 """Texts with character spans, as doccano and Prodigy export them."""
 
 import logging
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 Range = tuple[int, int]
 
+_OFFSET = re.compile(r"(-?\d{1,12})(\.0)?")  # as a number or as text
 _KEYS = (("start", "startoffset"), ("end", "endoffset"), ("label", "type", "entitygroup"))
 
 
@@ -95,9 +97,11 @@ def _span(item: Any, text: str, place: str) -> Span:
     if isinstance(item, Mapping):
         fields = {plain_name(name): value for name, value in item.items()}
         values = [next((fields[name] for name in names if name in fields), None) for names in _KEYS]
-    if not isinstance(values, list) or list(map(type, values)) != [int, int, str]:
+    matches = [_OFFSET.fullmatch(str(value)) for value in values[:2]] if isinstance(values, list) else []
+    offsets = [int(match[1]) for match in matches if match]
+    if len(offsets) != 2 or list(map(type, values[2:])) != [str]:
         raise NeuroCRFError(f"{place}: a span needs a start, an end and a label's name, but is {item!r:.80}")
-    start, stop, label = values
+    (start, stop), label = offsets, values[2].strip()
     if not 0 <= start <= stop <= len(text):
         raise NeuroCRFError(f"{place}: the span from {start} to {stop} is not within the text's {len(text)} characters")
     start = stop - len(text[start:stop].lstrip())

@@ -48,13 +48,6 @@ def read_corpus(
     return [Sentence(values.pop("word"), values.pop("tag"), values, notes) for values, notes in groups]
 
 
-def read_conll(
-    path: str | Path, columns: Columns | None = None, *, scheme: str | None = None, encoding: str = "utf-8"
-) -> list[Sentence]:
-    """`read_corpus`, under the name that column files have given it."""
-    return read_corpus(path, columns, scheme=scheme, encoding=encoding)
-
-
 def read_predictions(
     path: Path,
     columns: Columns,

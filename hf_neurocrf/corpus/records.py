@@ -83,7 +83,11 @@ def _text_field(record: Record, request: Request, place: str) -> str | None:
     index = named_column(
         word._replace(usual=_TEXT_NAMES, chosen=word.chosen if isinstance(words, str) else None), names, place
     )
-    return names[index] if index is not None and isinstance(record[names[index]], str) else None
+    if index is not None and isinstance(record[names[index]], str):
+        return names[index]
+    if any(is_among(name, _SPAN_NAMES) for name in names) and not has_tags:
+        raise NeuroCRFError(f"{place}: there are spans but no text: name its field with --word-column")
+    return None
 
 
 def _from_lists(record: Record, request: Request, place: str) -> tuple[dict[str, list[str]], Record]:
@@ -154,7 +158,7 @@ def _strings(record: Record, name: str, role: Role, request: Request, place: str
                 else ""
             )
             raise NeuroCRFError(f"{place}: {name} must hold strings, but has {value!r:.40}{hint}")
-    return list(values)
+    return [value.strip() for value in values] if role.holds_tags else list(values)
 
 
 def _with_others(

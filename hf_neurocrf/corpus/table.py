@@ -15,6 +15,8 @@ logger = logging.getLogger(__name__)
 
 DOCSTART = "-DOCSTART-"
 
+_LONG_SENTENCE = 200
+
 
 def read_table(rows: Iterator[Row], request: Request, prefix: str, header: Row | None = None) -> Iterator[Group]:
     """`header` is for a source that names its columns apart from its rows."""
@@ -30,8 +32,14 @@ def read_table(rows: Iterator[Row], request: Request, prefix: str, header: Row |
         layout = find_layout(
             header, [row for row in data if not header or row.cells != header.cells] or data, request, prefix
         )
+        sizes = []
         for block, notes in _blocks(chain(sample, rows), layout, prefix):
             yield _group(block, notes, layout, request, prefix)
+            sizes.append(len(block))
+        if len(sizes) == 1 and sizes[0] >= _LONG_SENTENCE:
+            logger.warning(
+                f"{request.path} is one sentence of {sizes[0]:,} words: if a column has ids, give --sentence-column"
+            )
 
 
 def _is_data(row: Row) -> bool:
@@ -39,7 +47,7 @@ def _is_data(row: Row) -> bool:
 
 
 def _is_docstart(row: Row) -> bool:
-    return DOCSTART in row.text and (DOCSTART in row.cells or row.text.split()[0] == DOCSTART)
+    return DOCSTART in row.cells or (DOCSTART in row.text and row.text.split()[0] == DOCSTART)
 
 
 def _is_comment(row: Row) -> bool:
@@ -62,7 +70,8 @@ def _blocks(rows: Iterator[Row], layout: Layout, prefix: str) -> Iterator[tuple[
         is_break = is_docstart or not row.cells or bool(layout.header and row.cells == layout.header.cells)
         ends = is_break
         if not is_break:
-            _check_width(row, layout, prefix)
+            if len(row.cells) != layout.width:
+                _check_width(row, layout, prefix)
             if layout.ids:
                 before, ids = ids, [row.cells[index] or kept for index, kept in zip(layout.ids, ids, strict=True)]
                 ends = ids != before
@@ -91,8 +100,9 @@ def _falls(before: str, count: str) -> bool:
 
 
 def _check_width(row: Row, layout: Layout, prefix: str) -> None:
-    if len(row.cells) != layout.width and (len(row.cells) < layout.width or row.width > layout.width):
+    if len(row.cells) < layout.width or row.width > layout.width:
         hint = "; quote a word that holds the delimiter, or check --delimiter" if row.width > layout.width else ""
+        hint = hint or ("; a cell cannot hold a line break" if row.text.count('"') % 2 else "")
         model = "the header" if layout.header else "most rows"
         raise NeuroCRFError(
             f"{prefix}{row.number}: expected {layout.width} columns, as in {model}, but found {row.width}{hint}"

@@ -69,6 +69,7 @@ def fit(
         raise NeuroCRFError(f"training could not start with these settings: {error}") from error
     finally:
         hook.remove()
+        progress.close()
     trainer.accelerator.wait_for_everyone()  # each process reads the best checkpoint, which the main one then removes
     state = trainer.state
     if state.best_model_checkpoint and arguments.load_best_model_at_end:

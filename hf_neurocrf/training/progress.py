@@ -29,4 +29,9 @@ class Progress(TrainerCallback):
             tqdm.write(f"epoch {state.epoch:.3g}: {', '.join(figures)}", file=sys.stderr)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self.bar.close()
+        self.close()
+
+    def close(self) -> None:
+        """Before an error is printed, too, or the bar would be wiped over it."""
+        if hasattr(self, "bar"):
+            self.bar.close()

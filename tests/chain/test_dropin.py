@@ -62,6 +62,13 @@ def test_masks_that_pytorch_crf_refuses_or_gets_wrong():
     assert ours(emissions[2:], tags[2:], mask[2:], "token_mean") == 0
 
 
+def test_a_large_batch_decodes_to_the_same_lists():
+    theirs, ours = torchcrf.CRF(3), CRF(3)
+    theirs.load_state_dict(ours.state_dict())
+    emissions, mask = torch.randn(40, 30, 3), torch.arange(40)[:, None] <= torch.arange(30)
+    assert ours.decode(emissions, mask) == theirs.decode(emissions, mask)
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from hf_neurocrf import Columns, NeuroCRFError, Sentence, read_conll
+from hf_neurocrf import Columns, NeuroCRFError, Sentence, read_corpus
 from hf_neurocrf.corpus.convert import write_predictions
 from hf_neurocrf.tags.schemes import scheme_of_data
 from tests.tiny import SHARED, needs_shared_data
@@ -96,7 +96,7 @@ def test_a_malformed_sentence_is_refused(words, tags):
 
 def test_predictions_read_back(tmp_path):
     write_predictions(tmp_path / "out", [Sentence(["New York", "#"], ["B-LOC", "O"])], [["O", "B-X"]])
-    found = read_conll(tmp_path / "out", Columns(extra={"gold": 2}))
+    found = read_corpus(tmp_path / "out", Columns(extra={"gold": 2}))
     assert found == [Sentence(["New York", "#"], ["O", "B-X"], {"gold": ["B-LOC", "O"]})]
 
 
@@ -111,6 +111,6 @@ def test_predictions_read_back(tmp_path):
     ],
 )
 def test_public_corpora_have_their_published_sizes(name, sentences, words, scheme):
-    corpus = read_conll(SHARED / name)
+    corpus = read_corpus(SHARED / name)
     assert (len(corpus), sum(len(s.words) for s in corpus)) == (sentences, words)
     assert scheme_of_data([s.tags for s in corpus]).name == scheme

@@ -35,8 +35,9 @@ def lines(*records):
         json.dumps({"version": 1, "data": RECORDS}),
         json.dumps({"words": [s.words for s in SENTENCES], "labels": [s.tags for s in SENTENCES]}),
         lines(*BY_WORD),
+        lines(*RECORDS).replace('"O"', '" o "'),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_lists_of_words_and_tags(read, text, name):
     assert read(text, name=name) == SENTENCES
@@ -63,7 +64,7 @@ def test_parquet_with_class_labels_a_word_a_row_or_spans(tmp_path):
     "record",
     [
         {"text": TEXT, "label": [[17, 25, "LOC"], [0, 11, "PER"]]},
-        {"data": TEXT, "labels": [[0, 12, "PER"], [16, 25, "LOC"], [17, 25, "LOC"]]},
+        {"data": TEXT, "labels": [["0", 12.0, "PER "], [16, 25, "LOC"], [17, 25, "LOC"]]},
         {
             "text": TEXT,
             "label": ["news"],
@@ -112,6 +113,7 @@ def test_cut_words_overlaps_and_rejected_records_follow_the_rule_and_are_reporte
         (json.dumps([RECORDS[0], {"tokens": ["a"], "tags": [0]}]), "a.json: record 2: .*ids need their names"),
         (lines({"tokens": ["a"], "upos": ["X"]}), "no tag column .* tokens, upos with --tag-column"),
         (lines({"text": "a", "ents": []}), "no accepted record has spans.*--tag-column"),
+        (lines({"text": None, "spans": []}), "spans but no text"),
         (lines({"text": "a", "label": "positive"}), "label holds no spans"),
         (lines({"text": "a", "label": [[0, 2, "X"]]}), "from 0 to 2 is not within"),
         (lines({"text": "a", "label": [[0, 1, 7]]}), "a start, an end and a label"),

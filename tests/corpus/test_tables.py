@@ -96,6 +96,11 @@ def test_columns_are_chosen_by_name_or_number(read):
     assert read("a,X\nb,\n", Columns(unknown_tag=""), name="a.csv") == [Sentence(["a", "b"], ["X", ""])]
 
 
+def test_a_table_with_no_end_of_sentence_is_warned_of(read, caplog):
+    read("word,tag,satz\n" + "a,O,1\n" * 150 + "a,O,2\n" * 150, name="a.csv")
+    assert "one sentence of 300 words" in caplog.text
+
+
 def test_an_unknown_header_over_plain_tags_is_warned_of(read, caplog):
     read("Wort,Wortart\n" + "der,DET\n" * 30, name="a.csv")
     assert "a.csv:1: no row near it has the tag 'Wortart'" in caplog.text
@@ -110,7 +115,7 @@ def test_an_unknown_header_over_plain_tags_is_warned_of(read, caplog):
         ("word,tag,label\na,O,O\n", r"a.csv:1: columns 2 \(tag\) and 3 \(label\) .*--tag-column"),
         ("word,tag\na,O\n,,O\n", r"a.csv:3: expected 2 columns, as in the header, but found 3; quote"),
         ("word,tag\na,O\nb\n", r"a.csv:3: expected 2 columns"),
-        ('word,tag\n"a\nb",O\nc,O\n', r"a.csv:2: expected 2 columns"),
+        ('word,tag\n"a\nb",O\nc,O\n', r"a.csv:2: expected 2 columns.*line break"),
         ("word,tag\na,O\nb,\n", r"a.csv:3: column 2 is empty.*--unknown-tag"),
         ("tokens,tags\nAda left,B-PER O\n", r"a.csv:2: each row holds a whole sentence"),
         ("tokens,tags\n\"['Ada', 'left']\",\"['B-PER', 'O']\"\n", "whole sentence"),

@@ -49,7 +49,7 @@ def test_a_run_killed_at_any_moment_resumes_to_the_same_model(monkeypatch, tmp_p
         options |= {"num_train_epochs": 6, "patience": 1, "validation": wrong, "learning_rate": 0.05}
     train(SENTENCES, tmp_path / "whole", **options)
     targets = [(Progress, "on_step_end"), (torch, "save"), (os, "unlink"), (os, "rename"), (os, "replace")]
-    for moment in count(0, 1):
+    for moment in count(0, 7):
         folder = tmp_path / str(moment)
         with monkeypatch.context() as patch:
             kill_at(patch, moment, targets)

@@ -7,7 +7,7 @@ import torch
 from datasets import ClassLabel, Dataset, List
 from torch.testing import assert_close
 
-from hf_neurocrf import Columns, DatasetSentences, NeuroCRFError, Sentence, convert_tags, read_conll, train
+from hf_neurocrf import Columns, DatasetSentences, NeuroCRFError, Sentence, convert_tags, read_corpus, train
 from hf_neurocrf.tags.schemes import SCHEMES, scheme_of_data
 from hf_neurocrf.tags.scoring import score_tags
 from tests.tiny import HEADS, LABELS, SENTENCES, as_dataset
@@ -84,9 +84,9 @@ def test_a_partial_sentence_that_nothing_completes_is_named_before_training(buil
 def test_files_and_datasets_mark_unknown_tags(tmp_path):
     path, expected = tmp_path / "train.txt", [Sentence(["Ada", "?", "flew"], ["B-PER", "O", ""])]
     path.write_text("Ada B-PER\n? O\nflew ?\n")
-    assert read_conll(path, Columns(unknown_tag="?")) == expected
+    assert read_corpus(path, Columns(unknown_tag="?")) == expected
     with pytest.raises(NeuroCRFError, match=r"train.txt:3: .*--unknown-tag"):
-        read_conll(path)
+        read_corpus(path)
     strings = Dataset.from_dict({"tokens": [expected[0].words], "tags": [["B-PER", "O", "?"]]})
     ids = Dataset.from_dict({"tokens": [expected[0].words], "tags": [[1, 0, -1]]})
     ids = ids.cast_column("tags", List(ClassLabel(names=LABELS)))
