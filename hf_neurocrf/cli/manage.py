@@ -25,7 +25,7 @@ def upgrade(
     revision: options.Revision = None,
 ) -> None:
     """Turn a softmax tagger into a constrained CRF, with no training."""
-    check_output(output)
+    check_output(output, run=None)
     with loading(model):
         source: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
         crf = NeuroCRFForTokenClassification.from_token_classifier(

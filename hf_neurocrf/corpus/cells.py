@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from hf_neurocrf.corpus.roles import Request
+from hf_neurocrf.corpus.roles import TAG_NAMES, WORD_NAMES, Request, is_among
 from hf_neurocrf.errors import NeuroCRFError
 
 SAMPLE = 2000  # lines, from which a file's layout is told
@@ -42,13 +42,16 @@ def split_lines(lines: Iterator[tuple[int, str]], request: Request) -> Iterator[
     delimiter = _NAMED.get(delimiter, delimiter) if delimiter else _find_delimiter(sample, request)
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise NeuroCRFError(f"the delimiter must be one character, or tab; got {delimiter!r}")
-    may_quote = request.format != "conll"
+    first = next((split_line(line, BLANKS, False) for _, line in sample if line.strip()), [])
+    has_header = any(is_among(cell, WORD_NAMES) for cell in first) and any(is_among(cell, TAG_NAMES) for cell in first)
+    may_quote = request.format != "conll" or has_header
+    quotes_all = has_header and all(f'"{cell}"' in next(line for _, line in sample if line.strip()) for cell in first)
     for number, line in chain(sample, lines):
-        cells = split_line(line, delimiter, may_quote)
+        cells = split_line(line, delimiter, may_quote, quotes_all)
         yield Row(number, cells if "".join(cells).strip() else [], line)
 
 
-def split_line(line: str, delimiter: str, may_quote: bool) -> list[str]:
+def split_line(line: str, delimiter: str, may_quote: bool, quotes_all: bool = False) -> list[str]:
     """A cell loses the spaces around it, unless it is all spaces. Quotes that are not well formed are text."""
     if delimiter != BLANKS:
         cells = (_unquoted(line.rstrip(" \t"), delimiter) if '"' in line else None) or line.rstrip(" \t").split(
@@ -62,8 +65,8 @@ def split_line(line: str, delimiter: str, may_quote: bool) -> list[str]:
         cells = list(filter(None, line.rstrip("\t ").split(" ")))
     if '"' not in line:
         return cells
-    # Column files quote nothing, and `"Hi"` may be a word. A writer that quotes the last cell quotes them all.
-    if _QUOTED.fullmatch(cells[-1]):
+    # Column files quote nothing, and `"Hi"` may be a word. A writer that quotes a tag quotes all but numbers.
+    if quotes_all or _QUOTED.fullmatch(next((cell for cell in cells[:0:-1] if not cell.isdecimal()), "")):
         return _unquoted(line.strip(" "), "\t" if has_tabs else " ") or cells
     return list(map(_without_needed_quotes, cells)) if may_quote and has_tabs else cells
 

@@ -55,6 +55,11 @@ def _parse(text: str, path: Path, number: int) -> Any:
 def _unwrapped(document: Any) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
+    tables = list(document.values())
+    if len(tables) > 1 and all(isinstance(table, dict) and table.keys() == tables[0].keys() for table in tables):
+        if all(row.isdecimal() for row in tables[0]):  # pandas' default: each column by row number
+            return [{name: table[row] for name, table in document.items()} for row in tables[0]]
+        return [document]
     lists = [value for value in document.values() if isinstance(value, list) and value]
     has_text = any(name.lower() in ("text", "data") and isinstance(value, str) for name, value in document.items())
     if has_text or not lists:

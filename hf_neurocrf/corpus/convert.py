@@ -121,4 +121,6 @@ def _compare(sentences: Sequence[Sentence], found: Sequence[Sentence], format: s
         )
         lost.update(f"the field {name}" for name, note in before.notes.items() if after.notes.get(name) != note)
     for what, count in (+lost).items():
-        logger.warning(f"{format} cannot hold {printable(what)}, which {count:,} sentences have: left out")
+        logger.warning(
+            f"{format} cannot hold {printable(what)}, which {count:,} sentences have: it is left out, or is text"
+        )

@@ -29,7 +29,9 @@ logger = logging.getLogger(__name__)
 _TITLE_ROWS = 10
 _MANY_ROWS = 20  # from so many, a pattern is no accident
 _OTHER_NAMES = (("pos", "upos", "xpos", "chunk", "lemma", "text", "id"),)
-_NUMBERING_NAME = re.compile(r"|.*(id|idx|index|no|num|number)|doc|document|unnamed\d*")
+_LIST = re.compile(r"\[.*\]")
+_DOCUMENT_NAME = re.compile(r"(doc|document|file)(id|name)?")
+_NUMBERING_NAME = re.compile(r"|.*(id|idx|index|no|num|number)|unnamed\d*")
 
 
 class Layout(NamedTuple):
@@ -115,7 +117,9 @@ def _numbering(
             break
         if index == sentence_id:
             continue
-        if _NUMBERING_NAME.fullmatch(plain_name(names[index])) and (kind := _kind(values)):
+        if _DOCUMENT_NAME.fullmatch(plain_name(names[index])):
+            kinds[index] = "id"
+        elif _NUMBERING_NAME.fullmatch(plain_name(names[index])) and (kind := _kind(values)):
             kinds[index] = kind
         elif needs_word:
             if len(values) >= _MANY_ROWS and all(re.search(r"\d", value) for value in values):
@@ -151,17 +155,20 @@ def _check_tags(
     sentences = [
         tag.split() for word, tag in zip(words, tags, strict=True) if len(word.split()) == len(tag.split()) > 1
     ]
-    lists_tags = any(all(is_span_tag(part.strip("[]',\"")) for part in parts) for parts in sentences)
-    if 2 * len(sentences) > len(tags) and (lists_tags or len(set(tags)) == len(tags) > 2):
+    lists_tags = any(all(map(is_span_tag, parts)) for parts in sentences)
+    bracketed = all(_LIST.fullmatch(word) and _LIST.fullmatch(tag) for word, tag in zip(words, tags, strict=True))
+    if bracketed or (2 * len(sentences) > len(tags) and (lists_tags or len(set(tags)) == len(tags) > 2)):
         raise NeuroCRFError(f"{place}: each row holds a whole sentence: give a word a row, or JSON Lines with lists")
     has_spans = any(all(parse_tag(tag)) for tag in tags)
-    if by_position and not has_spans and not request.scheme and set(tags) != {OUTSIDE}:
-        for index, values in enumerate(table):
-            if index not in list(columns.values())[1:] and all(map(is_span_tag, values)):
-                raise NeuroCRFError(
-                    f"{place}: column {index + 1} holds span tags and column {columns['tag'] + 1} does not: "
-                    "say which to use with --tag-column"
-                )
+    types = {parse_tag(tag).type for tag in tags} - {None}
+    for index, values in enumerate(table if by_position else ()):
+        if index in list(columns.values())[1:] or not all(map(is_span_tag, values)) or set(values) == {OUTSIDE}:
+            continue
+        rivals = f"{place}: column {index + 1} holds span tags and column {columns['tag'] + 1}"
+        if types and not has_spans and not request.scheme:
+            raise NeuroCRFError(f"{rivals} does not: say which to use with --tag-column")
+        if not types or (has_spans and types & {parse_tag(value).type for value in values}):  # nested, or predicted
+            logger.warning(f"{rivals} is taken for the tags: if that is wrong, give --tag-column")
     if headless and request.header is None and tags[0] not in (*tags[1:], request.unknown_tag):
         if has_spans and not request.scheme and not parse_tag(tags[0]).prefix:
             raise NeuroCRFError(f"{place}: {tags[0]!r} is no span tag: if this row names the columns, pass --header")

@@ -104,6 +104,14 @@ def _span(item: Any, text: str, place: str) -> Span:
     (start, stop), label = offsets, values[2].strip()
     if not 0 <= start <= stop <= len(text):
         raise NeuroCRFError(f"{place}: the span from {start} to {stop} is not within the text's {len(text)} characters")
+    if (
+        isinstance(item, Mapping)
+        and isinstance(own := item.get("text"), str)
+        and own.split() != text[start:stop].split()
+    ):
+        raise NeuroCRFError(
+            f"{place}: the span {own!r:.40} has the offsets of {text[start:stop]!r:.40}; they must count code points"
+        )
     start = stop - len(text[start:stop].lstrip())
     return Span(start, start + len(text[start:stop].rstrip()), label)
 

@@ -24,6 +24,7 @@ Record = Mapping[str, Any]
 
 _TEXT_NAMES = (("text",), ("data",))
 _SPAN_NAMES = (("spans", "entities"),)
+_REFUSALS = ("reject", "ignore")
 _NOTES = ("comments", "non_words")  # lists of lines, which may happen to be as many as the words
 
 
@@ -40,7 +41,7 @@ def read_records(records: Iterator[tuple[int, Any]], request: Request, prefix: s
     changes, has_labels = Changes(), False
     for number, record in records:
         place = f"{prefix}{number}"
-        if record.get("answer") in ("reject", "ignore"):
+        if record.get("answer") in _REFUSALS:
             changes.add("records left out for the answer reject or ignore", place)
             continue
         if (text := _text_field(record, request, place)) is None:
@@ -80,6 +81,9 @@ def _text_field(record: Record, request: Request, place: str) -> str | None:
     has_tags = isinstance(tags, list) and not any(isinstance(tag, list | dict) for tag in tags)
     if isinstance(words, list) and has_tags and (tags or not words):
         return None
+    has_spans = any(is_among(name, _SPAN_NAMES) for name in names) or (isinstance(tags, list) and not has_tags)
+    if isinstance(words, list) and str in map(type, words) and not has_spans:
+        return None  # its tags are missing, which is not the same as having no spans
     index = named_column(
         word._replace(usual=_TEXT_NAMES, chosen=word.chosen if isinstance(words, str) else None), names, place
     )
@@ -110,7 +114,12 @@ def _from_text(
     """Also says whether the record has a field for spans. Prodigy leaves it out where there are none."""
     names, (word, tag, *extra) = list(record), request.roles
     fields = _span_fields(record, tag, place)
-    spans = [item for index in fields for item in record[names[index]] or ()]
+    spans = []
+    for item in (item for index in fields for item in record[names[index]] or ()):
+        if isinstance(item, dict) and item.get("answer") in _REFUSALS:
+            changes.add("spans left out for the answer reject or ignore", place)
+        else:
+            spans.append(item)
     scheme = get_scheme(request.scheme or "IOB2")
     if not scheme.has_spans:
         raise NeuroCRFError(f"{place}: these are spans, which the plain scheme cannot hold")

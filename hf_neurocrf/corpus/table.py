@@ -1,6 +1,7 @@
 """Tables with a word a row: CoNLL columns, CSV and TSV."""
 
 import logging
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -16,6 +17,7 @@ logger = logging.getLogger(__name__)
 DOCSTART = "-DOCSTART-"
 
 _LONG_SENTENCE = 200
+_LOOSE_COMMENT = re.compile(r"#\s.*(\w=\w|://)")  # as in MultiCoNER and GermEval; no short row of the word "#" is so
 
 
 def read_table(rows: Iterator[Row], request: Request, prefix: str, header: Row | None = None) -> Iterator[Group]:
@@ -28,6 +30,8 @@ def read_table(rows: Iterator[Row], request: Request, prefix: str, header: Row |
         for row in data[: data.index(header)]:
             logger.info(f"{prefix}{row.number}: skipping a title above the header: {printable(row.text):.60}")
         sample, data = ([row for row in part if row.number > header.number] for part in (sample, data))
+        if data and all(row.width == header.width + 1 and is_count(row.cells[0]) for row in data):
+            header = header._replace(cells=["", *header.cells])  # R gives its column of row numbers no name
     if data:
         layout = find_layout(
             header, [row for row in data if not header or row.cells != header.cells] or data, request, prefix
@@ -61,7 +65,7 @@ def _blocks(rows: Iterator[Row], layout: Layout, prefix: str) -> Iterator[tuple[
     notes: dict[str, Any] = {}
     ids = [""] * len(layout.ids)
     for row in rows:
-        if not block and _is_comment(row):
+        if not block and (_is_comment(row) or (row.width != layout.width and _LOOSE_COMMENT.match(row.text))):
             notes.setdefault("comments", []).append(row.text.rstrip())
             continue
         if not row.cells and layout.sentence_id is not None:

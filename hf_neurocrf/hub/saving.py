@@ -1,19 +1,23 @@
 """Saving several files so that a kill or a full disk leaves either the old ones or the new.
 
-They are written to a folder inside the target, and then moved. Moving `config.json` commits the save: if the process
-dies after that, the next load or save moves the rest.
+They are written to a draft folder inside the target, and then moved. Moving `config.json` commits the save: if the
+process dies after that, the next load or save moves the rest.
 """
 
 import os
+import re
 import shutil
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hf_neurocrf.errors import NeuroCRFError
 
-_WRITING, _WRITTEN, _STALE, _CONFIG = ".saving", ".saved", ".stale", "config.json"
-_WEIGHTS = "model*.safetensors*"
+_DRAFT, _WHOLE, _STALE, _CONFIG = ".neurocrf-draft-", ".whole", ".stale", "config.json"
+_WEIGHTS = re.compile(r"model(\.\w+)?(?:-\d{5}-of-\d{5})?\.safetensors|model\.safetensors\.index(\.\w+)?\.json")
+_ABANDONED = 24 * 3600  # seconds; a younger draft may be another process's
 
 
 @contextmanager
@@ -21,47 +25,61 @@ def staged(folder: Path) -> Iterator[Path]:
     """A folder to write to, whose files then replace those of `folder`."""
     if folder.is_file():
         raise NeuroCRFError(f"{folder} is a file: the output must be a folder")
-    writing, written = folder / _WRITING, folder / _WRITTEN
-    finish_save(folder)
-    for abandoned in (writing, written):
-        shutil.rmtree(abandoned, ignore_errors=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    discard_drafts(folder, _ABANDONED)
+    draft = Path(tempfile.mkdtemp(prefix=_DRAFT, dir=folder))
     try:
-        writing.mkdir(parents=True)
-        yield writing
-        new = {path.name for path in writing.glob(_WEIGHTS)}
-        (writing / _STALE).write_text(
-            "\n".join(old.name for old in folder.glob(_WEIGHTS) if new and old.name not in new)
-        )
-        for path in filter(Path.is_file, writing.rglob("*")):
+        yield draft
+        (draft / _STALE).write_text("\n".join(_replaced_weights(folder, draft)))
+        for path in filter(Path.is_file, draft.rglob("*")):
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
-        writing.rename(written)
+        whole = draft.rename(draft.with_name(draft.name + _WHOLE))
     except Exception as error:
         # safetensors and tokenizers report a failed write with types of their own, and the system's words.
         if isinstance(error, OSError) or "os error" in str(error):
             raise OSError(f"could not save in {folder}, whose files are unchanged: {error}") from error
         raise
     finally:
-        shutil.rmtree(writing, ignore_errors=True)
-    if (written / _CONFIG).exists():
-        (written / _CONFIG).replace(folder / _CONFIG)
+        shutil.rmtree(draft, ignore_errors=True)
+    if (whole / _CONFIG).exists():
+        (whole / _CONFIG).replace(folder / _CONFIG)
     finish_save(folder)
 
 
 def finish_save(folder: Path) -> None:
-    """Complete a save that was committed. Another process may be doing the same."""
-    written = folder / _WRITTEN
-    if not os.path.isdir(written) or (written / _CONFIG).exists():  # noqa: PTH112  (a Hub id may be no valid path)
+    """Complete any save that was committed. Another process may be doing the same."""
+    if not os.path.isdir(folder):  # noqa: PTH112  (it may be a Hub id, and no valid path)
         return
-    with suppress(FileNotFoundError):
-        stale = (written / _STALE).read_text().splitlines()
-        for path in folder.glob(_WEIGHTS):
-            if path.name in stale:
-                path.unlink(missing_ok=True)
-    for path in sorted(written.rglob("*")):
-        if path.is_file() and path.name != _STALE:
-            target = folder / path.relative_to(written)
-            target.parent.mkdir(exist_ok=True)
-            with suppress(FileNotFoundError):
-                path.replace(target)
-    shutil.rmtree(written, ignore_errors=True)
+    for whole in folder.glob(f"{_DRAFT}*{_WHOLE}"):
+        if (whole / _CONFIG).exists():
+            continue
+        with suppress(FileNotFoundError):
+            for name in filter(_WEIGHTS.fullmatch, (whole / _STALE).read_text().splitlines()):
+                (folder / name).unlink(missing_ok=True)
+        for parent, _, names in os.walk(whole):
+            target = folder / Path(parent).relative_to(whole)
+            target.mkdir(exist_ok=True)
+            for name in sorted(set(names) - {_STALE}):
+                with suppress(FileNotFoundError):
+                    Path(parent, name).replace(target / name)
+        shutil.rmtree(whole, ignore_errors=True)
+
+
+def discard_drafts(folder: Path, seconds_old: float = 0) -> None:
+    """Those of saves that were never committed."""
+    finish_save(folder)
+    for draft in folder.glob(f"{_DRAFT}*"):
+        with suppress(FileNotFoundError):
+            if time.time() - draft.stat().st_mtime >= seconds_old:
+                shutil.rmtree(draft)
+
+
+def _replaced_weights(folder: Path, draft: Path) -> list[str]:
+    """Old shards of the same variant, which no new file overwrites, and which could be loaded instead."""
+
+    def variants(place: Path) -> dict[str, str | None]:
+        return {path.name: found[1] or found[2] for path in place.iterdir() if (found := _WEIGHTS.fullmatch(path.name))}
+
+    new = variants(draft)
+    return [name for name, variant in variants(folder).items() if name not in new and variant in new.values()]

@@ -145,7 +145,10 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         unfit = {"missing": info["missing_keys"], "of another shape": mismatched, "unexpected": info["unexpected_keys"]}
         for problem, keys in unfit.items():
             if keys and not lenient:
-                raise NeuroCRFError(f"the weights in {name} do not belong to its config: {min(keys)} is {problem}")
+                raise NeuroCRFError(
+                    f"the weights in {name} do not belong to its config: {min(keys)} is {problem}. If that is meant, "
+                    "as in a subclass with a new layer, pass ignore_mismatched_sizes=True"
+                )
         return (model, info) if report else model
 
     @classmethod

@@ -26,9 +26,13 @@ def fingerprint(parts: Iterable[Iterable[Sentence]], settings: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def is_unfinished(output: Path) -> bool:
-    """Whether `output` holds the checkpoints of a run that did not reach its end."""
-    return any((output / FOLDER).glob(_RUN_FILE.format("*")))
+def note_saving(folder: Path, run: str) -> None:
+    (folder / _RUN_FILE.format(f"{run}.saving")).touch()
+
+
+def was_saving(output: Path, run: str = "*") -> bool:
+    """Whether a run was killed while it saved its model in `output`, whose files are then its own."""
+    return any((output / FOLDER).glob(_RUN_FILE.format(f"{run}.saving")))
 
 
 def claim(folder: Path, run: str) -> str | None:
@@ -52,11 +56,11 @@ def claim(folder: Path, run: str) -> str | None:
 
 
 def release(folder: Path) -> None:
-    """Remove what the run put in the folder, its marker last, and then the folder if that is all."""
+    """Remove what the run put in the folder, its markers last, and then the folder if that is all."""
     for checkpoint in _latest_first(folder):
         (checkpoint / "trainer_state.json").unlink(missing_ok=True)
         shutil.rmtree(checkpoint)
-    for marker in folder.glob(_RUN_FILE.format("*")):
+    for marker in sorted(folder.glob(_RUN_FILE.format("*"))):
         marker.unlink()
     with suppress(OSError):
         folder.rmdir()

@@ -12,7 +12,7 @@ from accelerate.utils import broadcast_object_list
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import Evaluation
 from hf_neurocrf.hub.push import model_files, push_folder
-from hf_neurocrf.hub.saving import staged
+from hf_neurocrf.hub.saving import discard_drafts, staged
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
 from hf_neurocrf.models.description import describe
@@ -89,11 +89,16 @@ def train(
     head_rate = recipe.head_learning_rate if head_learning_rate is None else head_learning_rate
     own_folder = None if "output_dir" in training_arguments else output / checkpoints.FOLDER
     arguments.output_dir = str(own_folder or arguments.output_dir)
-    if arguments.resume_from_checkpoint in (None, True, "True", "true"):
-        described = [model.config.to_dict(), _lasting(training_arguments), str(encoder), head_rate, patience]
-        run = checkpoints.fingerprint([data.training, data.validation], described)
-        _resume(arguments, run)
-    fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience)
+    described = [model.config.to_dict(), _lasting(training_arguments), str(encoder), head_rate, patience]
+    run = checkpoints.fingerprint([data.training, data.validation], described)
+    check_output(output, run)
+    _resume(arguments, run, must_claim=own_folder is not None)
+    try:
+        fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience)
+    except Exception:
+        if own_folder and arguments.should_save and not any(own_folder.glob("checkpoint-*")):
+            checkpoints.release(own_folder)  # there is nothing to resume from
+        raise
     scored = data.test or data.validation
     scores, predictions = Tagger(model, tokenizer).evaluate(scored, scheme)
     if arguments.should_save:
@@ -101,10 +106,13 @@ def train(
         used = {name: getattr(arguments, name) for name in _CARD_SETTINGS} | {"head_learning_rate": head_rate}
         evaluation = _evaluation(scores, data_name, "test" if data.test else "validation")
         card = replace(card, data=data.sizes(), settings={**card.settings, **used}, evaluation=evaluation)
+        if own_folder:
+            checkpoints.note_saving(own_folder, run)
         with staged(output) as folder:
             replace(card, command=command).write(folder)
             model.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
+        discard_drafts(output)
         if own_folder:
             checkpoints.release(own_folder)
         if training_arguments.get("push_to_hub"):
@@ -113,10 +121,11 @@ def train(
     return TrainingResult(model, tokenizer, scored, predictions, scores)
 
 
-def check_output(output: Path) -> None:
+def check_output(output: Path, run: str | None = "*") -> None:
+    """A model that is there already may be replaced only by the `run` that was saving it."""
     if output.exists() and not output.is_dir():
         raise NeuroCRFError(f"{output} is a file: the output must be a folder")
-    if (found := model_files(output)) and not checkpoints.is_unfinished(output):
+    if (found := model_files(output)) and not (run and checkpoints.was_saving(output, run)):
         raise NeuroCRFError(f"{output} already holds a model's {found[0].name}: choose another folder, or remove it")
 
 
@@ -126,12 +135,15 @@ def _lasting(training_arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in training_arguments.items() if not name.startswith(passing)}
 
 
-def _resume(arguments: "transformers.TrainingArguments", run: str) -> None:
-    """Set the last checkpoint of this same run, if there is one, in every process."""
-    found = checkpoints.claim(Path(str(arguments.output_dir)), run) if arguments.should_save else None
-    arguments.resume_from_checkpoint = broadcast_object_list([found])[0]
-    if found:
-        logger.info(f"resuming from {found}")
+def _resume(arguments: "transformers.TrainingArguments", run: str, must_claim: bool) -> None:
+    """Unless another is named, set the last checkpoint of this same run, if there is one, in every process."""
+    automatic = arguments.resume_from_checkpoint in (None, True, "True", "true")
+    claims = arguments.should_save and (automatic or must_claim)
+    found = broadcast_object_list([checkpoints.claim(Path(str(arguments.output_dir)), run) if claims else None])[0]
+    if automatic:
+        arguments.resume_from_checkpoint = found
+    if arguments.resume_from_checkpoint:
+        logger.info(f"resuming from {arguments.resume_from_checkpoint}")
 
 
 def _evaluation(scores: Scores, dataset: str, split: str) -> Evaluation:

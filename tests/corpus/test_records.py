@@ -35,9 +35,10 @@ def lines(*records):
         json.dumps({"version": 1, "data": RECORDS}),
         json.dumps({"words": [s.words for s in SENTENCES], "labels": [s.tags for s in SENTENCES]}),
         lines(*BY_WORD),
+        pd.DataFrame(BY_WORD).to_json(),
         lines(*RECORDS).replace('"O"', '" o "'),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_lists_of_words_and_tags(read, text, name):
     assert read(text, name=name) == SENTENCES
@@ -87,6 +88,12 @@ def test_character_spans(read, record, caplog):
     assert not caplog.text
 
 
+def test_a_rejected_span_is_no_gold(read, caplog):
+    text = lines({"text": "a", "spans": [{"start": 0, "end": 1, "label": "X", "answer": "reject"}]})
+    assert read(text) == [Sentence(["a"], ["O"])]
+    assert "spans left out for the answer" in caplog.text
+
+
 def test_cut_words_overlaps_and_rejected_records_follow_the_rule_and_are_reported(read, caplog):
     spans = [[0, 6, "LOC"], [7, 12, "LOC"], [13, 21, "LOC"], [13, 27, "ORG"], [12, 13, "X"]]
     text = lines({"text": "no", "answer": "reject"}, {"text": "London-Paris New York Times", "label": spans})
@@ -113,6 +120,8 @@ def test_cut_words_overlaps_and_rejected_records_follow_the_rule_and_are_reporte
         (json.dumps([RECORDS[0], {"tokens": ["a"], "tags": [0]}]), "a.json: record 2: .*ids need their names"),
         (lines({"tokens": ["a"], "upos": ["X"]}), "no tag column .* tokens, upos with --tag-column"),
         (lines({"text": "a", "ents": []}), "no accepted record has spans.*--tag-column"),
+        (lines(RECORDS[0], {"text": "a", "tokens": ["a"], "ner_tags": None}), "a.json:2: ner_tags must be a list"),
+        (lines({"text": "a b", "spans": [{"start": 0, "end": 1, "label": "X", "text": "b"}]}), "offsets of 'a'"),
         (lines({"text": None, "spans": []}), "spans but no text"),
         (lines({"text": "a", "label": "positive"}), "label holds no spans"),
         (lines({"text": "a", "label": [[0, 2, "X"]]}), "from 0 to 2 is not within"),

@@ -96,6 +96,27 @@ def test_columns_are_chosen_by_name_or_number(read):
     assert read("a,X\nb,\n", Columns(unknown_tag=""), name="a.csv") == [Sentence(["a", "b"], ["X", ""])]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"word"\t"tag"\t"sid"\n"Ada"\t"B-PER"\t1\n""""\t"O"\t2\n',
+        '"word" "tag" "sid"\n"1" "Ada" "B-PER" 1\n"2" """" "O" 2\n',
+        'doc\tsentence_id\tword\ttag\na\t1\tAda\tB-PER\nb\t1\t""""\tO\n',
+        '# id 0a1b\tdomain=en\nAda _ _ B-PER\n\n# id 2\tdomain=en\n" _ _ O\n\nx _ _ O\nx _ _ O\n',
+        '#\thttp://example.org\t[2009]\nAda\t_\t_\tB-PER\n\n"\t_\t_\tO\n',
+    ],
+    ids=["pandas, quoted", "R", "documents", "MultiCoNER", "GermEval"],
+)
+def test_other_tools_habits(read, text):
+    assert read(text)[:2] == [Sentence(["Ada"], ["B-PER"]), Sentence(['"'], ["O"])]
+
+
+@pytest.mark.parametrize("inner", ["O", "B-PER"])
+def test_a_second_layer_of_spans_is_warned_of(read, caplog, inner):
+    read(f"Ada B-PER {inner}\nging O O\n")
+    assert "column 2 holds span tags and column 3 is taken" in caplog.text
+
+
 def test_a_table_with_no_end_of_sentence_is_warned_of(read, caplog):
     read("word,tag,satz\n" + "a,O,1\n" * 150 + "a,O,2\n" * 150, name="a.csv")
     assert "one sentence of 300 words" in caplog.text
@@ -120,6 +141,7 @@ def test_an_unknown_header_over_plain_tags_is_warned_of(read, caplog):
         ("tokens,tags\nAda left,B-PER O\n", r"a.csv:2: each row holds a whole sentence"),
         ("tokens,tags\n\"['Ada', 'left']\",\"['B-PER', 'O']\"\n", "whole sentence"),
         ("".join(f"1-{n},a,O\n" for n in range(30)), r"a.csv:1: column 1 seems to hold ids.*--word-column"),
+        ("tokens,ner_tags\n['a' 'b'],[1 0]\n['a'],[0]\n", "whole sentence"),
         ("word,tag\n", "holds no sentences"),
         ("a,O\n".encode("utf-16-le"), r"a.csv:1: .*--encoding"),
         ("a,O\n".encode("utf-16"), r"a.csv:1: .*--encoding"),

@@ -43,6 +43,19 @@ def test_a_save_killed_at_any_moment_leaves_the_old_model_or_the_new(monkeypatch
     assert found == {"low-rank", "full-rank"}
 
 
+def test_a_save_removes_only_its_own_old_shards_and_may_run_twice_at_once(build, tmp_path):
+    model, tokenizer = build("bert")
+    model.save_pretrained(tmp_path, max_shard_size="10KB")
+    others = {"model.safetensors.bak", "model_best.safetensors", "model-epoch3.safetensors"}
+    for name in others:
+        (tmp_path / name).touch()
+    model.save_pretrained(tmp_path)
+    model.save_pretrained(tmp_path, variant="fp16")
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(tokenizer.save_pretrained, [tmp_path] * 20))
+    assert {path.name for path in tmp_path.iterdir()} == SAVED_FILES | others | {"model.fp16.safetensors"}
+
+
 @pytest.mark.parametrize("part", [0, 1], ids=["model", "tokenizer"])
 def test_a_full_disk_leaves_the_folder_as_it_was(build, tmp_path, part):
     save(build("gpt2"), tmp_path)

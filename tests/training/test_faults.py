@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 from hf_neurocrf import NeuroCRFError, Sentence, train
+from hf_neurocrf.training import checkpoints
 from hf_neurocrf.training.progress import Progress
 from tests.tiny import SAVED_FILES, SENTENCES
 
@@ -77,10 +78,21 @@ def test_resuming_repeats_no_step_and_only_the_same_run(monkeypatch, tmp_path, c
     for sentences, change in [(SENTENCES * 4, {"seed": 1}), (SENTENCES[::-1] * 4, {})]:
         with pytest.raises(NeuroCRFError, match="other data or settings"):
             train(sentences, tmp_path / "run", **options | change)
+    with pytest.raises(NeuroCRFError, match="other data or settings"):
+        train(SENTENCES, tmp_path / "run", **options, resume_from_checkpoint=False)
     with caplog.at_level("INFO", "hf_neurocrf"):
         train(SENTENCES * 4, tmp_path / "run", **options)
     assert f"resuming from {tmp_path / 'run/checkpoints'}/checkpoint-{12 if saving else 10}" in caplog.text
     assert_close(weights(tmp_path / "run"), weights(tmp_path / "whole"), rtol=0, atol=0)
+
+
+def test_only_the_run_that_was_saving_may_replace_the_model(monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        kill_at(patch, 0, [(checkpoints, "release")])
+        with pytest.raises(Killed):
+            train(SENTENCES, tmp_path, **WINDOW)
+    with pytest.raises(NeuroCRFError, match="already holds a model"):
+        train(SENTENCES, tmp_path, seed=1, **WINDOW)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no device that is always full")
