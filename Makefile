@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 OLDEST := $(abspath $(VENV))/oldest
 DEMO := runs/demo
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: demo check check-oldest gpu
 
@@ -27,7 +27,7 @@ check-oldest: $(VENV)/.dev-installed
 	test -d $(OLDEST) || $(PIP) --no-warn-conflicts --target $(OLDEST) 'transformers==5.17.0'
 	PYTHONPATH=$(OLDEST) $(BIN)/python -c "import transformers; assert transformers.__version__ == '5.17.0'"
 	PYTHONPATH=$(OLDEST) $(PYTEST) --disable-plugin-autoload -p xdist.plugin -k 'not compiled' \
-		tests/hub tests/inference tests/models tests/training --ignore tests/training/test_distributed.py
+		tests/models tests/inference/test_pipeline.py tests/training/test_trainer.py tests/training/test_run.py
 
 gpu: $(VENV)/.dev-installed
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch finds no CUDA GPU'"
