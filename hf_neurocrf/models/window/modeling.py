@@ -69,7 +69,7 @@ class WindowModel(PreTrainedModel):
         attended = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
         if feature_ids is None and self.features:
             raise NeuroCRFError("the window encoder needs feature_ids, which its tokenizer returns")
-        ids = [input_ids[attended]]
+        ids = [self._drop_rare_words(input_ids[attended])]
         if feature_ids is not None and self.features:
             ids += self._drop_columns(feature_ids)[attended].unbind(1)
         neighbours = self._neighbours(attended.nonzero()[:, 0])
@@ -122,11 +122,14 @@ class WindowModel(PreTrainedModel):
         kinds = torch.cat([kinds, kinds.new_full((1,), len(distinct))])
         return embedding_bag(kinds[neighbours] * window + torch.arange(window), table, mode="sum")
 
+    def _drop_rare_words(self, ids: Tensor) -> Tensor:
+        if not self.training:
+            return ids
+        chosen = torch.rand(ids.shape, device=ids.device) < self.config.rare_word_dropout
+        return ids.masked_fill(chosen & (ids >= self.config.common_vocab_size), UNKNOWN_ID)
+
     def _embed_words(self, ids: Tensor) -> Tensor:
         config = self.config
-        if self.training:
-            chosen = torch.rand(ids.shape, device=ids.device) < config.rare_word_dropout
-            ids = ids.masked_fill(chosen & (ids >= config.common_vocab_size), UNKNOWN_ID)
         # The padding row never learns, so a word outside the training data keeps its vector unchanged.
         learnt = config.word_update_scale * self.words(ids.masked_fill(ids >= config.trained_vocab_size, PAD_ID))
         return learnt + self.vectors[ids] * self.vector_scale if config.has_vectors else learnt
