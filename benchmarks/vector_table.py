@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from transformers import DataCollatorForTokenClassification
 
-from hf_neurocrf import build_window_model, encode_sentences, read_corpus
+from hf_neurocrf import build_model, encode_sentences, read_corpus
 
 torch.set_num_threads(1)
 sentences = read_corpus(sys.argv[1])
@@ -26,7 +26,7 @@ for size in (len(words), 400_000):
         with path.open("w", encoding="utf-8") as file:
             for name, row in zip(names, np.random.default_rng(0).normal(size=(size, 50)).round(3), strict=True):
                 print(name, *row.tolist(), file=file)
-        model, tokenizer = build_window_model(sentences, vectors=path)
+        model, tokenizer = build_model(sentences, vectors=path)
     runs[size] = model.train(), torch.optim.AdamW(model.parameters(), fused=True), []
 
 # The training words have the same ids in both models.

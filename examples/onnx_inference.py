@@ -6,7 +6,8 @@ python examples/onnx_inference.py runs/demo.onnx runs/demo Mira Oduya flew to Li
 
 import json
 import sys
-from itertools import groupby
+import unicodedata
+from itertools import accumulate, groupby, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -23,18 +24,17 @@ tokenizer.no_truncation()
 tokenizer.encode_special_tokens = settings.get("split_special_tokens", False)
 
 
+def characters(word: str) -> list[int]:
+    """The BiLSTM's. Known ones are numbered from 2, and a long word loses its middle."""
+    size = settings.get("word_length", 0)
+    kept = word if len(word) <= size else word[: size // 2] + word[len(word) - (size + 1) // 2 :]
+    return [settings["alphabet"].find(c) + 2 for c in kept] + [0] * (size - len(kept))
+
+
 def spelling(feature: str, word: str) -> str:
-    """The window encoder's features. A transformer has none."""
     if feature == "caps":
-        return (
-            "upper"
-            if word.isupper()
-            else "initial"
-            if word[:1].isupper()
-            else "inner"
-            if any(map(str.isupper, word))
-            else "lower"
-        )
+        cases = {"upper": word.isupper(), "initial": word[:1].isupper(), "inner": any(map(str.isupper, word))}
+        return next((name for name, holds in cases.items() if holds), "lower")
     if feature == "shape":
         kinds = ("X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in word)
         return "".join(kind for kind, _ in groupby(kinds))
@@ -42,14 +42,25 @@ def spelling(feature: str, word: str) -> str:
     return word.lower()[:size] if feature.startswith("prefix") else word.lower()[-size:]
 
 
-def feature_ids(word: str) -> list[int]:
+def places(phrases: set[str]) -> list[int]:
+    """In the longest matches, from the left: 1 begins one, 2 is inside, 3 ends it, and 4 is a match of one word."""
+    keys = ["".join(unicodedata.normalize("NFKD", word).casefold().split()) for word in words]
+    found = []
+    while rest := keys[len(found) :]:
+        texts = accumulate(takewhile(bool, rest))
+        size = max((size for size, text in enumerate(texts, 1) if text in phrases), default=0)
+        found += [1, *[2] * (size - 2), 3] if size > 1 else [4 * size]
+    return found
+
+
+def feature_ids(word: str, *matches: int) -> list[int]:
     """Values are numbered from 1. An unknown one is 0, and so is a column that we lack, such as POS."""
     found = [(spelling(name, word), values) for name, values in settings.get("spelling_values", [])]
-    return [values.index(value) + 1 if value in values else 0 for value, values in found] + [0] * len(
-        settings.get("column_values", [])
-    )
+    spelt = [values.index(value) + 1 if value in values else 0 for value, values in found]
+    return [*characters(word), *spelt, *matches, *[0] * len(settings.get("column_values", []))]
 
 
+by_word = list(map(feature_ids, words, *(places(set(phrases)) for _, phrases in settings.get("gazetteers", []))))
 encoding = tokenizer.encode(words, is_pretokenized=True)
 if len(encoding) > int(metadata["max_length"]):
     sys.exit(f"the graph takes up to {metadata['max_length']} tokens")
@@ -58,7 +69,7 @@ row = {
     "input_ids": encoding.ids,
     "attention_mask": encoding.attention_mask,
     "word_mask": [word not in (None, before) for before, word in zip([None, *owners], owners, strict=False)],
-    "feature_ids": [feature_ids(word) for word in words],
+    "feature_ids": [by_word[word or 0] for word in owners],  # those of special tokens are never read
 }
 ((tags,),) = session.run(None, {given.name: np.array([row[given.name]], np.int64) for given in session.get_inputs()})
 

@@ -3,6 +3,7 @@
 from hf_neurocrf.chain import CRF, ChainCRF
 from hf_neurocrf.corpus.arrow import DatasetSentences
 from hf_neurocrf.corpus.convert import change_scheme, write_corpus
+from hf_neurocrf.corpus.gazetteers import read_gazetteer
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError
@@ -11,29 +12,39 @@ from hf_neurocrf.inference.export import export_onnx
 from hf_neurocrf.inference.pipeline import NeuroCRFPipeline
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models import (
+    BiLSTMConfig,
+    BiLSTMModel,
+    FeaturesConfig,
+    FeaturesModel,
     NeuroCRFConfig,
     NeuroCRFForTokenClassification,
     NeuroCRFTokenizer,
     WindowConfig,
     WindowModel,
-    WindowTokenizer,
+    WordTokenizer,
 )
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import FullRankCRFHead, LowRankCRFHead
 from hf_neurocrf.tags.schemes import convert_tags
+from hf_neurocrf.training.building import build_model
+from hf_neurocrf.training.experiments.comparison import compare
+from hf_neurocrf.training.experiments.searching import search
 from hf_neurocrf.training.features import encode_sentences
 from hf_neurocrf.training.metrics import SPAN_METRIC, span_metrics
 from hf_neurocrf.training.run import train
-from hf_neurocrf.training.window import build_window_model
 
 __all__ = [
     "CRF",
     "SPAN_METRIC",
+    "BiLSTMConfig",
+    "BiLSTMModel",
     "ChainCRF",
     "Columns",
     "Constraints",
     "DatasetSentences",
     "Decoding",
+    "FeaturesConfig",
+    "FeaturesModel",
     "FullRankCRFHead",
     "LowRankCRFHead",
     "NeuroCRFConfig",
@@ -45,13 +56,16 @@ __all__ = [
     "Tagger",
     "WindowConfig",
     "WindowModel",
-    "WindowTokenizer",
-    "build_window_model",
+    "WordTokenizer",
+    "build_model",
     "change_scheme",
+    "compare",
     "convert_tags",
     "encode_sentences",
     "export_onnx",
     "read_corpus",
+    "read_gazetteer",
+    "search",
     "span_metrics",
     "train",
     "write_corpus",

@@ -11,6 +11,10 @@ class NeuroCRFError(ValueError):
     """Bad input. The message names the cause and, where there is one, the remedy."""
 
 
+class DivergedError(NeuroCRFError):
+    """Training's loss is no longer a number."""
+
+
 @contextmanager
 def loading(name: str | Path, expected: str = "a model", *also: type[Exception]) -> Iterator[None]:
     """Around `from_pretrained` and its kin: report what could not be loaded, in one line."""

@@ -7,3 +7,6 @@ MAX_PAIR_WEIGHTS = 2**28  # of a full-rank head: 4 GiB in float32 with gradients
 MAX_PAIR_SCORES = 2**30  # of a full-rank head, for one batch: 4 GiB in float32
 MAX_PATHS = 1_000_000  # n-best paths, samples or prefixes in a beam, for one sentence
 MAX_PATH_TAGS = 2**27  # in all those paths together: 1 GiB
+MAX_LAYER_SIZE = 8192  # units of a hidden layer, or dimensions of an embedding
+MAX_PHRASE_CHARACTERS = 1000  # in one entry of a gazetteer
+MAX_TEMPLATE_OFFSET = 10  # words to either side

@@ -5,8 +5,8 @@ import torch
 from hypothesis import settings
 from transformers import DataCollatorForTokenClassification
 
-from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, build_window_model, encode_sentences
-from tests.tiny import LABELS, SENTENCES, save_backbone, shake
+from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, build_model, encode_sentences
+from tests.tiny import LABELS, PLACES, SENTENCES, SMALL_ENCODERS, save_backbone, shake
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -28,8 +28,13 @@ def build(backbone):
     """A model with a random head, and its tokenizer."""
 
     def build(encoder="bert", head="low-rank", labels=LABELS, **settings):
-        if encoder == "window":
-            model, tokenizer = build_window_model(SENTENCES, labels, head=head, hidden_size=16, **settings)
+        if encoder in SMALL_ENCODERS:
+            model, tokenizer = build_model(SENTENCES, labels, encoder=encoder, head=head, hidden_size=16, **settings)
+            if encoder == "features":
+                torch.nn.init.normal_(model.encoder.indicators.weight, std=0.2)
+        elif encoder == "bert+bilstm":
+            settings |= {"lstm_size": 4, "gazetteers": PLACES, "features": ["caps"]}
+            model, tokenizer = build_model(SENTENCES, labels, encoder=backbone(), head=head, **settings)
         else:
             model = NeuroCRFForTokenClassification.from_encoder_pretrained(
                 backbone(encoder), labels, head=head, **settings

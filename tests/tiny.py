@@ -15,6 +15,9 @@ SHARED = ROOT.parent / "shared" / "data"
 needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the public corpora are not beside this checkout")
 
 HEADS = ["softmax", "low-rank", "full-rank"]
+SMALL_ENCODERS = ["window", "bilstm", "features"]
+ENCODERS = [*SMALL_ENCODERS, "bert", "bert+bilstm"]
+PLACES = {"places": ["New Harbour", "paris", "U. S."]}
 LABELS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
 SENTENCES = [
     Sentence(words.split(), tags.split())

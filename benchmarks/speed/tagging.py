@@ -9,8 +9,8 @@ from transformers import DataCollatorForTokenClassification, pipeline
 
 from benchmarks.crfsuite import features, fit
 from benchmarks.speed.timing import race
-from hf_neurocrf import Columns, Sentence, Tagger, build_window_model, encode_sentences, read_corpus, train
-from hf_neurocrf.models.window.tokenization import _LOOKUPS
+from hf_neurocrf import Columns, Sentence, Tagger, build_model, encode_sentences, read_corpus, train
+from hf_neurocrf.models.words.tokenization import _LOOKUPS
 from hf_neurocrf.tags.schemes import get_scheme
 
 _BATCH, _BATCHES = 32, 10
@@ -28,7 +28,7 @@ def measure(train_file: str, test_file: str) -> Iterator[dict]:
 
 def _training_steps(training: list[Sentence], head: str) -> Callable[[], None]:
     labels = get_scheme("BIOES").complete_labels(tag for sentence in training for tag in sentence.tags)
-    model, tokenizer = build_window_model(training, labels, head=head)
+    model, tokenizer = build_model(training, labels, head=head)
     rows = encode_sentences(training[: _BATCH * _BATCHES], tokenizer, model.config)
     collate = DataCollatorForTokenClassification(tokenizer)
     batches = [collate(rows[first : first + _BATCH]) for first in range(0, len(rows), _BATCH)]

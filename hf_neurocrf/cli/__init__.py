@@ -10,8 +10,9 @@ import typer
 
 from hf_neurocrf.cli.corpus import convert, stats
 from hf_neurocrf.cli.evaluate import evaluate, score
+from hf_neurocrf.cli.experiments import compare, search
 from hf_neurocrf.cli.manage import export, push, upgrade
-from hf_neurocrf.cli.options import with_groups
+from hf_neurocrf.cli.options import OPEN_ENDED, with_groups
 from hf_neurocrf.cli.tag import tag
 from hf_neurocrf.cli.train import train
 from hf_neurocrf.errors import NeuroCRFError, printable
@@ -19,9 +20,8 @@ from hf_neurocrf.errors import NeuroCRFError, printable
 app = typer.Typer(
     help="Train and run CRF taggers.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(with_groups(train))
-for command in (evaluate, tag, score, stats, convert, upgrade, push, export):
-    app.command()(with_groups(command))
+for command in (train, evaluate, tag, score, stats, search, compare, convert, upgrade, push, export):
+    app.command(context_settings=OPEN_ENDED if command in (train, search, compare) else None)(with_groups(command))
 
 
 def main(args: Sequence[str] | None = None) -> None:

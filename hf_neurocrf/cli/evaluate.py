@@ -15,7 +15,7 @@ from hf_neurocrf.corpus.sentence import Columns
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.tags.schemes import scheme_of_data
-from hf_neurocrf.tags.scoring import score_tags
+from hf_neurocrf.tags.scoring import score_in_detail
 
 
 def evaluate(
@@ -57,4 +57,4 @@ def score(
     """Score predicted tags against gold ones, as conlleval does."""
     chosen = None if predicted_column is None else column(predicted_column)
     gold, predicted = read_predictions(file, files.columns(Columns()), chosen, **files.reader_options())
-    print_scores(score_tags(gold, predicted, scheme_of_data(gold, files.scheme), strict), as_json)
+    print_scores(score_in_detail(gold, predicted, scheme_of_data(gold, files.scheme), strict), as_json)

@@ -13,6 +13,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.decoding import DECODERS, Decoding
 
 FILES, _DECODING = "Reading data", "Decoding"
+OPEN_ENDED = {"allow_extra_args": True, "ignore_unknown_options": True}  # for the fields of TrainingArguments
 
 SchemeName = Annotated[
     str | None,
@@ -61,7 +62,7 @@ class DecodingOptions:
         return Decoding(self.decoder, self.beam_size, biases, self.threshold)
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     """Typer has no groups of options. This gives it the fields of each dataclass parameter in that one's place."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
@@ -69,9 +70,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     parameters += [parameter for group in groups.values() for parameter in inspect.signature(group).parameters.values()]
 
     @wraps(command)
-    def gathered(**values: Any) -> None:
+    def gathered(**values: Any) -> Any:
         filled = {name: group(**{f.name: values.pop(f.name) for f in fields(group)}) for name, group in groups.items()}
-        command(**values, **filled)
+        return command(**values, **filled)
 
     gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

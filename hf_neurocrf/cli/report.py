@@ -1,9 +1,10 @@
 """Scores and entities, printed."""
 
 import json
+import sys
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, astuple
 from typing import Any
 
 from rich import box
@@ -15,6 +16,7 @@ from hf_neurocrf.errors import printable
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.statistics import Statistics
 
+_ERRORS_SHOWN = 10
 _COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
 _FIGURES = {
     "sentences": ("sentences", ","),
@@ -33,33 +35,56 @@ _FIGURES = {
 }
 
 
+def print_table(header: Sequence[str], rows: Iterable[Iterable[Any]], words: int = 1) -> None:
+    """The first so many columns hold words, and the rest numbers."""
+    columns = [Column(name, justify="left" if i < words else "right", overflow="fold") for i, name in enumerate(header)]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_header=any(header), show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def percent(fraction: float | None, sign: str = "") -> str:
+    return "-" if fraction is None else f"{100 * fraction:{sign}.2f}"
+
+
 def print_scores(scores: Scores, as_json: bool) -> None:
     if as_json:
         print(json.dumps(asdict(scores)))
         return
-    numbers = [Column(name, justify="right") for name in ("precision", "recall", "F1", "gold", "predicted")]
-    table = Table(Column("type", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    rows = [(printable(name), *asdict(row).values()) for name, row in scores.types.items()]
+    rows: list[Any] = [(name, *astuple(row)) for name, row in scores.types.items()]
     if scores.f1 is not None:
         counts = (sum(row.gold for row in scores.types.values()), sum(row.predicted for row in scores.types.values()))
         rows.append(("all spans", scores.precision, scores.recall, scores.f1, *counts))
-    for name, precision, recall, f1, gold, predicted in rows:
-        table.add_row(name, *(f"{100 * value:.2f}" for value in (precision, recall, f1)), str(gold), str(predicted))
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    further = {"macro average": scores.macro, "strict": scores.strict, "partial credit": scores.partial}
+    rows += [(name, *astuple(figures), "", "") for name, figures in further.items() if figures]
+    header = ["type", "precision", "recall", "F1", "gold", "predicted"]
+    print_table(header, ([row[0], *map(percent, row[1:4]), *row[4:]] for row in rows))
     mode = "plain tags, scored by word" if scores.f1 is None else f"{scores.scheme} spans, {scores.mode} mode"
     print(f"accuracy {100 * scores.accuracy:.2f} over {scores.words:,} words; {mode}")
+    if scores.errors and scores.errors.commonest:
+        print("\nerrors:", ", ".join(f"{count:,} {kind}" for kind, count in scores.errors.counts.items() if count))
+        print_table(
+            ["commonest", "gold", "predicted", "count", "first in sentence", "word"],
+            (
+                [f"{m.kind}: {m.detail}" if m.detail else m.kind, m.gold, m.predicted, m.count, m.sentence, m.word]
+                for m in scores.errors.commonest[:_ERRORS_SHOWN]
+            ),
+            words=3,
+        )
 
 
 def print_statistics(parts: Mapping[str, Statistics], covered: Mapping[str, float]) -> None:
     """The first part is the corpus itself."""
     main = next(iter(parts.values()))
-    titles = list(parts) if len(parts) > 1 else [""]
-    numbers = [Column(title, justify="right") for title in titles]
-    table = Table("", *numbers, box=box.SIMPLE_HEAD, show_header=len(parts) > 1, show_edge=False, pad_edge=False)
-    for title, (name, style) in _FIGURES.items():
-        if main.scheme != "plain" or "segment" not in name:
-            table.add_row(title, *(format(getattr(part, name), style) for part in parts.values()))
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    print_table(
+        ["", *(parts if len(parts) > 1 else [""])],
+        (
+            [title, *(format(getattr(part, name), style) for part in parts.values())]
+            for title, (name, style) in _FIGURES.items()
+            if main.scheme != "plain" or "segment" not in name
+        ),
+    )
     print("labels:", ", ".join(f"{printable(label)} {count:,}" for label, count in main.labels.items()))
     for name, share in covered.items():
         print(f"{printable(name)} has vectors for {share:.1%} of the words")

@@ -25,9 +25,9 @@ def _option(help_text: str, *names: str, **settings: Any) -> Any:
 class Files:
     word_column: Annotated[str | None, _option("A name, or a number from 1; -1 is the last.")] = None
     tag_column: Annotated[str | None, _option("The column of the gold tags.")] = None
-    pos_column: Annotated[str | None, _option("POS tags, for the window encoder; 0 for none.")] = None
+    pos_column: Annotated[str | None, _option("POS tags, as a feature; 0 for none.")] = None
     extra_columns: Annotated[
-        list[str] | None, _option("A further column for the window encoder.", "--extra-column", metavar="NAME=COLUMN")
+        list[str] | None, _option("A further column to use as a feature.", "--extra-column", metavar="NAME=COLUMN")
     ] = None
     sentence_column: Annotated[str | None, _option("Sentence ids, on every row or on each first one.")] = None
     unknown_tag: Annotated[str | None, _option("The tag, such as ?, that marks a word left unlabelled.")] = None

@@ -61,7 +61,10 @@ class Card:
     limits: Sequence[str] = ()
 
     def write(self, folder: Path) -> None:
-        ModelCard(f"---\n{self._metadata().to_yaml()}\n---\n\n{self._text()}\n").save(folder / CARD_FILE)
+        ModelCard(self.text()).save(folder / CARD_FILE)
+
+    def text(self) -> str:
+        return f"---\n{self._metadata().to_yaml()}\n---\n\n{self._body()}\n"
 
     def _metadata(self) -> ModelCardData:
         task, scored = "token-classification", self.evaluation
@@ -81,7 +84,7 @@ class Card:
             eval_results=results,
         )
 
-    def _text(self) -> str:
+    def _body(self) -> str:
         sections = {
             "Use": _USAGE.format(name=json.dumps(self.name)),
             "Scores": self.evaluation and _scores(self.evaluation),

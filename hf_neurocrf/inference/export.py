@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer, WindowConfig
+from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
+from hf_neurocrf.models.words.modeling import WordModel
 
 _OPSET = 18
 _MAX_BYTES = 2**31  # protobuf's limit on one file
@@ -80,7 +81,7 @@ def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokeni
         raise NeuroCRFError("the model is over 2 GiB, which is the most that one ONNX file holds")
     example = tokenizer([["a"] * 3, ["a"] * 2], is_split_into_words=True, padding=True, return_tensors="pt")
     names = ["input_ids", "attention_mask", "word_mask"]
-    if isinstance(model.config.text_config, WindowConfig) and model.config.text_config.feature_sizes:
+    if tokenizer.word_features.sizes:
         names.append("feature_ids")
     try:
         program = torch.onnx.export(
@@ -117,15 +118,18 @@ def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokeni
 class _Scores(nn.Module):
     def __init__(self, model: NeuroCRFForTokenClassification) -> None:
         super().__init__()
-        self.encoder, self.head = copy.deepcopy(model.encoder), model.classifier
-        self.encoder.set_attn_implementation("eager")  # T5's fused attention does not export
+        self.model = copy.deepcopy(model)
+        self.model.encoder.set_attn_implementation("eager")  # T5's fused attention does not export
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor, word_mask: Tensor, feature_ids: Tensor | None = None
     ) -> tuple[Tensor, ...]:
-        features = {} if feature_ids is None else {"feature_ids": feature_ids}
-        hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask, **features)[0]
+        model, features = self.model, {"feature_ids": feature_ids}
+        later = None if isinstance(model.encoder, WordModel) else features.pop("feature_ids")
+        hidden = model.encoder(input_ids=input_ids, attention_mask=attention_mask, **features)[0]
         steps = (attention_mask * word_mask) > 0
-        emissions, transitions, start, end = self.head.dense_scores(hidden, steps)
+        emissions, transitions, start, end = model.classifier.dense_scores(
+            model.head_input(hidden, steps, later), steps
+        )
         transitions = transitions if transitions.ndim == 4 else transitions[None, None]
         return emissions, transitions, start.expand(input_ids.shape[0], -1), end, steps

@@ -22,10 +22,10 @@ from hf_neurocrf.inference.decoding import Decoding
 from hf_neurocrf.inference.views import Views
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer, WindowConfig
+from hf_neurocrf.models.features import Words
 from hf_neurocrf.models.label_sets import LabelSets
-from hf_neurocrf.models.tokenization import Words
 from hf_neurocrf.tags.schemes import scheme_of_held_out
-from hf_neurocrf.tags.scoring import Scores, score_tags
+from hf_neurocrf.tags.scoring import Scores, score_in_detail
 from hf_neurocrf.tags.spans import Span
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,10 @@ class Tagger:
     def __init__(self, model: NeuroCRFForTokenClassification, tokenizer: Any) -> None:
         self.model, config = model.eval(), model.config
         self.tokenizer = tokenizer if isinstance(tokenizer, NeuroCRFTokenizer) else NeuroCRFTokenizer.wrap(tokenizer)
-        self.tokenizer.check_fits(config.text_config)
+        if not self.tokenizer.fits(config):
+            raise NeuroCRFError(
+                f"this tokenizer, of {self.tokenizer.vocab_size:,} tokens, is not the one that the model was built with"
+            )
         self.views, self._label_sets = Views(config), LabelSets(config)
         self._scheme, self._data_scheme = config.tag_scheme, config.data_tag_scheme
         words = _WORDS_PER_WINDOW_BATCH if isinstance(config.text_config, WindowConfig) else _WORDS_PER_BATCH
@@ -148,9 +151,13 @@ class Tagger:
             logger.warning(f"scoring without the {missing[0]} column, which the model was trained with")
         view = partial(self.views.tags, threshold=decoding.threshold)
         predicted = self.read(view, [s.words for s in sentences], columns, None, decoding, None)
+        well_formed = None
         if gold_scheme != self._scheme:
-            predicted = [gold_scheme.write(self._scheme.read(tags, strict), len(tags)) for tags in predicted]
-        return score_tags(gold, predicted, gold_scheme, strict), predicted
+            predicted, well_formed = (
+                [gold_scheme.write(self._scheme.read(tags, strictly), len(tags)) for tags in predicted]
+                for strictly in (strict, True)
+            )
+        return score_in_detail(gold, predicted, gold_scheme, strict, well_formed), predicted
 
     @torch.inference_mode()
     def read(

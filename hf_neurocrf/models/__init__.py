@@ -1,17 +1,23 @@
 """The configuration, heads, encoders, model class and tokenizers. Importing this registers them with Transformers."""
 
+from typing import Any
+
 from transformers import AutoConfig, AutoModel, AutoModelForTokenClassification, AutoTokenizer
 
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
-from hf_neurocrf.models.window.configuration import WindowConfig
-from hf_neurocrf.models.window.modeling import WindowModel
-from hf_neurocrf.models.window.tokenization import WindowTokenizer
+from hf_neurocrf.models.words.bilstm import BiLSTMModel
+from hf_neurocrf.models.words.configuration import BiLSTMConfig, FeaturesConfig, WindowConfig
+from hf_neurocrf.models.words.indicators import FeaturesModel
+from hf_neurocrf.models.words.tokenization import WordTokenizer
+from hf_neurocrf.models.words.window import WindowModel
 
-AutoConfig.register(WindowConfig.model_type, WindowConfig)
-AutoModel.register(WindowConfig, WindowModel)
-AutoTokenizer.register(WindowConfig, WindowTokenizer)
+_SMALL: dict[Any, Any] = {WindowConfig: WindowModel, BiLSTMConfig: BiLSTMModel, FeaturesConfig: FeaturesModel}
+for _config, _model in _SMALL.items():
+    AutoConfig.register(_config.model_type, _config)
+    AutoModel.register(_config, _model)
+    AutoTokenizer.register(_config, WordTokenizer)
 
 AutoConfig.register(NeuroCRFConfig.model_type, NeuroCRFConfig)
 AutoModel.register(NeuroCRFConfig, NeuroCRFForTokenClassification)

@@ -8,6 +8,7 @@ from transformers import AutoConfig, PreTrainedConfig
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.limits import MAX_LABELS
+from hf_neurocrf.models.checks import check_rates, check_sizes
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import HEADS
 from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_labels
@@ -27,6 +28,9 @@ class NeuroCRFConfig(PreTrainedConfig):
             be told from ids, and "tokens" takes every attended token.
         classifier_dropout: on the encoder's output.
         transition_scale: how many times faster than the rest the transitions learn under Adam.
+        lstm_size: units in each direction of a BiLSTM between the encoder and the head; 0 for none.
+        feature_sizes, num_columns, feature_dim, column_dropout: of hand features that join a transformer's output, as
+            for the small encoders, which take theirs as input. `build_model` sets the first two.
         encoder_width: the size of the encoder's output, where it is not `text_config.hidden_size`.
         encoder_window: the most tokens the encoder sees at once. Longer rows are encoded in overlapping windows.
         base_model_id: the Hub model that the encoder came from, for the card.
@@ -45,6 +49,11 @@ class NeuroCRFConfig(PreTrainedConfig):
     steps: str = "words"
     classifier_dropout: float = 0.1
     transition_scale: float = 100.0
+    lstm_size: int = 0
+    feature_sizes: list[int] | tuple[int, ...] = ()
+    num_columns: int = 0
+    feature_dim: int = 16
+    column_dropout: float = 0.2
     encoder_width: int | None = None
     encoder_window: int | None = None
     base_model_id: str | None = None
@@ -61,6 +70,9 @@ class NeuroCRFConfig(PreTrainedConfig):
             raise NeuroCRFError(f"steps must be 'words' or 'tokens', got {self.steps!r}")
         if self.encoder_window is not None and self.encoder_window < 4:
             raise NeuroCRFError(f"encoder_window must be at least 4, got {self.encoder_window}")
+        check_sizes(self, "lstm_size", least=0)
+        check_sizes(self, "feature_dim")
+        check_rates(self, "classifier_dropout", "column_dropout")
         if isinstance(self.text_config, dict):
             # An implementation may name a Hub repository of kernels, which a saved config must not make us run.
             saved = {key: value for key, value in self.text_config.items() if "_implementation" not in key}
@@ -99,6 +111,10 @@ class NeuroCRFConfig(PreTrainedConfig):
     @property
     def labels(self) -> list[str]:
         return _labels_in_order(self.id2label or {})
+
+    @property
+    def has_word_layers(self) -> bool:
+        return bool(self.lstm_size or self.feature_sizes)
 
     @property
     def tag_scheme(self) -> Scheme:

@@ -4,24 +4,26 @@ from pathlib import Path
 
 from hf_neurocrf.hub.card import Card
 from hf_neurocrf.models.configuration import NeuroCRFConfig
-from hf_neurocrf.models.window.configuration import WindowConfig
+from hf_neurocrf.models.words.configuration import BiLSTMConfig, FeaturesConfig, WindowConfig
+
+_EMBEDDING = ("hidden_size", "word_dim", "input_dropout", "hidden_dropout")
+_ENCODERS: dict[type, tuple[str, tuple[str, ...]]] = {
+    WindowConfig: ("a window encoder", ("window", "hidden_act", *_EMBEDDING)),
+    BiLSTMConfig: ("a BiLSTM encoder", ("num_hidden_layers", *_EMBEDDING)),
+    FeaturesConfig: ("indicator features", ("num_indicators", "hidden_dropout")),
+}
 
 
 def describe(config: NeuroCRFConfig, name: str) -> Card:
     encoder = config.text_config
-    settings = {"head": config.head, "constrained": config.constrained}
+    settings: dict[str, object] = {"head": config.head, "constrained": config.constrained}
     limits = [] if config.constrained or not config.tag_scheme.has_spans else ["It can predict illegal tag sequences."]
-    base_model = None
-    if isinstance(encoder, WindowConfig):
-        kind = "a window encoder"
-        settings |= {key: getattr(encoder, key) for key in ("window", "hidden_size", "hidden_act", "word_dim")}
-        if encoder.num_columns:
-            limits.append(
-                "It was trained with columns, such as POS, that raw text lacks. It does best when given them."
-            )
-    else:
-        kind = f"a {encoder.model_type} encoder"
-        base_model = config.base_model_id
+    kind, shown = _ENCODERS.get(type(encoder), (f"a {encoder.model_type} encoder", ()))
+    settings |= {name: getattr(encoder, name) for name in shown}
+    settings |= {"lstm_size": config.lstm_size} if config.lstm_size else {}
+    if (encoder if shown else config).num_columns:
+        limits.append("It was trained with columns, such as POS, that raw text lacks. It does best when given them.")
+    base_model = config.base_model_id
     return Card(
         name,
         config.head,

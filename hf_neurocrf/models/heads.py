@@ -34,7 +34,7 @@ class Head(nn.Module):
         self, hidden_size: int, num_labels: int, constraints: Constraints | None = None, transition_scale: float = 1.0
     ) -> None:
         super().__init__()
-        self.num_labels, self.transition_scale = num_labels, transition_scale
+        self.hidden_size, self.num_labels, self.transition_scale = hidden_size, num_labels, transition_scale
         self.constraints = constraints or Constraints.none(num_labels)
         if len(self.constraints.start) != num_labels:
             raise NeuroCRFError(f"the constraints are for {len(self.constraints.start)} labels, not {num_labels}")
@@ -149,7 +149,7 @@ class FullRankCRFHead(Head):
     @torch.no_grad()
     def from_low_rank(cls, head: LowRankCRFHead) -> Self:
         """A head that gives the same distribution as `head`: a warm start."""
-        full = cls(head.weight.shape[1], head.num_labels, head.constraints, head.transition_scale).to(head.weight)
+        full = cls(head.hidden_size, head.num_labels, head.constraints, head.transition_scale).to(head.weight)
         sources, destinations = head.legal_pairs.nonzero().T
         label_bias = head.bias / head.transition_scale
         full.pair_weight.copy_(head.weight[destinations])

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, initialization
 from transformers.modeling_outputs import TokenClassifierOutput
 
 from hf_neurocrf.chain import ChainCRF
@@ -21,11 +21,15 @@ from hf_neurocrf.models.backbones import build_backbone, load_backbone, output_w
 from hf_neurocrf.models.configuration import OWN_FIELDS, NeuroCRFConfig
 from hf_neurocrf.models.description import describe, hub_id
 from hf_neurocrf.models.heads import HEADS, Head
+from hf_neurocrf.models.layers import WordLayers, reset_lstm
 from hf_neurocrf.models.long_rows import encode_in_windows
 from hf_neurocrf.models.supervision import batch_loss, find_steps
 from hf_neurocrf.models.upgrade import check_reachable, read_token_classifier, transfer
+from hf_neurocrf.models.words.modeling import WordModel
 
 logger = logging.getLogger(__name__)
+
+_FIXED_BY_TRAINING = {"text_config", "transition_scale", "lstm_size", "feature_sizes", "num_columns", "feature_dim"}
 
 
 class NeuroCRFForTokenClassification(PreTrainedModel):
@@ -47,7 +51,11 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         self.encoder = build_backbone(config.text_config) if encoder is None else encoder
         self.dropout = nn.Dropout(config.classifier_dropout)
         self.encoder_width = width = config.encoder_width or config.text_config.hidden_size
-        # PEFT trains and saves a head only under this name.
+        # PEFT trains and saves the modules named "classifier", and would leave any other at its random start.
+        self.word_layers = nn.ModuleDict()
+        if config.has_word_layers:
+            self.word_layers["classifier"] = layers = WordLayers(config, width)
+            width = layers.width
         self.classifier = HEADS[config.head](width, len(config.labels), config.constraints, config.transition_scale)
         self.encoder_window = config.encoder_window or token_limit(self.encoder)
         if self.encoder_window > token_limit(self.encoder):
@@ -83,6 +91,8 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         """
         labels, layer = read_token_classifier(str(name_or_dir), kwargs)
         model = cls.from_encoder_pretrained(name_or_dir, labels, **kwargs)
+        if model.config.has_word_layers:
+            raise NeuroCRFError("the trained layer cannot follow new ones: use from_encoder_pretrained")
         check_reachable(model.classifier, labels)
         if model.config.constrained and model.config.scheme == "IOB2" and not kwargs.get("scheme"):
             logger.warning(
@@ -96,7 +106,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
 
         `settings` are fields of `NeuroCRFConfig`. `head` may move from softmax to low-rank to full-rank.
         """
-        if fixed := settings.keys() - (OWN_FIELDS - {"text_config", "transition_scale"}):
+        if fixed := settings.keys() - (OWN_FIELDS - _FIXED_BY_TRAINING):
             raise NeuroCRFError(f"{min(fixed)} cannot be set on a trained model")
         kept = {name: getattr(self.config, name) for name in OWN_FIELDS}
         if self.config.head == "softmax" != settings.get("head", "softmax"):
@@ -106,6 +116,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
             spellings.setdefault(self.config.tag_scheme.meaning(label), label)
         id2label = dict(enumerate(spellings.values()))
         model = type(self)(NeuroCRFConfig(id2label=id2label, **kept | settings), self.encoder).to(self.device)
+        model.word_layers.load_state_dict(self.word_layers.state_dict())
         transfer(self.classifier, model.classifier)
         return model.train(self.training)
 
@@ -158,6 +169,10 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, Head):
             module.reset_parameters()
+        elif isinstance(module, nn.LSTM):
+            reset_lstm(module)
+        elif module in self.word_layers.modules() and isinstance(module, nn.Embedding):
+            initialization.normal_(module.weight)  # hand features, as loud as a transformer's states
 
     def get_input_embeddings(self) -> nn.Module:
         return self.encoder.get_input_embeddings()
@@ -188,7 +203,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
             allowed_tags: (B, T, K), false where a word cannot have a label. The loss sums over the paths that keep
                 to them. Without `labels` they also bind the decoder, which is how to fix some tags.
             sentence_weights: (B,), multiplying each row's loss.
-            feature_ids: (B, T, F), the window encoder's further columns.
+            feature_ids: (B, T, F), each word's characters, spelling, gazetteer matches and columns, from the tokenizer.
 
         Returns:
             `loss`, the negative log-likelihood per labelled word, and `logits` (B, T, K), whose argmax at each word
@@ -253,6 +268,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
     ) -> tuple[ChainCRF, dict[str, Any]]:
         """The chain, and the encoder's output, with the further parts of it that are `wanted`."""
         inputs = {name: tensor for name, tensor in optional.items() if tensor is not None}
+        feature_ids = None if isinstance(self.encoder, WordModel) else inputs.pop("feature_ids", None)
         tokens = inputs.get("input_ids", inputs.get("inputs_embeds"))
         if tokens is None:
             raise NeuroCRFError("give input_ids or inputs_embeds")
@@ -273,7 +289,16 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
             )
         else:
             hidden = encode_in_windows(self.encoder, inputs, self.encoder_window)
-        return self.classifier(self.dropout(hidden), steps), encoded
+        return self.classifier(self.head_input(hidden, steps, feature_ids), steps), encoded
+
+    def head_input(self, hidden_states: Tensor, steps: Tensor, feature_ids: Tensor | None) -> Tensor:
+        """The encoder's output, after dropout and any hand features and BiLSTM."""
+        if feature_ids is not None and not self.config.feature_sizes:
+            raise NeuroCRFError("this model was built without hand features, so it takes no feature_ids")
+        hidden_states = self.dropout(hidden_states)
+        for layers in self.word_layers.values():
+            hidden_states = layers(hidden_states, steps, feature_ids)
+        return hidden_states
 
 
 def _id2label(

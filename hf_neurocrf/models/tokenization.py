@@ -5,7 +5,7 @@ The two private hooks of Transformers that the package overrides, `_encode_plus`
 
 import os
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from functools import cached_property
 from math import inf
 from pathlib import Path
 from threading import Lock
@@ -19,10 +19,9 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.push import PUSH_OPTIONS
 from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.hub.shim import reference, write_shim
+from hf_neurocrf.models.features import ColumnValues, WordFeatures, Words
+from hf_neurocrf.models.words.configuration import WordConfig
 from hf_neurocrf.tags.words import split_text
-
-Words = Sequence[str]
-ColumnValues = Mapping[str, Sequence[Words]]  # by name, then by sentence
 
 # Each call sets its padding and truncation on the shared backend, and then encodes.
 _BACKEND_LOCK = Lock()
@@ -37,6 +36,9 @@ class NeuroCRFTokenizer(TokenizersBackend):
 
     Raw text is first split into words (or into characters, if made with `text_unit="characters"`), so it gets the ids
     that its words got in training. `offset_mapping` points into the text as given.
+
+    A model with hand features also gets `feature_ids`. Pass columns such as POS as `columns={"pos": tags}`; any left
+    out is unknown.
     """
 
     # No __init__ here or in a subclass: with one, Transformers reloads the tokenizer with an empty vocabulary.
@@ -91,17 +93,30 @@ class NeuroCRFTokenizer(TokenizersBackend):
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
         """As for `NeuroCRFConfig`."""
 
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        """This tokenizer, given `text_unit` and the settings of `WordFeatures`, which are saved with it."""
+        self.init_kwargs.update(settings)
+        self.__dict__.pop("word_features", None)
+        return self
+
+    @cached_property
+    def word_features(self) -> WordFeatures:
+        return WordFeatures(self.init_kwargs)
+
+    @property
+    def returns_features(self) -> bool:
+        return bool(self.word_features.names)
+
     @property
     def column_names(self) -> list[str]:
         """The columns, such as "pos", that the model can be given beside the words."""
-        return []
+        return list(self.word_features.columns)
 
-    def check_fits(self, encoder_config: Any) -> None:
-        """Refuse another model's tokenizer, where sizes show it. A table may be larger than its vocabulary."""
-        if hasattr(encoder_config, "feature_sizes") or self.vocab_size > getattr(encoder_config, "vocab_size", inf):
-            raise NeuroCRFError(
-                f"this tokenizer, of {self.vocab_size:,} tokens, is not the one that the model was built with"
-            )
+    def fits(self, config: Any) -> bool:
+        """False where sizes show that this is another model's tokenizer. A table may be larger than its vocabulary."""
+        encoder = config.text_config
+        has_room = self.vocab_size <= getattr(encoder, "vocab_size", inf) and not isinstance(encoder, WordConfig)
+        return has_room and self.word_features.sizes == list(config.feature_sizes)
 
     def word_ranges(self, text: str) -> list[tuple[int, int]]:
         """Where each word of a raw text starts and ends."""
@@ -126,16 +141,20 @@ class NeuroCRFTokenizer(TokenizersBackend):
         """As `encode_words`, padded and as tensors."""
         return self.encode_words(sentences, columns, padding=True, return_tensors="pt")
 
-    def token_fields(self, encoding: Encoding, words: Words, columns: Mapping[str, Words]) -> dict[str, list[Any]]:
+    def _token_fields(self, encoding: Encoding, words: Words, columns: Mapping[str, Words]) -> dict[str, list[Any]]:
         """The model's inputs beyond the stock ones, for one sentence."""
         word_ids = encoding.word_ids
         starts = [
             word is not None and word != before for before, word in zip([None, *word_ids], word_ids, strict=False)
         ]
-        return {"word_mask": list(map(int, starts))}
-
-    def field_padding(self) -> dict[str, Any]:
-        return {"word_mask": 0}
+        fields: dict[str, list[Any]] = {"word_mask": list(map(int, starts))}
+        if self.returns_features:
+            features = self.word_features
+            further = features.in_context([words], {name: [values] for name, values in columns.items()})
+            by_word = [features.of_word(word) + rest for word, *rest in zip(words, *further, strict=True)]
+            none = [0] * len(features.sizes)
+            fields["feature_ids"] = [none if word is None else by_word[word] for word in word_ids]
+        return fields
 
     def _encode_plus(  # type: ignore[override]
         self,
@@ -163,14 +182,14 @@ class NeuroCRFTokenizer(TokenizersBackend):
             else [[item[a:b] for a, b in found] for item, found in zip(texts, ranges, strict=True)]
         )
         columns = {name: values if batched else [values] for name, values in (columns or {}).items()}
-        check_columns(columns, sentences, self.column_names)
+        self.word_features.check_columns(columns, sentences)
 
         # The model takes rows of any length, so the warning about long ones would mislead.
         with _BACKEND_LOCK:
             encoded = self._encode_every_word(sentences, kwargs | {"is_split_into_words": True, "verbose": False})
         data = dict(encoded)
         for row, (encoding, index) in enumerate(_rows(encoded)):
-            fields = self.token_fields(
+            fields = self._token_fields(
                 encoding, sentences[index], {name: values[index] for name, values in columns.items()}
             )
             for name, values in fields.items():
@@ -203,7 +222,7 @@ class NeuroCRFTokenizer(TokenizersBackend):
 
     def _pad(self, encoded_inputs: Any, padding_side: str | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
         padded = super()._pad(encoded_inputs, padding_side=padding_side, **kwargs)
-        fillers = self.field_padding()
+        fillers = {"word_mask": 0, "feature_ids": [0] * len(self.word_features.sizes)}
         if len(padded.get("allowed_tags", ())):
             fillers["allowed_tags"] = [True] * len(padded["allowed_tags"][0])
         for name, filler in fillers.items():
@@ -217,16 +236,6 @@ def _rows(encoded: BatchEncoding) -> list[tuple[Encoding, int]]:
     """Each row, with the index of the sentence it came from."""
     encodings = encoded.encodings or []
     return list(zip(encodings, encoded.get("overflow_to_sample_mapping", range(len(encodings))), strict=True))
-
-
-def check_columns(columns: ColumnValues, sentences: Sequence[Words], known: list[str]) -> None:
-    for name, values in columns.items():
-        if name not in known:
-            raise NeuroCRFError(f"this model takes no column {name!r}; it takes {', '.join(known) or 'none'}")
-        if not all(issubclass(kind, str) for kind in set(map(type, chain.from_iterable(values)))):
-            raise NeuroCRFError(f"the column {name!r} must hold strings, not ids")
-        if list(map(len, values)) != list(map(len, sentences)):
-            raise NeuroCRFError(f"the column {name!r} must have one value for each word")
 
 
 def _offsets_in_text(encoding: Encoding, ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:

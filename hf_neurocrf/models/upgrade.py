@@ -49,9 +49,7 @@ def transfer(source: Head | nn.Linear, target: Head) -> None:
             raise NeuroCRFError("a full-rank head cannot become a simpler one")
         _extend_full_rank(source, target)
     elif isinstance(target, FullRankCRFHead):
-        low = LowRankCRFHead(
-            target.pair_weight.shape[1], target.num_labels, target.constraints, target.transition_scale
-        )
+        low = LowRankCRFHead(target.hidden_size, target.num_labels, target.constraints, target.transition_scale)
         transfer(source, low)
         target.load_state_dict(FullRankCRFHead.from_low_rank(low).state_dict())
     else:

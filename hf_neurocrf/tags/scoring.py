@@ -1,11 +1,13 @@
 """Scores of predicted tags. Span scores are seqeval's, on spans first rewritten in IOB2, which it reads rightly."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from itertools import groupby
+from statistics import fmean
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.tags.mistakes import Mistakes, find_mistakes, partial_credit
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
 from hf_neurocrf.tags.spans import UNKNOWN, Span, type_name
 
@@ -22,8 +24,19 @@ class TypeScores:
 
 
 @dataclass(frozen=True)
+class Figures:
+    precision: float
+    recall: float
+    f1: float
+
+    @classmethod
+    def of(cls, credit: float, gold: int, predicted: int) -> "Figures":
+        return cls(credit / max(predicted, 1), credit / max(gold, 1), 2 * credit / max(gold + predicted, 1))
+
+
+@dataclass(frozen=True)
 class Scores:
-    """Fractions. Plain tags have no spans: the three span scores are None, and `types` scores each label by word."""
+    """Fractions. Plain tags have no spans: the span scores are None, and `types` scores each label by word."""
 
     mode: str  # conlleval, strict or plain
     scheme: str
@@ -33,6 +46,11 @@ class Scores:
     recall: float | None = None
     f1: float | None = None
     types: dict[str, TypeScores] = field(default_factory=dict)
+    # From `score_in_detail`:
+    macro: Figures | None = None  # the mean of each figure over the types
+    strict: Figures | None = None
+    partial: Figures | None = None  # MUC's
+    errors: Mistakes | None = None
 
     def headline(self) -> dict[str, float]:
         figures = {"precision": self.precision, "recall": self.recall, "f1": self.f1, "accuracy": self.accuracy}
@@ -55,6 +73,33 @@ def score_tags(gold: Sentences, predicted: Sentences, scheme: Scheme, strict: bo
     if not scheme.has_spans:
         return Scores("plain", scheme.name, len(pairs), accuracy, types=types)
     return Scores("strict" if strict else "conlleval", scheme.name, len(pairs), accuracy, *overall, types)
+
+
+def score_in_detail(
+    gold: Sentences, predicted: Sentences, scheme: Scheme, strict: bool = False, well_formed: Sentences | None = None
+) -> Scores:
+    """As `score_tags`, with the further scores and the errors.
+
+    Rewriting tags in another scheme repairs them, so `well_formed` may give the spans that were right as written.
+    """
+    scores = score_tags(gold, predicted, scheme, strict)
+
+    def spans(side: Sentences, strictly: bool) -> list[list[Span]]:
+        rows = (zip(*pair, strict=True) for pair in zip(side, gold, strict=True))
+        return [scheme.read([UNKNOWN if own == UNKNOWN else tag for tag, own in row], strictly) for row in rows]
+
+    def figures(credit: Callable[[list[Span], list[Span]], float], *sides: list[list[Span]]) -> Figures:
+        return Figures.of(sum(map(credit, *sides)), *(sum(map(len, side)) for side in sides))
+
+    wanted, found = spans(gold, strict), spans(predicted, strict)
+    by_type = [astuple(row)[:3] for row in scores.types.values()] or [(0.0, 0.0, 0.0)]
+    scores = replace(
+        scores, macro=Figures(*map(fmean, zip(*by_type, strict=True))), errors=find_mistakes(wanted, found)
+    )
+    if not scheme.has_spans:
+        return scores
+    exact = figures(lambda a, b: len(set(a) & set(b)), spans(gold, True), spans(well_formed or predicted, True))
+    return replace(scores, strict=exact, partial=figures(partial_credit, wanted, found))
 
 
 def _known_stretches(sentences: Sentences, gold: Sentences) -> Sentences:

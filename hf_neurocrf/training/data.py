@@ -23,13 +23,18 @@ _VALIDATION_SHARE, _MAX_VALIDATION = 0.1, 500
 @dataclass(frozen=True)
 class RunData:
     training: Sentences
-    validation: Sentences
+    validation: Sentences  # which may be empty
     test: Sentences | None
     scheme: Scheme
 
     @classmethod
     def prepare(
-        cls, training: Sentences, validation: Sentences | None, test: Sentences | None, scheme: str | None
+        cls,
+        training: Sentences,
+        validation: Sentences | None,
+        test: Sentences | None,
+        scheme: str | None,
+        validation_size: int | None = None,
     ) -> "RunData":
         training, validation, test = (
             as_sentences(training),
@@ -38,6 +43,8 @@ class RunData:
         )
         if any(part is not None and not len(part) for part in (training, validation, test)):
             raise NeuroCRFError("the training, validation and test data must each hold a sentence")
+        if validation and validation_size is not None:
+            raise NeuroCRFError("give validation data or a number of sentences to hold out, not both")
         found = scheme_of_data(_tags(training), scheme)
         described = {"training": describe_tags(_tags(training), found)}
         for name, part in [("validation", validation), ("test", test)]:
@@ -50,7 +57,7 @@ class RunData:
         if not described["training"].labels:
             raise NeuroCRFError("no training word has a known tag: is --tag-column right?")
         if not validation:
-            training, validation = hold_out(training)
+            training, validation = hold_out(training, validation_size)
         return cls(training, validation, test, found)
 
     def labels(self, scheme: Scheme) -> list[str]:
@@ -61,6 +68,13 @@ class RunData:
             )
         return scheme.complete_labels(chain.from_iterable(chain(_tags(self.training), _tags(self.validation))))
 
+    @property
+    def scored(self) -> tuple[str, Sentences]:
+        """The part that a run's final scores are of, and its name."""
+        if self.test:
+            return "test", self.test
+        return ("validation", self.validation) if self.validation else ("training", self.training)
+
     def sizes(self) -> dict[str, str]:
         parts = {"training": self.training, "validation": self.validation, "test": self.test}
         return {
@@ -70,11 +84,16 @@ class RunData:
         }
 
 
-def hold_out(sentences: Sentences) -> tuple[Sentences, Sentences]:
+def hold_out(sentences: Sentences, count: int | None = None) -> tuple[Sentences, Sentences]:
     """Training and validation parts. The split ignores the run's seed, so that runs can be compared."""
-    if len(sentences) < 2:
-        raise NeuroCRFError("at least two sentences are needed, since one is held out for validation")
-    count = min(ceil(_VALIDATION_SHARE * len(sentences)), _MAX_VALIDATION)
+    if count is None:
+        count = min(ceil(_VALIDATION_SHARE * len(sentences)), _MAX_VALIDATION)
+    if not 0 <= count < len(sentences):
+        raise NeuroCRFError(
+            f"cannot hold {count:,} of {len(sentences):,} sentences out for validation: training needs at least one"
+        )
+    if count == 0:
+        return sentences, []
     held = set(random.Random(0).sample(range(len(sentences)), count))
     return _select(sentences, [index for index in range(len(sentences)) if index not in held]), _select(
         sentences, sorted(held)

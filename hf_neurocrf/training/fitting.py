@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.errors import DivergedError, NeuroCRFError
 from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
 from hf_neurocrf.training.metrics import span_metrics
 from hf_neurocrf.training.progress import Progress
@@ -23,18 +23,19 @@ def fit(
     validation: Any,
     head_learning_rate: float,
     patience: int | None,
-) -> None:
+) -> dict[str, float]:
+    """Returns the epoch that was kept, and its validation figures if it has any."""
     # A decaying rate gives its best epochs last, so a short patience would stop on noise.
     stopping = transformers.EarlyStoppingCallback(patience or max(3, ceil(arguments.num_train_epochs / 2)))
-    fills_a_batch = len(training) >= arguments.train_batch_size and len(validation) >= arguments.eval_batch_size
-    if arguments.dataloader_drop_last and not fills_a_batch:
+    too_few = len(training) < arguments.train_batch_size or 0 < len(validation) < arguments.eval_batch_size
+    if arguments.dataloader_drop_last and too_few:
         raise NeuroCRFError("dataloader_drop_last would drop all the data: it is smaller than one batch")
     progress = Progress()
 
     def check_loss(_model: Any, _inputs: Any, output: Any) -> None:
         """The Trainer would leave a NaN out of its logs, and train on. In float16 its scaler skips such steps."""
         if not (output[0].isfinite() or (arguments.fp16 and model.training)):
-            raise NeuroCRFError(
+            raise DivergedError(
                 f"the loss became {output[0].item()} after {progress.steps:,} steps: lower --learning-rate"
             )
 
@@ -45,7 +46,7 @@ def fit(
             args=arguments,
             data_collator=transformers.DataCollatorForTokenClassification(tokenizer),
             train_dataset=training,
-            eval_dataset=validation,
+            eval_dataset=validation or None,
             compute_metrics=span_metrics(model.config),
             preprocess_logits_for_metrics=lambda logits, _labels: logits.argmax(-1),
             callbacks=[progress, stopping] if arguments.load_best_model_at_end else [progress],
@@ -72,10 +73,15 @@ def fit(
         progress.close()
     trainer.accelerator.wait_for_everyone()  # each process reads the best checkpoint, which the main one then removes
     state = trainer.state
+    step = state.global_step
     if state.best_model_checkpoint and arguments.load_best_model_at_end:
+        step = state.best_global_step or step
         logger.info(
             f"kept step {state.best_global_step}: validation {arguments.metric_for_best_model} {state.best_metric:.4f}"
         )
+    logged = {key: value for log in state.log_history if log["step"] == step for key, value in log.items()}
+    figures = {name: logged[f"eval_{name}"] for name in ("f1", "accuracy") if f"eval_{name}" in logged}
+    return {"epoch": step / state.global_step * (state.epoch or 0), **figures}
 
 
 class _SeededLengthGroups(transformers.TrainerCallback):
@@ -97,6 +103,6 @@ def _parameter_groups(
 ) -> list[dict[str, Any]]:
     groups: dict[tuple[float, float], list[Any]] = {}
     for name, parameter in model.named_parameters():
-        rate = head_rate if name.startswith("classifier.") else arguments.learning_rate
+        rate = arguments.learning_rate if name.startswith("encoder.") else head_rate
         groups.setdefault((rate, arguments.weight_decay if name in decayed else 0.0), []).append(parameter)
     return [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]

@@ -1,7 +1,7 @@
 """Default settings for the stock Trainer, by kind of encoder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
@@ -9,13 +9,14 @@ import torch
 import transformers
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.models import BiLSTMConfig, FeaturesConfig, WindowConfig
 from hf_neurocrf.tags.schemes import Scheme
 
 
 @dataclass(frozen=True)
 class Recipe:
     learning_rate: float
-    head_learning_rate: float
+    head_learning_rate: float | None  # None: the same as the rest
     batch_size: int
     epochs: int
     min_steps: int  # a small corpus gets smaller batches and more epochs, to come near this many updates
@@ -26,13 +27,13 @@ class Recipe:
     sampling: str
 
     def arguments(
-        self, sentences: int, scheme: Scheme, overrides: Mapping[str, Any]
+        self, sentences: int, scheme: Scheme, validates: bool, overrides: Mapping[str, Any]
     ) -> "transformers.TrainingArguments":
         """Defaults that depend on another field follow its override."""
         small = sentences * self.epochs < self.min_steps * self.batch_size
         batch_size = overrides.get("per_device_train_batch_size", self.batch_size // 2 if small else self.batch_size)
         epochs = min(max(self.epochs, ceil(self.min_steps / ceil(sentences / max(batch_size, 1)))), self.max_epochs)
-        strategy = overrides.get("eval_strategy", "epoch")
+        strategy = overrides.get("eval_strategy", "epoch" if validates else "no")
         metrics = ["f1", "precision", "recall", "accuracy", "loss"] if scheme.has_spans else ["accuracy", "loss"]
         metrics = ["loss"] if overrides.get("prediction_loss_only") else metrics
         if (overrides.get("metric_for_best_model") or metrics[0]).removeprefix("eval_") not in metrics:
@@ -49,9 +50,9 @@ class Recipe:
             "max_grad_norm": self.max_grad_norm,
             "train_sampling_strategy": self.sampling,
             "eval_strategy": strategy,
-            "save_strategy": strategy,
+            "save_strategy": strategy if validates else "epoch",
             "save_steps": overrides.get("eval_steps", 500),
-            "logging_strategy": "epoch" if strategy == "epoch" and "logging_steps" not in overrides else "steps",
+            "logging_strategy": "epoch" if strategy != "steps" and "logging_steps" not in overrides else "steps",
             "save_total_limit": 1,
             "restore_callback_states_from_checkpoint": True,  # early stopping's count
             "load_best_model_at_end": "no" not in (strategy, overrides.get("save_strategy")),
@@ -70,7 +71,7 @@ class Recipe:
 
 WINDOW = Recipe(
     learning_rate=3e-3,
-    head_learning_rate=3e-3,
+    head_learning_rate=None,
     batch_size=32,
     epochs=7,
     min_steps=1000,
@@ -80,6 +81,8 @@ WINDOW = Recipe(
     max_grad_norm=0,
     sampling="random",  # the window network computes nothing for padding
 )
+BILSTM = replace(WINDOW, learning_rate=4e-3, epochs=12, max_grad_norm=1.0, sampling="group_by_length")
+FEATURES = replace(WINDOW, learning_rate=1e-2, head_learning_rate=1e-3, epochs=6, weight_decay=0.05)
 TRANSFORMER = Recipe(
     learning_rate=5e-5,
     head_learning_rate=1e-3,
@@ -92,3 +95,9 @@ TRANSFORMER = Recipe(
     max_grad_norm=1.0,
     sampling="group_by_length",
 )
+FROZEN = replace(TRANSFORMER, learning_rate=3e-3, head_learning_rate=None, epochs=6)
+
+
+def recipe_for(config: Any, frozen: bool = False) -> Recipe:
+    small: dict[type, Recipe] = {WindowConfig: WINDOW, BiLSTMConfig: BILSTM, FeaturesConfig: FEATURES}
+    return small.get(type(config.get_text_config()), FROZEN if frozen else TRANSFORMER)

@@ -10,18 +10,20 @@ import transformers
 from accelerate.utils import broadcast_object_list
 
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.hub.card import Evaluation
+from hf_neurocrf.hub.card import Card, Evaluation
 from hf_neurocrf.hub.push import model_files, push_folder
 from hf_neurocrf.hub.saving import discard_drafts, staged
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
 from hf_neurocrf.models.description import describe
+from hf_neurocrf.models.words.configuration import WORD_ENCODERS
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.training import checkpoints
 from hf_neurocrf.training.data import RunData, Sentences
 from hf_neurocrf.training.features import encode_sentences
 from hf_neurocrf.training.fitting import fit
-from hf_neurocrf.training.start import encoder_config, recipe_for, starting_model
+from hf_neurocrf.training.recipes import recipe_for
+from hf_neurocrf.training.start import encoder_config, starting_model
 
 logger = logging.getLogger(__name__)
 
@@ -32,9 +34,12 @@ _CARD_SETTINGS = ("learning_rate", "per_device_train_batch_size", "num_train_epo
 class TrainingResult:
     model: NeuroCRFForTokenClassification
     tokenizer: NeuroCRFTokenizer
-    scored: Sentences  # the test data, or else the validation data
+    split: str  # "test", or else "validation", or else "training"
+    scored: Sentences  # that part of the data
     predictions: list[list[str]]
     scores: Scores
+    kept: Mapping[str, float]  # the saved model's epoch, and its validation f1 and accuracy
+    card: Card
 
 
 def train(
@@ -43,7 +48,9 @@ def train(
     *,
     validation: Sentences | None = None,
     test: Sentences | None = None,
+    validation_size: int | None = None,
     encoder: str | Path = "window",
+    freeze_encoder: bool = False,
     head: str | None = None,
     scheme: str | None = None,
     model_scheme: str | None = None,
@@ -59,26 +66,33 @@ def train(
     If the run is killed, the same call goes on from its last checkpoint.
 
     Args:
-        sentences, validation, test: lists of `Sentence`, or `datasets` splits. Without validation data, a tenth of
-            the sentences, up to 500, is held out.
-        encoder: "window", a transformer's Hub id or folder, or a saved NeuroCRF to train further.
+        sentences, validation, test: lists of `Sentence`, or `datasets` splits.
+        validation_size: without validation data, how many of the sentences to hold out; by default a tenth, up to
+            500. With 0, the model of the last epoch is kept.
+        encoder: "window", "bilstm", "features", a transformer's Hub id or folder, or a saved NeuroCRF to train further.
+        freeze_encoder: train only what is on top of a pretrained encoder.
         head: by default low-rank, or the saved NeuroCRF's.
         scheme: the data's scheme, if it is not to be recognised.
         model_scheme: the scheme that span tags are rewritten in for the model; by default BIOES.
-        model_settings: further arguments for `build_window_model` or `from_encoder_pretrained`.
+        model_settings: further arguments for `build_model`, or for a saved NeuroCRF's `extended`.
         patience: evaluations without a better score before training stops; by default half the epochs, at least 3.
         data_name, command: for the model card.
         training_arguments: any fields of `TrainingArguments`. `push_to_hub` uploads the finished model alone.
     """
     output = Path(output)
     check_output(output)
-    data = RunData.prepare(sentences, validation, test, scheme)
+    data = RunData.prepare(sentences, validation, test, scheme, validation_size)
+    if freeze_encoder and encoder in WORD_ENCODERS:
+        raise NeuroCRFError(f"a new {encoder} encoder has learnt nothing yet, so it cannot be frozen")
     config = encoder_config(encoder)
-    recipe = recipe_for(config)
-    arguments = recipe.arguments(len(data.training), data.scheme, training_arguments | {"push_to_hub": False})
+    recipe = recipe_for(config, freeze_encoder)
+    overrides = training_arguments | {"push_to_hub": False}
+    arguments = recipe.arguments(len(data.training), data.scheme, bool(data.validation), overrides)
     transformers.set_seed(arguments.seed)
     settings = dict(model_settings or {}) | ({"head": head} if head else {})
     model, tokenizer = starting_model(encoder, config, data, model_scheme, settings)
+    if freeze_encoder:
+        model.encoder.requires_grad_(False)
     logger.info(
         f"{len(data.training):,} training and {len(data.validation):,} validation sentences in {data.scheme.name}; "
         f"{model.config.num_labels} labels in {model.config.scheme}"
@@ -86,30 +100,36 @@ def train(
     with arguments.main_process_first():
         features = [encode_sentences(part, tokenizer, model.config) for part in (data.training, data.validation)]
 
-    head_rate = recipe.head_learning_rate if head_learning_rate is None else head_learning_rate
+    head_rate = (
+        (recipe.head_learning_rate or arguments.learning_rate) if head_learning_rate is None else head_learning_rate
+    )
     own_folder = None if "output_dir" in training_arguments else output / checkpoints.FOLDER
     arguments.output_dir = str(own_folder or arguments.output_dir)
     described = [model.config.to_dict(), _lasting(training_arguments), str(encoder), head_rate, patience]
+    described += [freeze_encoder, tokenizer.init_kwargs.get("gazetteers")]
     run = checkpoints.fingerprint([data.training, data.validation], described)
     check_output(output, run)
     _resume(arguments, run, must_claim=own_folder is not None)
     try:
-        fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience)
+        kept = fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience)
     except Exception:
         if own_folder and arguments.should_save and not any(own_folder.glob("checkpoint-*")):
             checkpoints.release(own_folder)  # there is nothing to resume from
         raise
-    scored = data.test or data.validation
+    split, scored = data.scored
     scores, predictions = Tagger(model, tokenizer).evaluate(scored, scheme)
+    card = describe(model.config, output.resolve().name)
+    used = {name: getattr(arguments, name) for name in _CARD_SETTINGS} | {"head_learning_rate": head_rate}
+    used |= {"optim": getattr(arguments.optim, "value", arguments.optim)}
+    used |= {"freeze_encoder": True} if freeze_encoder else {}
+    used |= {"features": ", ".join(tokenizer.word_features.names)} if tokenizer.word_features.names else {}
+    evaluation = _evaluation(scores, data_name, split)
+    card = replace(card, data=data.sizes(), settings={**card.settings, **used}, evaluation=evaluation, command=command)
     if arguments.should_save:
-        card = describe(model.config, output.resolve().name)
-        used = {name: getattr(arguments, name) for name in _CARD_SETTINGS} | {"head_learning_rate": head_rate}
-        evaluation = _evaluation(scores, data_name, "test" if data.test else "validation")
-        card = replace(card, data=data.sizes(), settings={**card.settings, **used}, evaluation=evaluation)
         if own_folder:
             checkpoints.note_saving(own_folder, run)
         with staged(output) as folder:
-            replace(card, command=command).write(folder)
+            card.write(folder)
             model.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
         discard_drafts(output)
@@ -118,7 +138,7 @@ def train(
         if training_arguments.get("push_to_hub"):
             repo = arguments.hub_model_id or card.name
             push_folder(output, repo, arguments.hub_private_repo, arguments.hub_revision, arguments.hub_token)
-    return TrainingResult(model, tokenizer, scored, predictions, scores)
+    return TrainingResult(model, tokenizer, split, scored, predictions, scores, kept, card)
 
 
 def check_output(output: Path, run: str | None = "*") -> None:

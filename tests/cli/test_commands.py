@@ -7,14 +7,25 @@ import sys
 
 import pytest
 from datasets import DatasetDict
-from transformers import AutoTokenizer, DataCollatorForTokenClassification, Trainer, TrainingArguments, pipeline
+from transformers import (
+    AutoModel,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+    DataCollatorForTokenClassification,
+    Trainer,
+    TrainingArguments,
+    pipeline,
+)
 
 from hf_neurocrf import encode_sentences
 from hf_neurocrf.cli import main
 from tests.tiny import (
+    ENCODERS,
+    HEADS,
     SAVED_FILES,
     SENTENCES,
     SHARED,
+    SMALL_ENCODERS,
     WITH_POS,
     as_dataset,
     needs_shared_data,
@@ -156,6 +167,60 @@ def test_plain_tags_train_and_score_by_word(run, data, tmp_path):
     assert (scores["mode"], scores["f1"], scores["accuracy"], list(scores["types"])) == ("plain", None, 1, ["N", "X"])
 
 
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_every_encoder_and_head_trains_saves_loads_and_tags(run, backbone, data, tmp_path, encoder, head):
+    (tmp_path / "towns.txt").write_text("New Harbour\nParis\n")
+    options = [encoder] if encoder in SMALL_ENCODERS else [backbone(), "--head-learning-rate", 0.03]
+    options += ["--lstm-size", 16, "--freeze-encoder"] if "+" in encoder else ["--learning-rate", 0.01]
+    options += ["--gazetteer", f"towns={tmp_path}/towns.txt", "--pos-column", 2, "--validation-size", 0, "--head", head]
+    options += ["--epochs", 12, "--save-strategy", "no", "--output", tmp_path / "m"]
+    assert json.loads(run("train", "--train", data, "--json", "--encoder", *options))["f1"] == 1
+    (tmp_path / "towns.txt").unlink()
+    model = AutoModelForTokenClassification.from_pretrained(tmp_path / "m")
+    tagger = pipeline(
+        "ner", model, tokenizer=AutoTokenizer.from_pretrained(tmp_path / "m"), aggregation_strategy="simple"
+    )
+    found = tagger({"words": WITH_POS[0].words, **WITH_POS[0].columns})
+    assert [(entity["entity_group"], entity["word"]) for entity in found] == [
+        ("PER", "Ada Okafor"),
+        ("LOC", "New Harbour"),
+    ]
+    assert (model.config.head, tagger.tokenizer.word_features.names[-2:]) == (head, ["towns", "pos"])
+    assert "--gazetteer towns=towns.txt" in (tmp_path / "m/README.md").read_text()
+    if encoder not in SMALL_ENCODERS:
+        before = AutoModel.from_pretrained(backbone()).get_input_embeddings().weight
+        assert before.equal(model.get_input_embeddings().weight) == ("--freeze-encoder" in options)
+
+
+def test_the_best_options_of_a_search_give_its_score_again_in_train_and_in_compare(run, data, tmp_path):
+    common = ["--train", data, "--epochs", 1, "--set", "lowercase=False", "--json"]
+    search = ["search", *common, "--output", tmp_path / "s", "--trials", 2, "--jobs", 1, "--seed", 1]
+    found = json.loads(run(*search, "--dropout-range", 0.1, 0.2))
+    assert found["best"]["score"] == max(trial["score"] for trial in found["trials"])
+    assert run(*(arg for arg in search if arg != "--json"), "--dropout-range", 0.1, 0.2).endswith(
+        f"{found['options']}\n"
+    )
+    again = run("train", *common, "--output", tmp_path / "m", "--seed", 1, *found["options"].split())
+    assert json.loads(again)["f1"] == pytest.approx(found["best"]["score"], abs=1e-6)
+    compare = ["compare", "--output", tmp_path / "c", "--seeds", 2, "--jobs", 1, "--config", f"best={found['options']}"]
+    compare += ["--config", "[b]\x1b=--encoder features --pos-column 2"]
+    summaries = json.loads(run(*compare, *common))["configurations"]
+    assert summaries["best"]["runs"][0]["f1"] == found["best"]["score"]
+    table = run(*compare, *common[:-1])
+    assert re.search(rf"^best +2 +{100 * summaries['best']['mean']:.2f}", table, re.MULTILINE)
+    assert re.search(r"^\[b\]\\x1b +best +[+-]\d", table, re.MULTILINE)
+
+
+def test_scores_come_with_their_variants_and_the_commonest_errors(run, tmp_path):
+    (tmp_path / "tags.txt").write_text("a B-X I-X\nb I-X I-X\n\nc B-X O\nd I-X B-X\ne B-Y B-X\n")
+    scores = json.loads(run("score", tmp_path / "tags.txt", "--json"))
+    assert [scores[key]["f1"] for key in ("macro", "strict", "partial")] == pytest.approx([0.2, 0, 2 / 3])
+    table = run("score", tmp_path / "tags.txt")
+    assert "errors: 1 type, 1 boundary" in table
+    assert re.search(r"^boundary: starts late +X +X +1 +2 +1", table, re.MULTILINE)
+
+
 def test_a_transformer_trains_with_any_training_argument(run, backbone, data, tmp_path):
     extra = [
         "--max-steps",
@@ -183,8 +248,21 @@ def test_a_transformer_trains_with_any_training_argument(run, backbone, data, tm
         ("train --train {data} --output {bad}", "is a file"),
         ("train --train {data} --output {tmp}/m --encoder {tmp}/no/model", "as an encoder: there is no such path"),
         ("train --train {data} --output {tmp}/m --vectors {tmp}/no/v.txt", "as a vector file or a model"),
-        ("train --train {data} --output {tmp}/m --encoder {bert} --pos-column 2", "takes no pos column"),
-        ("train --train {data} --output {tmp}/m --encoder {bert} --window 3", "--encoder window alone"),
+        ("train --train {data} --output {tmp}/m --encoder {model} --extra-column x=2", "takes no x column"),
+        ("train --train {data} --output {tmp}/m --freeze-encoder", "cannot be frozen"),
+        ("train --train {data} --output {tmp}/m --gazetteer {tmp}/none.txt", "none.txt: No such file"),
+        ("train --train {data} --output {tmp}/m --gazetteer {data} --gazetteer {data}", "a name of its own"),
+        ("train --train {data} --output {tmp}/m --set word_dim", "NAME=VALUE"),
+        ("train --train {data} --output {tmp}/m --set word_dim=wide", "must be a whole number"),
+        ("train --train {data} --output {tmp}/m --set vocab_size=9", "follows from the data"),
+        ("train --train {data} --output {tmp}/m --hidden-size 100000", "from 1 to 8,192"),
+        ("train --train {data} --output {tmp}/m --validation-size 50", "cannot hold 50 of 50"),
+        ("compare --train {data} --output {tmp}/m --config a= --config a=", "a new name"),
+        ("compare --train {data} --output {tmp}/m --config a='", "No closing quotation"),
+        ("compare --train {data} --output {tmp}/m --config a= --seed 1", "seed is for a single run"),
+        ("compare --train {data} --output {bad} --config a=", "is a file"),
+        ("search --train {data} --output {tmp}/m --test {data}", "takes no test data"),
+        ("train --train {data} --output {tmp}/m --encoder {bert} --window 3", "a setting of another encoder: window"),
         ("train --output {tmp}/m", "give the training data"),
         ("train --dataset {tmp}/no/data --output {tmp}/m", "as a dataset"),
         ("train --train {data} --output {tmp}/m --encoder {model} --head softmax", "cannot become"),

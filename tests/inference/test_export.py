@@ -6,9 +6,9 @@ import onnx
 import onnxruntime
 import pytest
 
-from hf_neurocrf import Tagger, export_onnx
+from hf_neurocrf import Tagger, build_model, export_onnx
 from hf_neurocrf.cli import main
-from tests.tiny import LABELS, ROOT, SENTENCES
+from tests.tiny import LABELS, PLACES, ROOT, SENTENCES, WITH_POS, shake
 
 WORDS = [word for sentence in SENTENCES for word in sentence.words if len(word) < 4] * 2
 
@@ -17,10 +17,10 @@ WORDS = [word for sentence in SENTENCES for word in sentence.words if len(word) 
     ("encoder", "head"),
     [
         ("bert", "low-rank"),
-        ("roberta", "full-rank"),
         ("t5", "softmax"),
+        ("features", "low-rank"),
+        ("bert+bilstm", "full-rank"),
         ("window", "low-rank"),
-        ("window", "full-rank"),
     ],
 )
 def test_the_graph_gives_the_eager_tags_at_any_batch_and_length(build, tmp_path, encoder, head):
@@ -37,14 +37,16 @@ def test_the_graph_gives_the_eager_tags_at_any_batch_and_length(build, tmp_path,
         assert tags.tolist() == model.distribution(**batch).argmax().tolist()
 
 
-@pytest.mark.parametrize("encoder", ["roberta", "window"])
-def test_the_example_runs_the_commands_graph_without_our_package(build, tmp_path, encoder):
-    model, tokenizer = build(encoder, "full-rank")
+@pytest.mark.parametrize("encoder", ["roberta", "bilstm"])
+def test_the_example_runs_the_commands_graph_without_our_package(backbone, tmp_path, encoder):
+    name = encoder if encoder == "bilstm" else backbone(encoder)
+    model, tokenizer = build_model(WITH_POS * 2, encoder=name, head="full-rank", gazetteers=PLACES)
+    shake(model.classifier)
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     with pytest.raises(SystemExit, match="0"):
         main(["export", str(tmp_path), "--output", str(tmp_path / "model.onnx")])
-    words = [*SENTENCES[2].words, "eBay", "B-52"]
+    words = [*SENTENCES[2].words, "eBay", "B-52", "new", "Harbour", "Bartholomew-Okafor"]
     block = "import runpy, sys; sys.modules.update(hf_neurocrf=None, torch=None, transformers=None)"
     code = f"{block}; runpy.run_path({str(ROOT / 'examples/onnx_inference.py')!r})"
     lines = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model.onnx", tmp_path, *words], text=True)

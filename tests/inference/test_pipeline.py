@@ -6,9 +6,9 @@ from datasets import ClassLabel, Dataset, List
 from transformers import AutoModelForTokenClassification, AutoTokenizer, TokenClassificationPipeline, pipeline
 from transformers.pipelines.pt_utils import KeyDataset
 
-from hf_neurocrf import NeuroCRFError, NeuroCRFPipeline, Sentence, Tagger, build_window_model, train
+from hf_neurocrf import NeuroCRFError, NeuroCRFPipeline, Sentence, Tagger, build_model, train
 from hf_neurocrf.tags.schemes import SCHEMES
-from tests.tiny import HEADS, LABELS, SENTENCES, WITH_POS, as_dataset, shake
+from tests.tiny import ENCODERS, HEADS, LABELS, SENTENCES, WITH_POS, as_dataset, shake
 
 TEXTS = ["Ada Okafor flew to New Harbour.", "Paris", "We met Bartholomew, in the U.S. today"]
 
@@ -88,7 +88,7 @@ def test_entities_are_grouped_by_the_scheme(tmp_path, tags, expected):
         assert [(entity["entity_group"], entity["word"]) for entity in found] == expected
 
 
-@pytest.mark.parametrize("encoder", ["bert", "gpt2", "window"])
+@pytest.mark.parametrize("encoder", [*ENCODERS, "gpt2"])
 def test_empty_texts_keep_their_places(build, encoder):
     """User case 23."""
     tagger = tagger_for(*build(encoder), ignore_labels=[])
@@ -125,7 +125,7 @@ def test_split_words_are_kept_as_given(build):
 
 
 def test_columns_reach_the_model():
-    model, tokenizer = build_window_model(WITH_POS)
+    model, tokenizer = build_model(WITH_POS)
     shake(model.classifier)
     tagger, sentence = tagger_for(model, tokenizer, ignore_labels=[]), WITH_POS[0]
     given, bare = tagger([{"words": sentence.words, **sentence.columns}, {"words": sentence.words}])
@@ -138,7 +138,7 @@ def test_columns_reach_the_model():
 
 
 def test_a_datasets_column_is_known_by_its_training_name_and_its_ids_are_decoded():
-    model, tokenizer = build_window_model(WITH_POS, data_columns={"extra": {"pos": "pos_tags"}})
+    model, tokenizer = build_model(WITH_POS, data_columns={"extra": {"pos": "pos_tags"}})
     shake(model.classifier)
     tagger = NeuroCRFPipeline(model, tokenizer, ignore_labels=[], offset_mapping=None)
     dataset = (

@@ -1,10 +1,10 @@
 import pytest
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger
-from tests.tiny import SENTENCES
+from tests.tiny import ENCODERS, SENTENCES
 
 
-@pytest.mark.parametrize("encoder", ["bert", "gpt2", "window"])
+@pytest.mark.parametrize("encoder", [*ENCODERS, "gpt2"])
 def test_results_come_in_order_and_whole_whatever_the_lengths(build, encoder):
     tagger = Tagger(*build(encoder, "full-rank"))
     sentences = [["a", "\u200b", "Paris"], [], ["Ada", "to"] * 1100, *(s.words for s in SENTENCES)]

@@ -9,12 +9,12 @@ from torch.testing import assert_close
 from transformers import DataCollatorForTokenClassification, Trainer, TrainingArguments, pipeline
 
 from hf_neurocrf import Sentence, encode_sentences
-from tests.tiny import HEADS, ROOT, SENTENCES
+from tests.tiny import ENCODERS, HEADS, ROOT, SENTENCES
 
 
-@pytest.mark.parametrize("head", HEADS)
-def test_lora_trains_and_saves_the_head(build, collate, tmp_path, head):
-    model, tokenizer = build("bert", head)
+@pytest.mark.parametrize(("encoder", "head"), [*(("bert", head) for head in HEADS), ("bert+bilstm", "low-rank")])
+def test_lora_trains_and_saves_the_head(build, collate, tmp_path, encoder, head):
+    model, tokenizer = build(encoder, head)
     batch = collate(model, tokenizer)
     before = model(**batch).loss
     adapted = get_peft_model(model, LoraConfig(task_type="TOKEN_CLS", target_modules=["query", "value"]))
@@ -31,7 +31,7 @@ def test_lora_trains_and_saves_the_head(build, collate, tmp_path, head):
     expected = adapted.eval()(**batch)
     assert expected.loss < before
     adapted.save_pretrained(tmp_path / "adapter")
-    loaded = PeftModel.from_pretrained(build("bert", head)[0], tmp_path / "adapter")
+    loaded = PeftModel.from_pretrained(build(encoder, head)[0], tmp_path / "adapter")
     assert_close(dict(loaded(**batch)), dict(expected))
     loaded.merge_and_unload().save_pretrained(tmp_path / "merged")
     assert_close(type(model).from_pretrained(tmp_path / "merged")(**batch).loss, expected.loss)
@@ -57,7 +57,7 @@ def test_a_compiled_model_gives_the_eager_results_at_any_length(build, collate, 
         assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("encoder", ["bert", "window"])
+@pytest.mark.parametrize("encoder", ENCODERS)
 @pytest.mark.parametrize("head", HEADS)
 def test_bf16_autocast_gives_a_float32_loss_near_the_exact_one(build, collate, encoder, head):
     model, tokenizer = build(encoder, head)
@@ -69,7 +69,7 @@ def test_bf16_autocast_gives_a_float32_loss_near_the_exact_one(build, collate, e
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("name", [f"{encoder}-{head}" for encoder in ("bert", "window") for head in HEADS])
+@pytest.mark.parametrize("name", [f"{encoder}-{head}" for encoder in ENCODERS for head in HEADS])
 def test_a_model_saved_earlier_gives_the_predictions_it_gave_then(name):
     """User case 26: CI runs this under the oldest and the newest Transformers. Never write these folders again."""
     expected = json.loads((ROOT / "tests/saved/expected.json").read_text())

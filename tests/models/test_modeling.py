@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from hf_neurocrf import NeuroCRFError, NeuroCRFForTokenClassification
-from tests.tiny import HEADS, LABELS, SAVED_FILES
+from tests.tiny import ENCODERS, HEADS, LABELS, SAVED_FILES, SMALL_ENCODERS
 
 IDS = torch.tensor([[2, 4, 40, 5, 6, 3]])
 
@@ -31,7 +31,7 @@ def test_under_a_word_mask_they_are_unknown_tags(build):
         model(IDS, word_mask=word_mask, labels=torch.tensor([[-100, 1, 2, 2, 0, -100]]))
 
 
-@pytest.mark.parametrize("encoder", ["bert", "window"])
+@pytest.mark.parametrize("encoder", ENCODERS)
 @pytest.mark.parametrize("head", HEADS)
 def test_a_batch_with_no_labelled_word_has_loss_and_gradient_0(build, collate, encoder, head):
     """User case 3."""
@@ -45,7 +45,7 @@ def test_a_batch_with_no_labelled_word_has_loss_and_gradient_0(build, collate, e
     assert not any(parameter.grad.any() for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("encoder", ["gpt2", "window"])
+@pytest.mark.parametrize("encoder", ["gpt2", *SMALL_ENCODERS])
 def test_an_empty_text_has_no_logits(build, encoder):
     model, tokenizer = build(encoder, "full-rank")
     assert model(**tokenizer("", return_tensors="pt")).logits.shape == (1, 0, 5)
@@ -62,7 +62,7 @@ def test_forbidden_gold_labels_are_named(build, labels, message):
     assert build(constrained=False)[0](**inputs).loss.isfinite()
 
 
-@pytest.mark.parametrize("encoder", ["bert", "window"])
+@pytest.mark.parametrize("encoder", ENCODERS)
 @pytest.mark.parametrize("head", HEADS)
 def test_the_argmax_of_the_logits_is_the_viterbi_path(build, collate, encoder, head):
     model, tokenizer = build(encoder, head, constrained=True)
@@ -113,7 +113,7 @@ def test_a_new_head_is_small_and_finite(backbone, head):
         assert not parameter.any() if name.endswith("bias") else 0.01 < parameter.std() < 0.03
 
 
-@pytest.mark.parametrize("encoder", ["bert", "window"])
+@pytest.mark.parametrize("encoder", ENCODERS)
 @pytest.mark.parametrize("head", HEADS)
 def test_a_saved_folder_opens_through_the_auto_classes(build, collate, tmp_path, encoder, head):
     model, tokenizer = build(encoder, head, ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"], scheme="IOB1")

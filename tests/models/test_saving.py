@@ -12,7 +12,7 @@ import pytest
 from torch.testing import assert_close
 from transformers import AutoModel
 
-from hf_neurocrf import NeuroCRFError, NeuroCRFPipeline, Tagger, build_window_model
+from hf_neurocrf import NeuroCRFError, NeuroCRFPipeline, Tagger, build_model
 from tests.tiny import SAVED_FILES, SENTENCES
 from tests.training.test_faults import Killed, kill_at
 
@@ -110,7 +110,7 @@ def test_another_model_s_tokenizer_is_refused(build):
     for model, tokenizer in [
         (window[0], bert[1]),
         (bert[0], window[1]),
-        (window[0], build_window_model(SENTENCES[:2])[1]),
+        (window[0], build_model(SENTENCES[:2])[1]),
     ]:
         with pytest.raises(NeuroCRFError, match="not the one that the model was built with"):
             Tagger(model, tokenizer)

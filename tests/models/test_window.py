@@ -5,8 +5,8 @@ import torch
 from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
-from hf_neurocrf import NeuroCRFError, Sentence, WindowConfig, WindowModel, build_window_model
-from hf_neurocrf.models.window.spelling import spelling_feature
+from hf_neurocrf import NeuroCRFError, Sentence, WindowConfig, WindowModel, build_model
+from hf_neurocrf.models.spelling import spelling_feature
 from tests.tiny import LABELS, SENTENCES, WITH_POS
 
 
@@ -33,7 +33,7 @@ def test_the_network_equals_a_loop_over_windows(build, collate, window, activati
 def test_vectors_are_joined_and_words_outside_the_data_keep_theirs(tmp_path, collate):
     (tmp_path / "a.txt").write_text("Lyon 1 2\nlyon 9 9\nparis 3 4\nnice 1 2\n")
     (tmp_path / "b.txt").write_text("2 1\nparis 5\noslo 6\n")
-    model, tokenizer = build_window_model(SENTENCES, vectors=[tmp_path / "a.txt", tmp_path / "b.txt"], features=[])
+    model, tokenizer = build_model(SENTENCES, vectors=[tmp_path / "a.txt", tmp_path / "b.txt"], features=[])
     optimizer = torch.optim.AdamW(model.train().parameters(), lr=0.1)
     for _ in range(3):
         model(**collate(model, tokenizer)).loss.backward()
@@ -52,17 +52,17 @@ def test_words_outside_the_data_add_no_parameters(tmp_path):
     counts = []
     for size in (1, 5000):
         (tmp_path / "v.txt").write_text("".join(f"w{n} 1 2\n" for n in range(size)))
-        counts.append(build_window_model(SENTENCES, vectors=tmp_path / "v.txt")[0].num_parameters())
+        counts.append(build_model(SENTENCES, vectors=tmp_path / "v.txt")[0].num_parameters())
     assert counts[0] == counts[1]
 
 
 def test_case_can_be_kept():
-    tokenizer = build_window_model(SENTENCES, lowercase=False)[1]
+    tokenizer = build_model(SENTENCES, lowercase=False)[1]
     assert tokenizer.tokenize("Paris paris") == ["Paris", "[UNK]"]
 
 
 def test_columns_survive_saving_and_are_unknown_when_left_out(tmp_path):
-    model, tokenizer = build_window_model(WITH_POS, features=["suffix2", "caps"])
+    model, tokenizer = build_model(WITH_POS, features=["suffix2", "caps"])
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     loaded = AutoTokenizer.from_pretrained(tmp_path)
@@ -77,7 +77,7 @@ def test_columns_survive_saving_and_are_unknown_when_left_out(tmp_path):
 
 def test_training_hides_the_columns_of_whole_sentences(collate):
     quiet = {"input_dropout": 0.0, "hidden_dropout": 0.0, "rare_word_dropout": 0.0}
-    model, tokenizer = build_window_model(WITH_POS, LABELS, column_dropout=0.3, **quiet)
+    model, tokenizer = build_model(WITH_POS, LABELS, column_dropout=0.3, **quiet)
     given, hidden = (
         model.distribution(**collate(model, tokenizer, data[:1])).log_partition() for data in (WITH_POS, SENTENCES)
     )
@@ -113,18 +113,18 @@ def test_spelling_features(name, values):
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(NeuroCRFError, match=r"must be|unknown"):
-        build_window_model(SENTENCES, **settings)
+        build_model(SENTENCES, **settings)
 
 
 def test_a_character_model_gets_the_code_points_it_was_trained_on():
     text = "ที่นี่"
-    tokenizer = build_window_model([Sentence(list(text), list("BIIBII"))] * 5 + [Sentence(["10"], ["B"])])[1]
+    tokenizer = build_model([Sentence(list(text), list("BIIBII"))] * 5 + [Sentence(["10"], ["B"])])[1]
     assert tokenizer.tokenize(text) == list(text)
 
 
 @pytest.mark.parametrize("lowercase", [True, False])
 def test_looking_words_up_gives_what_the_tokenizer_does(lowercase):
-    _, tokenizer = build_window_model(WITH_POS * 2, lowercase=lowercase)
+    _, tokenizer = build_model(WITH_POS * 2, lowercase=lowercase)
     sentences = [["ADA", "Ada", "İstanbul", "[PAD]", "[UNK]", "", " ", "New York", "\u200b", "ΟΔΟΣ"], ["Paris"], ["to"]]
     columns = [{}, {"pos": ["N"]}, {"pos": ["unseen"]}]
     expected = tokenizer.encode_words(sentences, columns, padding=True, return_tensors="pt")

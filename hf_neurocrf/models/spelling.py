@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 
 from hf_neurocrf.errors import NeuroCRFError
+
+_AFFIX = re.compile(r"(prefix|suffix)([1-9])")
 
 
 def capitalisation(word: str) -> str:
@@ -21,11 +24,19 @@ def shape(word: str) -> str:
     return "".join(key for key, _ in groupby(classes))
 
 
+def _affix(part: slice, word: str) -> str:
+    return word.lower()[part]
+
+
+def is_spelling_feature(name: str) -> bool:
+    return name in ("caps", "shape") or bool(_AFFIX.fullmatch(name))
+
+
 def spelling_feature(name: str) -> Callable[[str], str]:
     """caps, shape, or prefix or suffix with a length, such as suffix3."""
-    if match := re.fullmatch(r"(prefix|suffix)([1-9])", name):
-        part = slice(int(match[2])) if match[1] == "prefix" else slice(-int(match[2]), None)
-        return lambda word: word.lower()[part]
-    if name not in ("caps", "shape"):
+    if not is_spelling_feature(name):
         raise NeuroCRFError(f"unknown feature {name!r}: choose caps, shape, prefix1 to prefix9 or suffix1 to suffix9")
+    if match := _AFFIX.fullmatch(name):
+        part = slice(int(match[2])) if match[1] == "prefix" else slice(-int(match[2]), None)
+        return partial(_affix, part)
     return capitalisation if name == "caps" else shape

@@ -1,0 +1,45 @@
+"""Lists of names, matched against a sentence's words."""
+
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_PHRASE_CHARACTERS
+
+NONE, BEGIN, INSIDE, END, SINGLE = POSITIONS = range(5)
+
+
+class Gazetteer:
+    """Case and spaces are ignored, so "St. Louis" is found however its text was split, even into characters."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self.phrases = sorted(set(map(_key, phrases)) - {""})
+        if len(longest := max(self.phrases, key=len, default="")) > MAX_PHRASE_CHARACTERS:
+            raise NeuroCRFError(
+                f"a gazetteer's phrase has over {MAX_PHRASE_CHARACTERS:,} characters: {longest[:40]!r}..."
+            )
+
+    def positions(self, words: Sequence[str]) -> list[int]:
+        """Each word's place in a match. Matches are taken from the left, each as long as can be."""
+        keys = list(map(_key, words))
+        found: list[int] = []
+        while len(found) < len(keys):
+            size = self._longest_match(keys, len(found))
+            found += [BEGIN, *[INSIDE] * (size - 2), END] if size > 1 else [SINGLE if size else NONE]
+        return found
+
+    def _longest_match(self, keys: list[str], start: int) -> int:
+        longest, text = 0, ""
+        for position in range(start, len(keys)):
+            text += keys[position]
+            index = bisect_left(self.phrases, text)
+            if not keys[position] or index == len(self.phrases) or not self.phrases[index].startswith(text):
+                break
+            if self.phrases[index] == text:
+                longest = position + 1 - start
+        return longest
+
+
+def _key(text: str) -> str:
+    return "".join(unicodedata.normalize("NFKD", text).casefold().split())

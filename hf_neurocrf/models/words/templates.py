@@ -1,0 +1,44 @@
+"""Feature templates, such as "word[-1] pos[0]": the word before, together with this word's POS."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_TEMPLATE_OFFSET
+
+WORD = "word"
+
+_PART = re.compile(r"\s*([^\[\]]*[^\[\]\s])\s*\[\s*([+-]?[0-9]{1,9})\s*\]\s*")
+
+
+def parse_template(template: str) -> list[tuple[str, int]]:
+    """Each part's name and offset."""
+    parts = [(name, int(offset)) for name, offset in _PART.findall(template)]
+    if not parts or _PART.sub("", template):
+        raise NeuroCRFError(f"a template is names with offsets, such as 'word[-1] pos[0]'; got {template!r:.80}")
+    if max(abs(offset) for _, offset in parts) > MAX_TEMPLATE_OFFSET:
+        raise NeuroCRFError(f"the template {template!r:.80} reaches further than {MAX_TEMPLATE_OFFSET} words")
+    return parts
+
+
+def default_templates(spelling: Iterable[str], gazetteers: Iterable[str], columns: Iterable[str]) -> list[str]:
+    templates = [*_runs(WORD, 1, 2), *_runs(WORD, 2, 1)]
+    for name in spelling:
+        templates += _runs(name, 1, 1 if name in ("caps", "shape", "suffix2", "suffix3") else 0)
+        templates += _runs(name, 2, 1) if name == "shape" else []
+    for name in gazetteers:
+        templates += _runs(name, 1, 1)
+    for name in columns:
+        templates += [*_runs(name, 1, 2), *_runs(name, 2, 2), *_runs(name, 3, 2)]
+        templates += [f"{WORD}[0] {name}[{offset}]" for offset in (-1, 0, 1)]
+        templates += [f"{WORD}[{offset}] {name}[0]" for offset in (-1, 1)]
+    return templates
+
+
+def names_in(templates: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(name for template in templates for name, _ in parse_template(template)))
+
+
+def _runs(name: str, size: int, reach: int) -> list[str]:
+    """Every `size` neighbouring values within `reach` of the word."""
+    return [" ".join(f"{name}[{first + step}]" for step in range(size)) for first in range(-reach, reach - size + 2)]

@@ -1,0 +1,191 @@
+"""A new model and its tokenizer, built from training sentences."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedConfig
+
+from hf_neurocrf.corpus.arrow import as_sentences
+from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.errors import NeuroCRFError, loading
+from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer, WordTokenizer
+from hf_neurocrf.models.configuration import OWN_FIELDS
+from hf_neurocrf.models.features import WordFeatures
+from hf_neurocrf.models.spelling import is_spelling_feature
+from hf_neurocrf.models.upgrade import transfer
+from hf_neurocrf.models.words.configuration import WORD_ENCODERS, BiLSTMConfig, EmbeddingConfig, FeaturesConfig
+from hf_neurocrf.models.words.indicators import find_indicators
+from hf_neurocrf.models.words.templates import WORD, default_templates, names_in
+from hf_neurocrf.tags.schemes import scheme_of_data
+from hf_neurocrf.training.vocabulary import Vocabulary, alphabet, feature_settings, text_unit
+
+Built = tuple[NeuroCRFForTokenClassification, NeuroCRFTokenizer]
+
+DEFAULT_FEATURES = {
+    "window": ("caps", "shape", "suffix3"),
+    "bilstm": ("caps", "shape", "suffix3"),
+    "features": ("caps", "shape", "prefix1", "prefix2", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4"),
+}
+
+_FROM_DATA = {"vocab_size", "trained_vocab_size", "common_vocab_size", "has_vectors", "num_indicators"}
+_FROM_DATA |= {"feature_sizes", "feature_names", "num_columns", "text_config", "encoder_width"}
+_SETTINGS = {
+    name: {field.name for field in fields(kind)} - {field.name for field in fields(PreTrainedConfig)}
+    for name, kind in WORD_ENCODERS.items()
+}
+for _name, _own in _SETTINGS.items():
+    _own |= {"lowercase"} | ({"vectors", "vectors_encoding"} if "has_vectors" in _own else set())
+_WORDS_PER_BATCH = 2**16  # padding included
+
+
+def build_model(
+    sentences: Sequence[Sentence],
+    labels: Sequence[str] | None = None,
+    *,
+    encoder: str | Path = "window",
+    features: Sequence[str] | None = None,
+    gazetteers: Mapping[str, Iterable[str]] | None = None,
+    dropout: float | None = None,
+    **settings: Any,
+) -> Built:
+    """An untrained tagger that sees the sentences' words and every column they have.
+
+    Args:
+        labels: by default, all those of the sentences' own scheme and types.
+        encoder: "window", "bilstm", "features", or a transformer's Hub id or folder.
+        features: of spelling: caps, shape, prefixN, suffixN. By default a transformer has none.
+        gazetteers: lists of phrases, by name.
+        dropout: the encoder's `hidden_dropout`, or a transformer's `classifier_dropout`.
+        settings: fields of `NeuroCRFConfig`, such as `head`, and of the encoder's config, such as `window`. Also:
+            vectors, vectors_encoding: text files, or models whose input embeddings to use, joined side by side.
+            lowercase: whether words are looked up in lower case, as by default.
+    """
+    _check_settings(encoder, settings)
+    data = _Data(as_sentences(sentences), gazetteers or {})
+    if not data.spellings:
+        raise NeuroCRFError("there are no words to train on")
+    if labels is None:
+        scheme = scheme_of_data((sentence.tags for sentence in data.sentences), settings.get("scheme"))
+        labels = scheme.complete_labels(tag for sentence in data.sentences for tag in sentence.tags)
+        settings["scheme"] = scheme.name
+    if dropout is not None:
+        settings["hidden_dropout" if encoder in WORD_ENCODERS else "classifier_dropout"] = dropout
+    if encoder not in WORD_ENCODERS:
+        return _on_transformer(encoder, data, labels, features or (), settings)
+    if features is None and "templates" in settings:
+        features = [name for name in names_in(settings["templates"]) if is_spelling_feature(name)]
+    return _small(
+        str(encoder), data, labels, DEFAULT_FEATURES[str(encoder)] if features is None else features, settings
+    )
+
+
+@dataclass(frozen=True)
+class _Data:
+    sentences: Sequence[Sentence]
+    gazetteers: Mapping[str, Iterable[str]]
+
+    @cached_property
+    def spellings(self) -> Counter[str]:
+        return Counter(word for sentence in self.sentences for word in sentence.words)
+
+    def tokenizer_settings(self, features: Sequence[str]) -> dict[str, Any]:
+        settings = feature_settings(self.sentences, self.spellings, dict.fromkeys(features), self.gazetteers)
+        names = Counter([WORD, *(name for pairs in settings.values() for name, _ in pairs)])
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise NeuroCRFError(f"{repeated[0]!r} names two features: give the column or gazetteer another name")
+        return settings | {"text_unit": text_unit(self.spellings)}
+
+
+def _check_settings(encoder: str | Path, settings: Mapping[str, Any]) -> None:
+    """What a transformer does not know goes to its `from_pretrained`."""
+    if isinstance(settings.get("templates"), str):
+        raise NeuroCRFError("templates must be a list of strings")
+    if derived := settings.keys() & _FROM_DATA:
+        raise NeuroCRFError(f"{min(derived)} is not a setting: it follows from the data")
+    of_tagger = OWN_FIELDS - {"feature_dim"} if encoder in WORD_ENCODERS else OWN_FIELDS
+    for name in sorted(settings.keys() - of_tagger - _SETTINGS.get(str(encoder), set())):
+        if takers := [kind for kind, own in _SETTINGS.items() if name in own]:
+            raise NeuroCRFError(f"{name} is a setting of another encoder: {', '.join(takers)}")
+        if encoder in WORD_ENCODERS:
+            raise NeuroCRFError(
+                f"unknown setting {name!r}: see NeuroCRFConfig and {WORD_ENCODERS[str(encoder)].__name__}"
+            )
+
+
+def _on_transformer(
+    name: str | Path, data: _Data, labels: Sequence[str], features: Sequence[str], settings: dict[str, Any]
+) -> Built:
+    known = data.tokenizer_settings(features)
+    # The head has a learning rate of its own here, so the transitions need less of a lift. Adam needs float32 weights.
+    defaults = {"transition_scale": 10.0, "dtype": "float32", **_feature_fields(WordFeatures(known))}
+    with loading(name, "an encoder", TypeError):  # for a setting that it does not take
+        model = NeuroCRFForTokenClassification.from_encoder_pretrained(name, labels, **defaults | settings)
+        tokenizer = NeuroCRFTokenizer.from_encoder_pretrained(name)
+    return model, tokenizer.with_settings(known)
+
+
+def _small(name: str, data: _Data, labels: Sequence[str], features: Sequence[str], settings: dict[str, Any]) -> Built:
+    kind, known = WORD_ENCODERS[name], data.tokenizer_settings(features)
+    own = {key: settings.pop(key) for key in _SETTINGS[name] & settings.keys()}
+    vectors, lowercase = own.pop("vectors", ()), own.pop("lowercase", True)
+    sources = [vectors] if isinstance(vectors, str | Path) else vectors
+    vocabulary = Vocabulary(data.spellings, sources, own.pop("vectors_encoding", "utf-8"), lowercase)
+    own |= {"vocab_size": len(vocabulary.words), "common_vocab_size": vocabulary.common_size}
+    if issubclass(kind, EmbeddingConfig):
+        own["trained_vocab_size"] = vocabulary.trained_size
+    if vocabulary.sources:
+        own |= {"has_vectors": True, "word_dim": sum(source.matrix.shape[1] for source in vocabulary.sources)}
+    config = kind(**own)
+    if isinstance(config, BiLSTMConfig):
+        config.word_length = min(config.word_length, max(map(len, data.spellings)))
+        known |= {"word_length": config.word_length, "alphabet": alphabet(data.spellings)}
+    tokenizer = WordTokenizer.from_vocabulary(vocabulary.words, lowercase, **known)
+    config.update(_feature_fields(found := tokenizer.word_features))
+    if isinstance(config, FeaturesConfig):
+        templates = default_templates(found.spelling, found.gazetteers, found.columns)
+        config.update({"templates": templates, "hidden_size": len(labels), "feature_names": found.names} | own)
+        if unused := [feature for feature in found.names if feature not in names_in(config.templates)]:
+            raise NeuroCRFError(f"no template uses {unused[0]!r}: add one, such as '{unused[0]}[0]'")
+        keys = find_indicators(config, _batches(data.sentences, tokenizer))
+        config.num_indicators = len(keys)
+    defaults: dict[str, Any] = {"steps": "tokens", "classifier_dropout": 0.0, "transition_scale": 1.0}
+    tagger = NeuroCRFConfig(text_config=config, id2label=dict(enumerate(labels)), **defaults | settings)
+    model: Any = NeuroCRFForTokenClassification(tagger)
+    vocabulary.store_vectors(model.encoder)
+    if isinstance(config, FeaturesConfig):
+        model.encoder.keys.copy_(keys)
+        _start_as_classic(model)
+    return model.eval(), tokenizer
+
+
+def _feature_fields(features: WordFeatures) -> dict[str, Any]:
+    return {"feature_sizes": features.sizes, "num_columns": len(features.columns)}
+
+
+def _batches(sentences: Sequence[Sentence], tokenizer: WordTokenizer) -> Iterator[Mapping[str, Tensor]]:
+    group: list[Sentence] = []
+    longest = 0
+    for sentence in sentences:
+        longest = max(longest, len(sentence.words))
+        if group and longest * len(group) > _WORDS_PER_BATCH:
+            yield tokenizer.encode_batch([s.words for s in group], [s.columns for s in group])
+            group, longest = [], len(sentence.words)
+        group.append(sentence)
+    yield tokenizer.encode_batch([s.words for s in group], [s.columns for s in group])
+
+
+@torch.no_grad()
+def _start_as_classic(model: NeuroCRFForTokenClassification) -> None:
+    """The head starts as the identity, so that an indicator's k-th weight is its score for label k."""
+    width, count = model.classifier.hidden_size, model.config.num_labels
+    if width == count:
+        identity = torch.nn.Linear(width, count)
+        identity.weight.copy_(torch.eye(count))
+        identity.bias.zero_()
+        transfer(identity, model.classifier)

@@ -1,0 +1,1 @@
+"""Many runs at once: random search over settings, and comparison of configurations over seeds."""
