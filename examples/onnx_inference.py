@@ -44,7 +44,7 @@ def spelling(feature: str, word: str) -> str:
 
 def places(phrases: set[str]) -> list[int]:
     """In the longest matches, from the left: 1 begins one, 2 is inside, 3 ends it, and 4 is a match of one word."""
-    keys = ["".join(unicodedata.normalize("NFKD", word).casefold().split()) for word in words]
+    keys = ["".join(unicodedata.normalize("NFKD", word).casefold().replace("\u2019", "'").split()) for word in words]
     found = []
     while rest := keys[len(found) :]:
         texts = accumulate(takewhile(bool, rest))

@@ -21,6 +21,7 @@ from hf_neurocrf.models import (
     NeuroCRFTokenizer,
     WindowConfig,
     WindowModel,
+    WindowTokenizer,
     WordTokenizer,
 )
 from hf_neurocrf.models.constraints import Constraints
@@ -56,6 +57,7 @@ __all__ = [
     "Tagger",
     "WindowConfig",
     "WindowModel",
+    "WindowTokenizer",
     "WordTokenizer",
     "build_model",
     "change_scheme",

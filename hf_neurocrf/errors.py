@@ -12,7 +12,7 @@ class NeuroCRFError(ValueError):
 
 
 class DivergedError(NeuroCRFError):
-    """Training's loss is no longer a number."""
+    """A score or a loss is no longer a number."""
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.errors import DivergedError, NeuroCRFError
 
 NO_TAG = -100  # an unknown tag on the way in, a masked position on the way out
 
@@ -132,5 +132,6 @@ def check_paths_exist(totals: Tensor) -> None:
     broken = ~torch.isfinite(totals)
     if broken.any():
         row = int(broken.nonzero()[0])
-        cause = "has no legal path: every one scores -inf" if totals[row] < 0 else "has a score that is NaN or +inf"
-        raise NeuroCRFError(f"row {row} {cause}")
+        if totals[row] < 0:
+            raise NeuroCRFError(f"row {row} has no legal path: every one scores -inf")
+        raise DivergedError(f"row {row} has a score that is NaN or +inf")

@@ -121,10 +121,9 @@ def _print_comparison(found: comparison.Comparison) -> None:
         count = f"{len(runs)} (and {summary.diverged} diverged)" if summary.diverged else len(runs)
         figures = [summary.mean, summary.deviation, min(scores, default=None), max(scores, default=None)]
         figures += [fmean(getattr(run, key) for run in runs) if runs else None for key in ("precision", "recall")]
-        rows.append([name, count, *map(percent, figures)])
-    print_table(["", "seeds", "mean", "sd", "least", "most", "precision", "recall"], rows)
-    runs = [run for summary in found.configurations.values() for run in summary.runs]
-    print("; ".join(sorted({f"{'accuracy' if run.f1 is None else 'F1'} on the {run.split} data" for run in runs})))
+        scored = f"{runs[0].split} {'accuracy' if runs[0].f1 is None else 'F1'}" if runs else ""
+        rows.append([name, scored, count, *map(percent, figures)])
+    print_table(["", "score", "seeds", "mean", "sd", "least", "most", "precision", "recall"], rows, words=2)
     if found.differences:
         print()
         print_table(

@@ -32,6 +32,7 @@ class ModelOptions:
     gazetteers: Annotated[
         list[str] | None, _encoder("A file with a phrase on each line. Repeat.", "--gazetteer", metavar="[NAME=]FILE")
     ] = None
+    gazetteer_encoding: Annotated[str, _encoder("Of the gazetteers' files.")] = "utf-8"
     templates: Annotated[
         list[str] | None, _encoder("For the features encoder, such as 'word[-1] pos[0]'. Repeat.", "--template")
     ] = None
@@ -45,11 +46,14 @@ class ModelOptions:
         list[str] | None, _encoder("Any other field of the model's configs. Repeat.", "--set", metavar="NAME=VALUE")
     ] = None
 
-    def model_settings(self, encoding: str) -> dict[str, Any]:
+    def model_settings(self) -> dict[str, Any]:
         given = _given(**asdict(self))
+        encoding, further = given.pop("gazetteer_encoding"), dict(map(_setting, given.pop("settings", ())))
         if self.gazetteers:
             given["gazetteers"] = _gazetteers(self.gazetteers, encoding)
-        return dict(map(_setting, given.pop("settings", ()))) | given
+        if taken := further.keys() & {*given, "head", "data_columns"}:
+            raise NeuroCRFError(f"{min(taken)} has an option of its own: use that, and not --set")
+        return further | given
 
 
 @dataclass
@@ -66,14 +70,17 @@ class RunOptions:
     freeze_encoder: Annotated[bool, _encoder("Train only what is on top of it.", "--freeze-encoder")] = False
     head: Annotated[str | None, Option(help="low-rank (the default), full-rank or softmax.")] = None
     model_scheme: Annotated[str | None, Option(help="The scheme that the model learns in; by default BIOES.")] = None
-    epochs: Annotated[int | None, Option(min=1, help="The most to train for.")] = None
+    epochs: Annotated[
+        float | None, Option("--epochs", "--num-train-epochs", "--num_train_epochs", help="The most to train for.")
+    ] = None
     head_learning_rate: Annotated[float | None, Option(min=0, help="--learning-rate sets the encoder's.")] = None
     patience: Annotated[int | None, Option(min=1, help="Evaluations without a better score before stopping.")] = None
 
     def job(self, source: Source, model: ModelOptions, further: list[str], with_test: bool = True) -> dict[str, Any]:
         """The arguments of `train`, with the data read. `further` are options that name `TrainingArguments`."""
-        arguments = _given(num_train_epochs=self.epochs) | _training_arguments(further)
-        settings = model.model_settings(source.encoding) | {"data_columns": asdict(source.columns(Columns()))}
+        epochs = int(self.epochs) if self.epochs is not None and self.epochs.is_integer() else self.epochs
+        arguments = _given(num_train_epochs=epochs) | _training_arguments(further)
+        settings = model.model_settings() | {"data_columns": asdict(source.columns(Columns()))}
         training = source.choose(self.training, "train")
         test = source.choose(self.test, "test") if with_test else self.test
         held_out = self.validation_size is not None
@@ -123,8 +130,6 @@ def _setting(option: str) -> tuple[str, Any]:
     name, _, value = option.partition("=")
     if not (name and value):
         raise NeuroCRFError(f"--set takes NAME=VALUE, such as word_dim=100; got {option!r}")
-    if name in ("encoder", "gazetteers", "labels", "id2label", "sentences"):
-        raise NeuroCRFError(f"--set cannot choose the {name}")
     for read in (int, float, lambda text: json.loads(text.lower() if text.isalpha() else text)):
         with suppress(ValueError):
             return name.replace("-", "_"), read(value)

@@ -11,14 +11,17 @@ from hf_neurocrf.errors import NeuroCRFError
 def read_gazetteer(path: str | Path, encoding: str = "utf-8") -> list[str]:
     """A phrase on each line, or in the one filled column of a spreadsheet's CSV file. Blank lines are skipped."""
     path = Path(path)
-    is_csv = path.name.lower().removesuffix(".gz").endswith(".csv")
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".json", ".jsonl"):
+        raise NeuroCRFError(f"{path}: a gazetteer is a text file with one phrase a line, and not JSON")
     phrases = []
-    for number, line in numbered_lines(path, encoding):
-        with reading(path, csv.Error):
-            cells = next(csv.reader([line.rstrip(";")])) if is_csv else [line]
-        filled = [
-            part.strip() for cell in cells for part in re.split("[\t;]" if is_csv else "\t", cell) if part.strip()
-        ]
+    for number, line in numbered_lines(path, encoding, "--gazetteer-encoding"):
+        cells = line.split("\t")
+        if suffix == ".csv":
+            separator = re.search("[,;\t]", re.sub('"[^"]*"', "", line))
+            with reading(path, csv.Error):
+                cells = next(csv.reader([line], delimiter=separator[0] if separator else ","))
+        filled = [cell.strip() for cell in cells if cell.strip()]
         if len(filled) > 1:
             raise NeuroCRFError(f"{path}:{number}: a gazetteer has one phrase a line, but this has several columns")
         phrases += filled

@@ -8,7 +8,8 @@ _MODULE = SHIM_FILE.removesuffix(".py")
 # Inside a try, so that Transformers' check of imports does not advise installing the name from a package index.
 _SOURCE = """\
 try:
-    from hf_neurocrf import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer, WordTokenizer
+    from hf_neurocrf import NeuroCRFConfig, NeuroCRFForTokenClassification
+    from hf_neurocrf import NeuroCRFTokenizer, WindowTokenizer, WordTokenizer
 except ModuleNotFoundError as error:
     if error.name != "hf_neurocrf":
         raise

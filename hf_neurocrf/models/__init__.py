@@ -10,14 +10,14 @@ from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.models.words.bilstm import BiLSTMModel
 from hf_neurocrf.models.words.configuration import BiLSTMConfig, FeaturesConfig, WindowConfig
 from hf_neurocrf.models.words.indicators import FeaturesModel
-from hf_neurocrf.models.words.tokenization import WordTokenizer
+from hf_neurocrf.models.words.tokenization import WindowTokenizer, WordTokenizer
 from hf_neurocrf.models.words.window import WindowModel
 
 _SMALL: dict[Any, Any] = {WindowConfig: WindowModel, BiLSTMConfig: BiLSTMModel, FeaturesConfig: FeaturesModel}
 for _config, _model in _SMALL.items():
     AutoConfig.register(_config.model_type, _config)
     AutoModel.register(_config, _model)
-    AutoTokenizer.register(_config, WordTokenizer)
+    AutoTokenizer.register(_config, WindowTokenizer if _config is WindowConfig else WordTokenizer)
 
 AutoConfig.register(NeuroCRFConfig.model_type, NeuroCRFConfig)
 AutoModel.register(NeuroCRFConfig, NeuroCRFForTokenClassification)

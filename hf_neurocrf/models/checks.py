@@ -1,5 +1,6 @@
 """Checks on a configuration's numbers."""
 
+from math import inf
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,3 +18,9 @@ def check_rates(config: Any, *names: str) -> None:
     for name in names:
         if not (isinstance(value := getattr(config, name), Real) and 0 <= float(value) < 1):
             raise NeuroCRFError(f"{name} must be at least 0 and under 1, got {value!r}")
+
+
+def check_scales(config: Any, *names: str) -> None:
+    for name in names:
+        if not (isinstance(value := getattr(config, name), Real) and 0 < float(value) < inf):
+            raise NeuroCRFError(f"{name} must be a positive number, got {value!r}")

@@ -8,7 +8,7 @@ from transformers import AutoConfig, PreTrainedConfig
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.limits import MAX_LABELS
-from hf_neurocrf.models.checks import check_rates, check_sizes
+from hf_neurocrf.models.checks import check_rates, check_scales, check_sizes
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import HEADS
 from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_labels
@@ -72,6 +72,7 @@ class NeuroCRFConfig(PreTrainedConfig):
             raise NeuroCRFError(f"encoder_window must be at least 4, got {self.encoder_window}")
         check_sizes(self, "lstm_size", least=0)
         check_sizes(self, "feature_dim")
+        check_scales(self, "transition_scale")
         check_rates(self, "classifier_dropout", "column_dropout")
         if isinstance(self.text_config, dict):
             # An implementation may name a Hub repository of kernels, which a saved config must not make us run.

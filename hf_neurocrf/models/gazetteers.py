@@ -42,4 +42,4 @@ class Gazetteer:
 
 
 def _key(text: str) -> str:
-    return "".join(unicodedata.normalize("NFKD", text).casefold().split())
+    return "".join(unicodedata.normalize("NFKD", text).casefold().replace("\u2019", "'").split())

@@ -277,6 +277,8 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         check_shape("attention_mask", attention_mask, shape)
         inputs["attention_mask"] = attention_mask
         steps = find_steps(attention_mask.bool(), word_mask, labels, self.config)
+        if "output_attentions" in wanted and isinstance(self.encoder, WordModel):
+            raise NeuroCRFError("a small encoder has no attentions to output")
         encoded: dict[str, Any] = {}
         if shape[1] == 0:  # empty text, and no special tokens: few encoders take that
             hidden = torch.zeros(*shape, self.encoder_width, device=tokens.device)

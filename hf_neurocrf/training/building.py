@@ -2,20 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedConfig
 
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError, loading
 from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer, WordTokenizer
-from hf_neurocrf.models.configuration import OWN_FIELDS
 from hf_neurocrf.models.features import WordFeatures
 from hf_neurocrf.models.spelling import is_spelling_feature
 from hf_neurocrf.models.upgrade import transfer
@@ -23,6 +21,7 @@ from hf_neurocrf.models.words.configuration import WORD_ENCODERS, BiLSTMConfig, 
 from hf_neurocrf.models.words.indicators import find_indicators
 from hf_neurocrf.models.words.templates import WORD, default_templates, names_in
 from hf_neurocrf.tags.schemes import scheme_of_data
+from hf_neurocrf.training.settings import ENCODER_SETTINGS, check_settings, listed_gazetteers
 from hf_neurocrf.training.vocabulary import Vocabulary, alphabet, feature_settings, text_unit
 
 Built = tuple[NeuroCRFForTokenClassification, NeuroCRFTokenizer]
@@ -33,14 +32,6 @@ DEFAULT_FEATURES = {
     "features": ("caps", "shape", "prefix1", "prefix2", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4"),
 }
 
-_FROM_DATA = {"vocab_size", "trained_vocab_size", "common_vocab_size", "has_vectors", "num_indicators"}
-_FROM_DATA |= {"feature_sizes", "feature_names", "num_columns", "text_config", "encoder_width"}
-_SETTINGS = {
-    name: {field.name for field in fields(kind)} - {field.name for field in fields(PreTrainedConfig)}
-    for name, kind in WORD_ENCODERS.items()
-}
-for _name, _own in _SETTINGS.items():
-    _own |= {"lowercase"} | ({"vectors", "vectors_encoding"} if "has_vectors" in _own else set())
 _WORDS_PER_BATCH = 2**16  # padding included
 
 
@@ -66,8 +57,9 @@ def build_model(
             vectors, vectors_encoding: text files, or models whose input embeddings to use, joined side by side.
             lowercase: whether words are looked up in lower case, as by default.
     """
-    _check_settings(encoder, settings)
-    data = _Data(as_sentences(sentences), gazetteers or {})
+    settings = {name: value for name, value in settings.items() if value is not None}
+    check_settings(encoder, settings | {"features": features, "dropout": dropout})
+    data = _Data(as_sentences(sentences), listed_gazetteers(gazetteers))
     if not data.spellings:
         raise NeuroCRFError("there are no words to train on")
     if labels is None:
@@ -102,22 +94,6 @@ class _Data:
         return settings | {"text_unit": text_unit(self.spellings)}
 
 
-def _check_settings(encoder: str | Path, settings: Mapping[str, Any]) -> None:
-    """What a transformer does not know goes to its `from_pretrained`."""
-    if isinstance(settings.get("templates"), str):
-        raise NeuroCRFError("templates must be a list of strings")
-    if derived := settings.keys() & _FROM_DATA:
-        raise NeuroCRFError(f"{min(derived)} is not a setting: it follows from the data")
-    of_tagger = OWN_FIELDS - {"feature_dim"} if encoder in WORD_ENCODERS else OWN_FIELDS
-    for name in sorted(settings.keys() - of_tagger - _SETTINGS.get(str(encoder), set())):
-        if takers := [kind for kind, own in _SETTINGS.items() if name in own]:
-            raise NeuroCRFError(f"{name} is a setting of another encoder: {', '.join(takers)}")
-        if encoder in WORD_ENCODERS:
-            raise NeuroCRFError(
-                f"unknown setting {name!r}: see NeuroCRFConfig and {WORD_ENCODERS[str(encoder)].__name__}"
-            )
-
-
 def _on_transformer(
     name: str | Path, data: _Data, labels: Sequence[str], features: Sequence[str], settings: dict[str, Any]
 ) -> Built:
@@ -132,7 +108,7 @@ def _on_transformer(
 
 def _small(name: str, data: _Data, labels: Sequence[str], features: Sequence[str], settings: dict[str, Any]) -> Built:
     kind, known = WORD_ENCODERS[name], data.tokenizer_settings(features)
-    own = {key: settings.pop(key) for key in _SETTINGS[name] & settings.keys()}
+    own = {key: settings.pop(key) for key in ENCODER_SETTINGS[name] & settings.keys()}
     vectors, lowercase = own.pop("vectors", ()), own.pop("lowercase", True)
     sources = [vectors] if isinstance(vectors, str | Path) else vectors
     vocabulary = Vocabulary(data.spellings, sources, own.pop("vectors_encoding", "utf-8"), lowercase)

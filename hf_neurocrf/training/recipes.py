@@ -40,6 +40,8 @@ class Recipe:
             raise NeuroCRFError(f"metric_for_best_model must be one of {', '.join(metrics)}")
         if not 0 <= overrides.get("seed", 0) < 2**32:
             raise NeuroCRFError("the seed must be at least 0 and under 2**32")
+        if overrides.get("max_steps", -1) <= 0 and not overrides.get("num_train_epochs", 1) > 0:
+            raise NeuroCRFError("the number of epochs must be positive")
         defaults = {
             "learning_rate": self.learning_rate,
             "per_device_train_batch_size": batch_size,
@@ -73,16 +75,18 @@ WINDOW = Recipe(
     learning_rate=3e-3,
     head_learning_rate=None,
     batch_size=32,
-    epochs=7,
+    epochs=10,
     min_steps=1000,
     max_epochs=50,
     warmup=0,
-    weight_decay=0.01,
+    weight_decay=0.1,
     max_grad_norm=0,
     sampling="random",  # the window network computes nothing for padding
 )
-BILSTM = replace(WINDOW, learning_rate=4e-3, epochs=12, max_grad_norm=1.0, sampling="group_by_length")
-FEATURES = replace(WINDOW, learning_rate=1e-2, head_learning_rate=1e-3, epochs=6, weight_decay=0.05)
+BILSTM = replace(
+    WINDOW, learning_rate=4e-3, epochs=12, weight_decay=0.05, max_grad_norm=1.0, sampling="group_by_length"
+)
+FEATURES = replace(WINDOW, learning_rate=6e-3, head_learning_rate=1e-3, epochs=6, weight_decay=0.05)
 TRANSFORMER = Recipe(
     learning_rate=5e-5,
     head_learning_rate=1e-3,

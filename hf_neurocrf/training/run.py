@@ -84,6 +84,8 @@ def train(
     data = RunData.prepare(sentences, validation, test, scheme, validation_size)
     if freeze_encoder and encoder in WORD_ENCODERS:
         raise NeuroCRFError(f"a new {encoder} encoder has learnt nothing yet, so it cannot be frozen")
+    if freeze_encoder and head_learning_rate is not None:
+        raise NeuroCRFError("on a frozen encoder there is one learning rate: give --learning-rate alone")
     config = encoder_config(encoder)
     recipe = recipe_for(config, freeze_encoder)
     overrides = training_arguments | {"push_to_hub": False}
@@ -105,7 +107,7 @@ def train(
     )
     own_folder = None if "output_dir" in training_arguments else output / checkpoints.FOLDER
     arguments.output_dir = str(own_folder or arguments.output_dir)
-    described = [model.config.to_dict(), _lasting(training_arguments), str(encoder), head_rate, patience]
+    described = [model.config.to_dict(), lasting(training_arguments), str(encoder), head_rate, patience]
     described += [freeze_encoder, tokenizer.init_kwargs.get("gazetteers")]
     run = checkpoints.fingerprint([data.training, data.validation], described)
     check_output(output, run)
@@ -149,7 +151,7 @@ def check_output(output: Path, run: str | None = "*") -> None:
         raise NeuroCRFError(f"{output} already holds a model's {found[0].name}: choose another folder, or remove it")
 
 
-def _lasting(training_arguments: Mapping[str, Any]) -> dict[str, Any]:
+def lasting(training_arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those that must be the same for a run to resume."""
     passing = ("hub_", "push_to_hub", "resume_from_checkpoint", "disable_tqdm", "report_to", "log")
     return {name: value for name, value in training_arguments.items() if not name.startswith(passing)}

@@ -8,16 +8,18 @@ from transformers import AutoConfig
 from hf_neurocrf.errors import NeuroCRFError, loading
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models import NeuroCRFConfig
-from hf_neurocrf.models.words.configuration import WORD_ENCODERS
+from hf_neurocrf.models.checks import check_rates
+from hf_neurocrf.models.words.configuration import WORD_ENCODERS, WordConfig
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.training.building import Built, build_model
 from hf_neurocrf.training.data import RunData
+from hf_neurocrf.training.settings import check_types
 
 
 def encoder_config(encoder: str | Path) -> Any:
     if encoder in WORD_ENCODERS:
         return WORD_ENCODERS[str(encoder)]()
-    with loading(encoder, "an encoder"):
+    with loading(encoder, f"{', '.join(WORD_ENCODERS)} or another encoder"):
         return AutoConfig.from_pretrained(encoder, trust_remote_code=False)
 
 
@@ -25,6 +27,8 @@ def starting_model(
     encoder: str | Path, config: Any, data: RunData, model_scheme: str | None, settings: dict[str, Any]
 ) -> Built:
     """`config` is the encoder's, and `settings` are further arguments for whichever function makes the model."""
+    if own := settings.keys() & {"scheme", "data_scheme", "encoder", "labels", "id2label", "sentences"}:
+        raise NeuroCRFError(f"{min(own)} is not a model setting here: see --model-scheme, --scheme and --encoder")
     settings = settings | {"data_scheme": data.scheme.name}
     if isinstance(config, NeuroCRFConfig):
         return _saved_model(encoder, data, model_scheme, settings)
@@ -40,5 +44,14 @@ def _saved_model(name: str | Path, data: RunData, model_scheme: str | None, sett
         raise NeuroCRFError(f"{name} is in {config.scheme}, and a trained model's scheme cannot change")
     if unused := data.training[0].columns.keys() - saved.tokenizer.column_names:
         raise NeuroCRFError(f"{name} takes no {min(unused)} column, and a trained model cannot be given one")
-    settings = {"classifier_dropout" if key == "dropout" else key: value for key, value in settings.items()}
+    check_types(settings)
+    small = isinstance(config.text_config, WordConfig)
+    dropout = "hidden_dropout" if small else "classifier_dropout"
+    settings = {dropout if key == "dropout" else key: value for key, value in settings.items()}
+    if small:  # dropout is the one thing about a trained encoder that can change
+        rates = {
+            key: settings.pop(key) for key in list(settings) if key.endswith("dropout") and key in config.text_config
+        }
+        config.text_config.update(rates)
+        check_rates(config.text_config, *rates)
     return saved.model.float().extended(data.labels(config.tag_scheme), **settings), saved.tokenizer

@@ -12,7 +12,7 @@ from tokenizers import normalizers
 
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.corpus.vectors import WordVectors, coverage, load_vectors
-from hf_neurocrf.errors import NeuroCRFError, printable
+from hf_neurocrf.errors import printable
 from hf_neurocrf.models.gazetteers import Gazetteer
 from hf_neurocrf.models.spelling import spelling_feature
 from hf_neurocrf.models.words.tokenization import SPECIAL_TOKENS
@@ -77,8 +77,6 @@ def text_unit(spellings: Counter[str]) -> str:
 
 
 def _phrases(name: str, phrases: Iterable[str], sentences: Sequence[Sentence]) -> list[str]:
-    if isinstance(phrases, str | Path):
-        raise NeuroCRFError(f"the gazetteer {name!r} must be a list of phrases: read a file with read_gazetteer")
     gazetteer = Gazetteer(phrases)
     matched = sum(sum(map(bool, gazetteer.positions(sentence.words))) for sentence in sentences)
     said = f"the gazetteer {printable(name)}, of {len(gazetteer.phrases):,} phrases, matches {matched:,} training words"

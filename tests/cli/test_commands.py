@@ -208,8 +208,28 @@ def test_the_best_options_of_a_search_give_its_score_again_in_train_and_in_compa
     summaries = json.loads(run(*compare, *common))["configurations"]
     assert summaries["best"]["runs"][0]["f1"] == found["best"]["score"]
     table = run(*compare, *common[:-1])
-    assert re.search(rf"^best +2 +{100 * summaries['best']['mean']:.2f}", table, re.MULTILINE)
+    assert re.search(rf"^best +validation F1 +2 +{100 * summaries['best']['mean']:.2f}", table, re.MULTILINE)
     assert re.search(r"^\[b\]\\x1b +best +[+-]\d", table, re.MULTILINE)
+
+
+def test_a_configurations_options_override_the_shared_ones_in_any_spelling(run, data, tmp_path):
+    shared = ["--train", data, "--num-train-epochs", 1, "--validation-size", 0, "--seeds", 1, "--jobs", 1, "--json"]
+    named = ["--config", "a=", "--config", f"b=--epochs 2 --test {data}"]
+    found = json.loads(run("compare", *shared, *named, "--output", tmp_path, "--hub-token", "secret"))
+    assert [summary["runs"][0]["epoch"] for summary in found["configurations"].values()] == [1, 2]
+    assert found["differences"][0]["difference"] is None  # of training and test scores
+    assert "secret" not in (tmp_path / "configurations.jsonl").read_text()
+
+
+def test_training_a_small_model_further_sets_its_own_dropout(run, trained, data, tmp_path):
+    options = ["--encoder", trained[0], "--dropout", 0.4, "--set", "column_dropout=0", "--epochs", 1]
+    run("train", "--train", data, "--output", tmp_path, *options)
+    config = AutoModel.from_pretrained(tmp_path).config
+    assert (config.text_config.hidden_dropout, config.text_config.column_dropout, config.classifier_dropout) == (
+        0.4,
+        0,
+        0,
+    )
 
 
 def test_scores_come_with_their_variants_and_the_commonest_errors(run, tmp_path):
@@ -246,7 +266,10 @@ def test_a_transformer_trains_with_any_training_argument(run, backbone, data, tm
         ("train --train {data} --test {bad} --output {tmp}/m", "bad.txt:2"),
         ("train --train {data} --output {model}", "already holds a model"),
         ("train --train {data} --output {bad}", "is a file"),
-        ("train --train {data} --output {tmp}/m --encoder {tmp}/no/model", "as an encoder: there is no such path"),
+        (
+            "train --train {data} --output {tmp}/m --encoder {tmp}/no/model",
+            "features or another encoder: there is no such path",
+        ),
         ("train --train {data} --output {tmp}/m --vectors {tmp}/no/v.txt", "as a vector file or a model"),
         ("train --train {data} --output {tmp}/m --encoder {model} --extra-column x=2", "takes no x column"),
         ("train --train {data} --output {tmp}/m --freeze-encoder", "cannot be frozen"),
@@ -255,6 +278,16 @@ def test_a_transformer_trains_with_any_training_argument(run, backbone, data, tm
         ("train --train {data} --output {tmp}/m --set word_dim", "NAME=VALUE"),
         ("train --train {data} --output {tmp}/m --set word_dim=wide", "must be a whole number"),
         ("train --train {data} --output {tmp}/m --set vocab_size=9", "follows from the data"),
+        ("train --train {data} --output {tmp}/m --set lowercase=no", "true or false"),
+        ("train --train {data} --output {tmp}/m --set features=caps", "a list of strings"),
+        ("train --train {data} --output {tmp}/m --set feature_scale=0,5", "a positive number"),
+        ("train --train {data} --output {tmp}/m --set scheme=IOB2", "--model-scheme"),
+        ("train --train {data} --output {tmp}/m --set window=3 --window 5", "an option of its own"),
+        ("train --train {data} --output {tmp}/m --set word_dim=3 --vectors {bad}", "vectors decides word_dim"),
+        ("train --train {data} --output {tmp}/m --encoder {model} --set encoder_window=x", "a whole number"),
+        ("train --train {data} --output {tmp}/m --encoder {bert} --set colour=red", "colour"),
+        ("train --train {data} --output {tmp}/m --num-train-epochs 0", "must be positive"),
+        ("train --train {data} --output {tmp}/m --encoder {bert} --freeze-encoder --head-learning-rate 1", "alone"),
         ("train --train {data} --output {tmp}/m --hidden-size 100000", "from 1 to 8,192"),
         ("train --train {data} --output {tmp}/m --validation-size 50", "cannot hold 50 of 50"),
         ("compare --train {data} --output {tmp}/m --config a= --config a=", "a new name"),
@@ -262,7 +295,7 @@ def test_a_transformer_trains_with_any_training_argument(run, backbone, data, tm
         ("compare --train {data} --output {tmp}/m --config a= --seed 1", "seed is for a single run"),
         ("compare --train {data} --output {bad} --config a=", "is a file"),
         ("search --train {data} --output {tmp}/m --test {data}", "takes no test data"),
-        ("train --train {data} --output {tmp}/m --encoder {bert} --window 3", "a setting of another encoder: window"),
+        ("train --train {data} --output {tmp}/m --encoder {bert} --window 3", "only for another encoder: window"),
         ("train --output {tmp}/m", "give the training data"),
         ("train --dataset {tmp}/no/data --output {tmp}/m", "as a dataset"),
         ("train --train {data} --output {tmp}/m --encoder {model} --head softmax", "cannot become"),

@@ -25,11 +25,23 @@ def places(phrases, words):
         ("St . Louis St. Louis", "BIEBE"),
         ("Yorkshire New", "--"),
         ("去 北 京", "-BE"),
+        ("d\u2019Ivoire", "S"),
         ("Mu\u0308nchen STRASSE", "SS"),
     ],
 )
 def test_the_longest_match_is_found_however_the_text_was_split(words, expected):
-    phrases = ["New York", "New York City", "York Times", "York", "St. Louis", "北京", "München", "Straße", " "]
+    phrases = [
+        "New York",
+        "New York City",
+        "York Times",
+        "York",
+        "St. Louis",
+        "北京",
+        "München",
+        "Straße",
+        "d'Ivoire",
+        " ",
+    ]
     assert places(phrases, words.split()) == expected
 
 
@@ -45,15 +57,15 @@ def test_matching_equals_trying_every_length(phrases, words):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.txt", "Washington, D.C.\nParis"),
-        ("a.txt", "\ufeff\r\n Washington, D.C. \r\n\r\nParis\t\r\n"),
-        ("a.CSV", '"Washington, D.C.",,\n,,\nParis,,\n'),
-        ("a.csv", '"Washington, D.C.";\n;\nParis;\n'),
+        ("a.txt", "Washington; D,C.\nParis"),
+        ("a.txt", "\ufeff\r\n Washington; D,C. \r\n\r\nParis\t\r\n"),
+        ("a.CSV", '"Washington; D,C.",,\n,,\nParis,,\n'),
+        ("a.csv", '"Washington; D,C.";\n;\nParis;\n'),
     ],
 )
 def test_a_gazetteer_reads_as_users_save_it(tmp_path, name, content):
     (tmp_path / name).write_bytes(content.encode())
-    assert read_gazetteer(tmp_path / name) == ["Washington, D.C.", "Paris"]
+    assert read_gazetteer(tmp_path / name) == ["Washington; D,C.", "Paris"]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +75,8 @@ def test_a_gazetteer_reads_as_users_save_it(tmp_path, name, content):
         ("a.csv", b"Paris,France", "several columns"),
         ("a.csv", b"Paris;France", "several columns"),
         ("a.txt", b"\n \n", "is empty"),
-        ("a.txt", b"Espa\xf1a", "--encoding"),
+        ("a.txt", b"Espa\xf1a", "--gazetteer-encoding"),
+        ("a.json", b'["Paris"]', "not JSON"),
     ],
 )
 def test_a_file_that_is_no_list_of_phrases_is_refused(tmp_path, name, content, message):
@@ -76,6 +89,8 @@ def test_a_file_that_is_no_list_of_phrases_is_refused(tmp_path, name, content, m
     ("gazetteers", "message"),
     [
         ({"a": "places.txt"}, "read_gazetteer"),
+        (["Paris"], "map each name"),
+        ({"a": [["New", "York"]]}, "must hold strings"),
         ({"a": ["x" * 1001]}, "over 1,000 characters"),
         ({"pos": ["x"]}, "names two features"),
         ({"caps": ["x"]}, "names two features"),

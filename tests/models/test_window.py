@@ -76,7 +76,7 @@ def test_columns_survive_saving_and_are_unknown_when_left_out(tmp_path):
 
 
 def test_training_hides_the_columns_of_whole_sentences(collate):
-    quiet = {"input_dropout": 0.0, "hidden_dropout": 0.0, "rare_word_dropout": 0.0}
+    quiet = {"input_dropout": 0.0, "hidden_dropout": 0.0, "rare_word_dropout": 0.0, "word_dropout": 0.0}
     model, tokenizer = build_model(WITH_POS, LABELS, column_dropout=0.3, **quiet)
     given, hidden = (
         model.distribution(**collate(model, tokenizer, data[:1])).log_partition() for data in (WITH_POS, SENTENCES)
@@ -85,6 +85,15 @@ def test_training_hides_the_columns_of_whole_sentences(collate):
     as_given, as_hidden = ((seen - value).abs() < 1e-5 for value in (given, hidden))
     assert (as_given ^ as_hidden).all()
     assert as_hidden.float().mean().item() == pytest.approx(0.3, abs=0.07)
+
+
+def test_training_hides_rare_and_common_words_at_their_own_rates():
+    model, tokenizer = build_model(SENTENCES, word_dropout=0.1, rare_word_dropout=0.5, features=[])
+    seen = []
+    model.encoder.words.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    model.train().distribution(**tokenizer(["Ada flew"] * 1000, return_tensors="pt"))
+    hidden = (seen[0].view(-1, 2) == tokenizer.unk_token_id).float().mean(0)
+    assert hidden.tolist() == pytest.approx([0.1, 0.5], abs=0.04)
 
 
 @pytest.mark.parametrize(

@@ -83,12 +83,20 @@ def test_a_name_cannot_come_to_mean_something_else_but_its_files_may_move(traine
 
 
 def test_a_run_that_diverges_is_counted_and_any_other_fault_stops_the_rest(tmp_path):
-    named = {"wild": {"learning_rate": 1e30, "optim": "sgd"}, "tame": {}}
+    """One goes wrong within an epoch, and the other on its last step, so that decoding is the first to see it."""
+    wild = {"learning_rate": 1e30}
+    named = {"within": wild, "last": wild | {"per_device_train_batch_size": 20}, "tame": {}}
     found = compare(named, tmp_path, seeds=1, **QUICK | {"num_train_epochs": 3}).configurations
-    assert [(summary.diverged, len(summary.runs)) for summary in found.values()] == [(1, 0), (0, 1)]
+    assert [(summary.diverged, len(summary.runs)) for summary in found.values()] == [(1, 0), (1, 0), (0, 1)]
     assert not (tmp_path / "models").exists()
     with pytest.raises(NeuroCRFError, match="odd: unknown head"):
         compare({"odd": {"head": "crf"}}, tmp_path, **QUICK)
+
+
+def test_the_runs_warnings_are_shown_once_and_a_gazetteer_may_be_an_iterator(tmp_path, caplog):
+    gazetteers = {"towns": iter(["Paris"]), "lakes": ["Erie"]}
+    compare({"a": {}}, tmp_path, seeds=2, model_settings={"gazetteers": gazetteers}, **QUICK)
+    assert [message.split()[2] for message in caplog.messages if "teaches nothing" in message] == ["lakes,"]
 
 
 def test_a_folder_in_use_or_damaged_is_refused(tmp_path):
@@ -120,6 +128,7 @@ def test_a_search_draws_within_its_ranges_and_more_trials_keep_the_first(trained
         ({"ranges": {"learning_rate": (0.1, 0.01)}}, "must rise"),
         ({"ranges": {"dropout": (0, 1)}}, "under 1"),
         ({"ranges": {"weight_decay": (0.1, 1)}, "weight_decay": 0.1}, "both a value and a range"),
+        ({"ranges": {"hidden_size": (101, 101)}, "encoder": "bilstm"}, "holds no size"),
         ({"optim": "sgd"}, "AdamW's"),
         ({"output_dir": "x"}, "for a single run"),
         ({"ranges": {"learning_rate": (1e30, 1e31)}, "optim": "sgd", "weight_decay": 0}, "every trial diverged"),

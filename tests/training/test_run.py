@@ -88,7 +88,7 @@ def test_a_model_trained_on_characters_splits_text_into_them(tmp_path):
     ("arguments", "message"),
     [
         ({"sentences": []}, "must each hold a sentence"),
-        ({"sentences": SENTENCES[:1]}, "at least two"),
+        ({"sentences": SENTENCES[:1]}, "cannot hold 1 of 1"),
         ({"validation": [Sentence(["a"], ["DT"])]}, "these tags are plain"),
         ({"model_scheme": "plain"}, "cannot be written in the model"),
         ({"lr_scheduler_type": "wavy"}, "wavy"),

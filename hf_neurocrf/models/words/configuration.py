@@ -6,7 +6,7 @@ from transformers import PreTrainedConfig
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_WORDS
-from hf_neurocrf.models.checks import check_rates, check_sizes
+from hf_neurocrf.models.checks import check_rates, check_scales, check_sizes
 
 PAD_ID, UNKNOWN_ID = 0, 1  # of words; a feature's unknown value is 0
 
@@ -58,13 +58,15 @@ class EmbeddingConfig(WordConfig):
     word_dim: int = 50
     has_vectors: bool = False
     feature_dim: int = 10
-    input_dropout: float = 0.15
+    input_dropout: float = 0.25
+    word_dropout: float = 0.1
     word_update_scale: float = 0.3
     feature_scale: float = 1.0
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_sizes(self, "word_dim", "feature_dim")
         check_rates(self, "input_dropout")
+        check_scales(self, "word_update_scale", "feature_scale")
         super().__post_init__(**kwargs)
 
 
@@ -130,7 +132,7 @@ class FeaturesConfig(WordConfig):
     feature_names: list[str] | tuple[str, ...] = ()
     num_indicators: int = 1
     max_indicators: int = 200_000
-    hidden_dropout: float = 0.3
+    hidden_dropout: float = 0.5
 
 
 WORD_ENCODERS: dict[str, type[WordConfig]] = {

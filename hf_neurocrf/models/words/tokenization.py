@@ -77,3 +77,7 @@ class WordTokenizer(NeuroCRFTokenizer):
 
             _LOOKUPS[self] = lru_cache(_WORDS_KEPT)(look_up)
         return _LOOKUPS[self]
+
+
+class WindowTokenizer(WordTokenizer):
+    """The same tokenizer, under the name that some saved window models give it."""

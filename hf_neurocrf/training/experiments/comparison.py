@@ -35,7 +35,10 @@ class Summary:
 
 @dataclass(frozen=True)
 class Difference:
-    """The second's mean less the first's, and Welch's two-sided test. It needs two runs a side, and some spread."""
+    """The second's mean less the first's, and Welch's two-sided test.
+
+    The test needs two runs a side, and some spread. Scores of different splits, or of different kinds, have neither.
+    """
 
     first: str
     second: str
@@ -91,7 +94,11 @@ def merged(shared: Job, own: Job) -> Job:
 def _welch(first: Summary, second: Summary) -> tuple[float | None, float | None]:
     from scipy.stats import ttest_ind_from_stats
 
-    if first.mean is None or second.mean is None:
+    if (
+        first.mean is None
+        or second.mean is None
+        or len({(r.split, r.f1 is None) for r in first.runs + second.runs}) > 1
+    ):
         return None, None
     if first.deviation is None or second.deviation is None or not (first.deviation or second.deviation):
         return second.mean - first.mean, None

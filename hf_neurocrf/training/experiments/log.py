@@ -60,7 +60,7 @@ class RunLog:
         if self.of(configuration.name) and (known is None or known.fingerprint != configuration.fingerprint):
             raise NeuroCRFError(
                 f"{self.folder} holds runs of {configuration.name!r} with other data or settings, or from another "
-                f"version: choose another name or folder, or remove them from {RUNS_FILE}"
+                f"version: choose another folder, or remove them from {RUNS_FILE}"
             )
 
     def add(self, run: Run, configuration: Configuration) -> None:

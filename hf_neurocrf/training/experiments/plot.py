@@ -1,5 +1,6 @@
 """Precision against recall, a point for each run, as in Rondeau and Su's Figure 1."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
@@ -27,4 +28,6 @@ def plot_precision_and_recall(panels: Mapping[str, Mapping[str, Sequence[Run]]],
             axes.set(title=title, xlabel=f"Recall, {unit}", ylabel=f"Precision, {unit}")
             axes.grid(alpha=0.3)
             axes.legend(points, [printable(name)[:60] for name in named])
-        figure.savefig(path, dpi=100)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # a character that the font lacks is drawn as a box
+            figure.savefig(path, dpi=100)

@@ -8,8 +8,8 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import redirect_stderr
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
@@ -27,9 +27,9 @@ from hf_neurocrf.hub.push import model_files
 from hf_neurocrf.hub.saving import finish_save
 from hf_neurocrf.models.words.configuration import WORD_ENCODERS
 from hf_neurocrf.training import checkpoints
-from hf_neurocrf.training.data import RunData
 from hf_neurocrf.training.experiments.log import Configuration, Run, RunLog
-from hf_neurocrf.training.run import train
+from hf_neurocrf.training.run import lasting, train
+from hf_neurocrf.training.settings import check_types, listed_gazetteers
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +38,8 @@ Job = Mapping[str, Any]  # arguments of `train`
 MODELS_FOLDER = "models"
 
 _DATA = ("sentences", "validation", "test")
-_DESCRIPTIVE = ("data_name", "command", "disable_tqdm")
-_OF_ONE_RUN = {"seed", "output", "output_dir", "push_to_hub", "resume_from_checkpoint"}
+_DESCRIPTIVE = ("data_name", "command")
+_OF_ONE_RUN = {"seed", "output", "output_dir", "push_to_hub", "hub_model_id", "resume_from_checkpoint"}
 _MAX_DEFAULT_JOBS = 4  # each holds a model, its optimiser and the data
 
 
@@ -57,7 +57,9 @@ def run_all(
         raise NeuroCRFError(f"{output} is a file: the output must be a folder")
     if jobs is None:
         jobs = 1 if torch.accelerator.is_available() else min(joblib.cpu_count(), _MAX_DEFAULT_JOBS)
+    named = {name: _checked(job) for name, job in named.items()}
     configurations = _describe(named)
+    warn_once = cache(logger.warning)
     output.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(output / ".lock", blocking=False):
@@ -68,10 +70,14 @@ def run_all(
             # Seed by seed, so that a mistake in any configuration shows early.
             left = [(name, seed) for seed in seeds for name in named if (name, seed) not in log.runs]
             logger.info(f"{len(left)} of {len(seeds) * len(named)} runs to do, {min(jobs, len(left))} at a time")
+            if keep_models and len(left) < len(seeds) * len(named):
+                logger.warning("runs that are done are not repeated, so any model that they did not keep stays gone")
             folders = {(name, seed): _folder(output, configurations[name], seed) for name, seed in left}
             calls = (joblib.delayed(_run)(*key, named[key[0]], folders[key], os.getpid()) for key in left)
             pool = joblib.Parallel(jobs if len(left) > 1 else 1, return_as="generator_unordered", batch_size=1)
-            for done, (run, card) in enumerate(pool(calls), 1):
+            for done, (run, card, warnings) in enumerate(pool(calls), 1):
+                for warning in warnings:
+                    warn_once(warning)
                 log.add(run, replace(configurations[run.name], card=card))
                 if not keep_models:
                     shutil.rmtree(folders[run.name, run.seed])
@@ -84,39 +90,48 @@ def run_all(
     return log
 
 
+def _checked(job: Job) -> Job:
+    """With its gazetteers as lists, which many runs can read."""
+    settings = dict(job.get("model_settings") or {})
+    check_types(settings)
+    if "gazetteers" in settings:
+        settings["gazetteers"] = listed_gazetteers(settings["gazetteers"])
+    return {**job, "model_settings": settings}
+
+
 def _describe(named: Mapping[str, Job]) -> dict[str, Configuration]:
-    """Each distinct set of data is also looked over here, where the user sees the warnings."""
     digests: dict[tuple[int, ...], str] = {}
-    configurations = {}
+    configurations, digest_of = {}, cache(_digest)
     for name, job in named.items():
         if "sentences" not in job:
             raise NeuroCRFError(f"{name!r} has no sentences to train on")
         parts = [job.get(key) for key in _DATA]
         if (identity := tuple(map(id, parts))) not in digests:
-            digest = checkpoints.fingerprint([as_sentences(part or []) for part in parts], None)
-            if digest not in digests.values():
-                RunData.prepare(job["sentences"], parts[1], parts[2], job.get("scheme"), job.get("validation_size"))
-            digests[identity] = digest
-        settings = _portable({key: job[key] for key in job.keys() - {*_DATA, *_DESCRIPTIVE}})
+            digests[identity] = checkpoints.fingerprint([as_sentences(part or []) for part in parts], None)
+        settings = _portable(lasting({key: job[key] for key in job.keys() - {*_DATA, *_DESCRIPTIVE}}), digest_of)
         fingerprint = checkpoints.fingerprint([], [digests[identity], settings, version("hf-neurocrf")])
         configurations[name] = Configuration(name, fingerprint, settings, None)
     return configurations
 
 
-def _portable(value: Any, key: str = "") -> Any:
+def _portable(value: Any, digest_of: Callable[[Path], str], key: str = "") -> Any:
     """Settings as JSON that is the same on any machine: a file or a gazetteer stands as a digest of its contents."""
     if key == "gazetteers" and value:
         return {name: checkpoints.fingerprint([], sorted(phrases)) for name, phrases in value.items()}
     if isinstance(value, Mapping):
-        return {name: _portable(value[name], name) for name in sorted(value) if value[name] is not None}
+        return {name: _portable(value[name], digest_of, name) for name in sorted(value) if value[name] is not None}
     if isinstance(value, list | tuple):
-        return [_portable(item, key) for item in value]
+        return [_portable(item, digest_of, key) for item in value]
     if key in ("vectors", "encoder") and value not in WORD_ENCODERS and (path := Path(value)).exists():
-        return f"{path.resolve().name}#{_digest(model_files(path) if path.is_dir() else [path])}"
+        return f"{path.resolve().name}#{digest_of(path)}"
     return json.loads(json.dumps(value, default=str))
 
 
-def _digest(paths: Iterable[Path]) -> str:
+def _digest(source: Path) -> str:
+    """Of a file, or of a model's folder less its card."""
+    paths = (
+        [path for path in source.iterdir() if path.is_file() and path.suffix != ".md"] if source.is_dir() else [source]
+    )
     digests = []
     for path in sorted(paths):
         with path.open("rb") as file:
@@ -130,7 +145,8 @@ def _folder(output: Path, configuration: Configuration, seed: int) -> Path:
     return output / MODELS_FOLDER / f"{re.sub(r'[^A-Za-z0-9]+', '-', configuration.name)[:60]}-{digest}-seed-{seed}"
 
 
-def _run(name: str, seed: int, job: Job, folder: Path, parent: int) -> tuple[Run, dict[str, Any] | None]:
+def _run(name: str, seed: int, job: Job, folder: Path, parent: int) -> tuple[Run, Any, list[str]]:
+    """The run, the fields of its card, and its warnings."""
     if os.getpid() != parent:
         _end_with(parent)
     if model_files(folder) and not checkpoints.was_saving(folder):  # it finished, but was killed before it was logged
@@ -138,10 +154,10 @@ def _run(name: str, seed: int, job: Job, folder: Path, parent: int) -> tuple[Run
     folder.mkdir(parents=True, exist_ok=True)
     started = time.perf_counter()
     try:
-        with (folder / "training.log").open("a", encoding="utf-8") as file, redirect_stderr(file):
+        with _logging_to(folder / "training.log") as warnings:
             result = train(output=folder, seed=seed, **{"disable_tqdm": True, **job})
     except DivergedError:
-        return Run(name, seed, diverged=True), None
+        return Run(name, seed, diverged=True), None, warnings
     except NeuroCRFError as error:
         raise NeuroCRFError(f"{name}: {error}") from error
     scores, kept = result.scores, result.kept
@@ -150,7 +166,31 @@ def _run(name: str, seed: int, job: Job, folder: Path, parent: int) -> tuple[Run
     figures |= {"validation": kept.get("f1" if "f1" in kept else "accuracy"), "epoch": kept["epoch"]}
     figures = {key: round(value, 6) for key, value in figures.items() if value is not None}
     figures |= {"seconds": round(time.perf_counter() - started, 1), "threads": torch.get_num_threads()}
-    return Run(name, seed, split=result.split, **figures), asdict(replace(result.card, name=name))
+    return Run(name, seed, split=result.split, **figures), asdict(replace(result.card, name=name)), warnings
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[list[str]]:
+    """Runs at once would garble the terminal. Their warnings are also collected, for the parent to show."""
+    package, warnings = logging.getLogger("hf_neurocrf"), []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
+        return True
+
+    with path.open("a", encoding="utf-8") as file, redirect_stderr(file):
+        handler, before = logging.StreamHandler(file), (package.level, package.propagate)
+        handler.addFilter(note)
+        package.addHandler(handler)
+        package.setLevel(logging.INFO)
+        package.propagate = False
+        try:
+            yield warnings
+        finally:
+            package.removeHandler(handler)
+            package.setLevel(before[0])
+            package.propagate = before[1]
 
 
 @cache

@@ -51,7 +51,8 @@ def search(
         raise NeuroCRFError("a search is scored on validation data: it needs some, and takes no test data")
     if trials < 1 or not 0 <= seed < 2**32:
         raise NeuroCRFError("a search needs at least one trial, and a seed from 0 to 2**32 - 1")
-    space = {name: _distribution(name, *ends) for name, ends in sorted(_ranges(ranges or {}, shared).items())}
+    step = 2 if shared.get("encoder") == "bilstm" else 1  # its two directions share its size
+    space = {name: _distribution(name, *ends, step) for name, ends in sorted(_ranges(ranges or {}, shared).items())}
 
     class Sampler(optuna.samplers.RandomSampler):
         def sample_independent(self, study: Any, trial: Any, param_name: str, param_distribution: Any) -> Any:
@@ -107,7 +108,7 @@ def _ranges(given: Ranges, shared: Job) -> Ranges:
     return ranges
 
 
-def _distribution(name: str, low: float, high: float) -> Any:
+def _distribution(name: str, low: float, high: float, step: int) -> Any:
     from optuna.distributions import FloatDistribution, IntDistribution
 
     if name == "dropout":
@@ -118,4 +119,6 @@ def _distribution(name: str, low: float, high: float) -> Any:
         raise NeuroCRFError(f"the range of {name} must be positive and must rise, got {low} to {high}")
     if name in _OF_TRAINER:
         return FloatDistribution(low, high, log=True)
-    return IntDistribution(2 * ceil(low / 2), 2 * ceil(high / 2), step=2)  # a BiLSTM's two directions share it
+    if ceil(low / step) > high // step:
+        raise NeuroCRFError(f"the range of {name}, {low} to {high}, holds no size that the encoder can have")
+    return IntDistribution(step * ceil(low / step), step * int(high // step), step=step)

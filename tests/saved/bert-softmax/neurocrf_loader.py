@@ -1,5 +1,5 @@
 try:
-    from hf_neurocrf import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer, WordTokenizer
+    from hf_neurocrf import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer, WindowTokenizer
 except ModuleNotFoundError as error:
     if error.name != "hf_neurocrf":
         raise
