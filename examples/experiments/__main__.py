@@ -7,10 +7,12 @@ It prints the table, and resumes if it was stopped. docs/results.md says which f
 """
 
 import argparse
+import logging
 from pathlib import Path
 
 from examples.experiments.commands import Commands
 from examples.experiments.publish import ROOT, TABLES, publish
+from hf_neurocrf import NeuroCRFError
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("table", choices=[*TABLES, "publish"])
@@ -23,5 +25,10 @@ if args.table == "publish":
     for path, text in publish().items():
         (ROOT / path).write_text(text, encoding="utf-8")
 else:
-    TABLES[args.table].run(Commands(args.data, args.results.resolve(), args.jobs))
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("hf_neurocrf").setLevel(logging.INFO)
+    try:
+        TABLES[args.table].run(Commands(args.data, args.results, args.jobs))
+    except NeuroCRFError as error:
+        parser.exit(1, f"error: {error}\n")
     print(TABLES[args.table].render(args.results))

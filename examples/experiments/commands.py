@@ -2,10 +2,12 @@
 
 import json
 import shlex
-import subprocess
-import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
+
+from hf_neurocrf.cli import app
 
 CHUNKING = "--train conll2000/train.txt --pos-column 2"
 CHUNKING_TEST = "--test conll2000/test.txt"
@@ -38,7 +40,6 @@ class Commands:
 
     def _neurocrf(self, command: str, folder: str, options: list[str]) -> dict:
         options = [*options, f"--output={self.results / folder}", "--json", *[f"--jobs={self.jobs}"] * bool(self.jobs)]
-        done = subprocess.run([sys.executable, "-m", "hf_neurocrf", command, *options], stdout=subprocess.PIPE)
-        if done.returncode:
-            sys.exit(done.returncode)
-        return json.loads(done.stdout)
+        with redirect_stdout(StringIO()) as printed:
+            app([command, *options], standalone_mode=False)
+        return json.loads(printed.getvalue())

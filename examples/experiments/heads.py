@@ -4,6 +4,7 @@ The variants exist in this process alone, so the runs are made one at a time.
 """
 
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from examples.experiments.tables import gain, minutes, score, table
 from hf_neurocrf import Columns, FullRankCRFHead, compare, read_corpus
 from hf_neurocrf.models.heads import HEADS
 
-SEEDS = 3
+TRAINING = {"seeds": 3, "validation_size": 1000}
 
 
 class SharedLabelTerm(FullRankCRFHead):
@@ -36,7 +37,7 @@ class SharedLabelTerm(FullRankCRFHead):
 
 
 class WarmStart(SharedLabelTerm):
-    """Low-rank for the first thousand steps, about half the run, and then full-rank."""
+    """Low-rank for the first thousand steps, two fifths of the run, and then full-rank."""
 
     steps = 0
 
@@ -71,15 +72,18 @@ NAMES = ["low-rank", "full-rank", *VARIANTS]
 
 
 def run(commands: Commands) -> None:
-    HEADS.update(VARIANTS)
+    with patch.dict(HEADS, VARIANTS):
+        _compare(commands)
+
+
+def _compare(commands: Commands) -> None:
     compare(
         {name: {"head": name} for name in NAMES},
         commands.results / "heads",
-        seeds=SEEDS,
         jobs=1,
         sentences=read_corpus(commands.file("conll2000/train.txt"), Columns(extra={"pos": 2})),
-        validation_size=1000,
         model_settings={"vectors": [commands.file("vectors/glove.6B.50d.txt")]},
+        **TRAINING,
     )
 
 

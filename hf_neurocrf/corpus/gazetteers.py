@@ -20,7 +20,7 @@ def read_gazetteer(path: str | Path, encoding: str = "utf-8") -> list[str]:
         if suffix == ".csv":
             separator = re.search("[,;\t]", re.sub('"[^"]*"', "", line))
             with reading(path, csv.Error):
-                cells = next(csv.reader([line], delimiter=separator[0] if separator else ","))
+                cells = next(csv.reader([line], delimiter=separator[0] if separator else ",", strict=True))
         filled = [cell.strip() for cell in cells if cell.strip()]
         if len(filled) > 1:
             raise NeuroCRFError(f"{path}:{number}: a gazetteer has one phrase a line, but this has several columns")

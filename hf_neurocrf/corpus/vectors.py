@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
+from transformers import logging as transformers_logging
 
 from hf_neurocrf.corpus.text import numbered_lines
 from hf_neurocrf.errors import NeuroCRFError, loading
@@ -79,7 +81,7 @@ def coverage(words: Counter[str], vectors: WordVectors, lowercase: bool = True) 
 @torch.no_grad()
 def embed_words(name: str, words: Iterable[str]) -> WordVectors:
     """For `words` and the model's own words: the mean embedding of a word's pieces, on the principal components."""
-    with loading(name, "a vector file or a model"):
+    with loading(name, "a vector file or a model"), _errors_only():
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         table = AutoModel.from_pretrained(name, trust_remote_code=False).get_input_embeddings().weight.float()
 
@@ -98,6 +100,17 @@ def embed_words(name: str, words: Iterable[str]) -> WordVectors:
     means -= means.mean(0)
     _, axes = torch.linalg.eigh((means.T @ means).double())
     return WordVectors(list(known), means @ axes.flip(1)[:, :HUB_DIMENSIONS].float())
+
+
+@contextmanager
+def _errors_only() -> Iterator[None]:
+    """Transformers would list the checkpoint's unused layers, and all but one are."""
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
 
 
 def _floats(cells: list[str]) -> np.ndarray | None:

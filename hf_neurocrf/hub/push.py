@@ -1,6 +1,7 @@
 """Uploading a saved model."""
 
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import CommitOperationAdd, HfApi
 
@@ -11,7 +12,14 @@ from hf_neurocrf.hub.shim import SHIM_FILE
 
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 MODEL_FILES = ("config.json", "model*.safetensors*", *TOKENIZER_FILES, SHIM_FILE, CARD_FILE)
-PUSH_OPTIONS = ("commit_message", "private", "token", "create_pr", "revision")  # that `save_pretrained` may be given
+_PUSH_OPTIONS = ("commit_message", "private", "token", "create_pr", "revision")
+
+
+def take_push(options: dict[str, Any], folder: Path) -> dict[str, Any] | None:
+    """Take a wish to push out of `save_pretrained`'s options, and return it as the arguments of `push_to_hub`."""
+    repo = options.pop("repo_id", folder.resolve().name)
+    wanted = {"repo_id": repo} | {name: options[name] for name in _PUSH_OPTIONS if name in options}
+    return wanted if options.pop("push_to_hub", False) else None
 
 
 def model_files(folder: Path) -> list[Path]:

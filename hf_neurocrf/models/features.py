@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
@@ -48,17 +48,20 @@ class WordFeatures:
 
     def of_word(self, word: str) -> list[int]:
         """The features that need no context. A long word loses its middle characters."""
+        spelling = [ids.get(speller(word), 0) for speller, ids in self._spellers]
+        if not self.word_length:
+            return spelling
         cut = max(len(word) - self.word_length, 0)
         kept = word[: self.word_length // 2] + word[self.word_length // 2 + cut :]
         characters = [self.alphabet.get(c, _OTHER_CHARACTER) for c in kept] + [0] * (self.word_length - len(kept))
-        return characters + [ids.get(speller(word), 0) for speller, ids in self._spellers]
+        return characters + spelling
 
     def in_context(self, sentences: Sequence[Words], columns: ColumnValues) -> list[list[int]]:
         """For each further feature, its id at every word of the sentences. A column that is not given is unknown."""
         count = sum(map(len, sentences))
         matches = [list(chain.from_iterable(map(each.positions, sentences))) for each in self.gazetteers.values()]
         return matches + [
-            [ids.get(value, 0) for values in columns[name] for value in values] if name in columns else [0] * count
+            list(map(ids.get, chain.from_iterable(columns[name]), repeat(0))) if name in columns else [0] * count
             for name, ids in self.columns.items()
         ]
 

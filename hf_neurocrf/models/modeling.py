@@ -15,7 +15,7 @@ from hf_neurocrf.chain import ChainCRF
 from hf_neurocrf.chain.potentials import check_shape
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import CARD_FILE
-from hf_neurocrf.hub.push import PUSH_OPTIONS
+from hf_neurocrf.hub.push import take_push
 from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.models.backbones import build_backbone, load_backbone, output_width, token_limit
 from hf_neurocrf.models.configuration import OWN_FIELDS, NeuroCRFConfig
@@ -127,16 +127,16 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
             raise NeuroCRFError(
                 "the config no longer describes the head, which would reload changed: use model.extended(...)"
             )
-        folder, push = Path(save_directory), kwargs.pop("push_to_hub", False)
+        folder = Path(save_directory)
+        push = take_push(kwargs, folder)
         if not self.should_save_on_this_rank(is_main_process):
             return super().save_pretrained(folder, is_main_process, *args, **kwargs)
-        repo = kwargs.pop("repo_id", folder.resolve().name)
         with staged(folder) as draft:
             if not (folder / CARD_FILE).exists():
                 describe(self.config, folder.resolve().name).write(draft)
             super().save_pretrained(draft, is_main_process, *args, **kwargs)
         if push:
-            self.push_to_hub(repo, **{name: kwargs[name] for name in PUSH_OPTIONS if name in kwargs})
+            self.push_to_hub(**push)
         return None
 
     @classmethod

@@ -16,7 +16,7 @@ from torch import Tensor
 from transformers import AutoTokenizer, BatchEncoding, TokenizersBackend
 
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.hub.push import PUSH_OPTIONS
+from hf_neurocrf.hub.push import take_push
 from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.models.features import ColumnValues, WordFeatures, Words
@@ -75,13 +75,13 @@ class NeuroCRFTokenizer(TokenizersBackend):
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> Any:
         """Without the `auto_map`, a process that has not imported us would load a plain tokenizer, and say nothing."""
         self.init_kwargs["auto_map"] = {"AutoTokenizer": [None, reference(type(self).__name__)]}
-        folder, push = Path(save_directory), kwargs.pop("push_to_hub", False)
-        repo = kwargs.pop("repo_id", folder.resolve().name)
+        folder = Path(save_directory)
+        push = take_push(kwargs, folder)
         with staged(folder) as draft:
             write_shim(draft)
             written = super().save_pretrained(draft, *args, **kwargs)
         if push:
-            self.push_to_hub(repo, **{name: kwargs[name] for name in PUSH_OPTIONS if name in kwargs})
+            self.push_to_hub(**push)
         return tuple(str(folder / Path(path).relative_to(draft)) for path in written)
 
     @classmethod

@@ -83,9 +83,7 @@ WINDOW = Recipe(
     max_grad_norm=0,
     sampling="random",  # the window network computes nothing for padding
 )
-BILSTM = replace(
-    WINDOW, learning_rate=4e-3, epochs=12, weight_decay=0.05, max_grad_norm=1.0, sampling="group_by_length"
-)
+BILSTM = replace(WINDOW, epochs=14, weight_decay=0.05, max_grad_norm=1.0, sampling="group_by_length")
 FEATURES = replace(WINDOW, learning_rate=6e-3, head_learning_rate=1e-3, epochs=6, weight_decay=0.05)
 TRANSFORMER = Recipe(
     learning_rate=5e-5,

@@ -69,11 +69,13 @@ model, tokenizer = AutoModel.from_pretrained("bert"), AutoTokenizer.from_pretrai
 first = tokenizer.push_to_hub("me/model") and model.push_to_hub("me/model").oid
 arguments = TrainingArguments("out", hub_model_id="me/trainer")
 Trainer(model, arguments, processing_class=tokenizer).push_to_hub()
+for part in (tokenizer, model):
+    part.save_pretrained("copy", push_to_hub=True, repo_id="me/saved")
 assert neurocrf("push window me/model") == neurocrf("push bert me/branched --revision v2") == 0
-places = [("me/model", first), ("me/trainer", None), ("me/branched", "v2"), ("me/model", None)]
+places = [("me/model", first), ("me/trainer", None), ("me/saved", None), ("me/branched", "v2"), ("me/model", None)]
 print(json.dumps([pipeline("ner", model=repo, revision=revision)(TEXT, ignore_labels=[]) for repo, revision in places]))
 """)
-    assert found == [saved["bert"]] * 3 + [saved["window"]]
+    assert found == [saved["bert"]] * 4 + [saved["window"]]
     assert b'model="me/model"' in hub.files("me/model")["README.md"]
     assert hub.files("me/branched") == {}
 

@@ -105,7 +105,7 @@ class BiLSTMConfig(EmbeddingConfig):
     character_dim: int = 24
     character_filters: int = 64
     input_dropout: float = 0.4
-    hidden_dropout: float = 0.3
+    hidden_dropout: float = 0.5
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_sizes(self, "num_hidden_layers", "character_dim", "character_filters")

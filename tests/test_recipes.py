@@ -1,0 +1,48 @@
+"""The recipes behind the results page, each cut down to one short run a cell."""
+
+import pytest
+
+from examples.experiments import heads, little_data, paper, small_corpus
+from examples.experiments.commands import MINILM, Commands
+from examples.experiments.publish import RESULTS, TABLES, publish
+from examples.experiments.tables import NOT_RUN
+from hf_neurocrf import write_corpus
+from tests.tiny import ROOT, WITH_POS, write_conll
+
+FILES = "conll2000/train.txt conll2000/test.txt conll2003/eng.train conll2003/eng.testa conll2003/eng.testb".split()
+FILES += [f"{corpus}/{split}.conll" for corpus in ("snips", "wnut17") for split in ("train", "dev", "test")]
+FILES += ["zh_segmentation/train.bmes", "zh_segmentation/test.bmes"]
+
+
+def test_the_results_page_and_the_cards_show_the_committed_runs():
+    published = publish()
+    assert {path: (ROOT / path).read_text("utf-8") for path in published} == published
+    assert {f"model_cards/{path.name}" for path in (ROOT / "model_cards").iterdir()} < published.keys()
+    assert not [path for path in RESULTS.rglob("*.jsonl") if '"/' in path.read_text()]
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_recipe_fills_its_table(backbone, monkeypatch, tmp_path, name):
+    for file in [*FILES, "ud_ewt/", "vectors/"]:
+        (tmp_path / file.split("/")[0]).mkdir(exist_ok=True)
+    for file in FILES:
+        write_conll(tmp_path / file, WITH_POS * 2)
+    for split in ("train", "dev", "test"):
+        write_corpus(tmp_path / f"ud_ewt/{split}.conllu.gz", [type(s)(s.words, s.columns["pos"]) for s in WITH_POS])
+    (tmp_path / "vectors/glove.6B.50d.txt").write_text("ada 1 2\nparis 3 4\n")
+
+    class Brief(Commands):
+        def _neurocrf(self, command, folder, options):
+            text = "\0".join(options).replace(MINILM, backbone()).replace("google-bert/bert-base-uncased", backbone())
+            options = text.replace("\0001000\0", "\0002\0").split("\0")
+            once = "--seeds=1" if command == "compare" else "--trials=1"
+            return super()._neurocrf(command, folder, [*options, once, "--epochs=1"])
+
+    monkeypatch.setattr(paper, "PUBLISHED", dict(list(paper.PUBLISHED.items())[::3]))
+    monkeypatch.setattr(little_data, "CORPORA", dict(list(little_data.CORPORA.items())[:1]))
+    for module in (little_data, small_corpus):
+        monkeypatch.setattr(module, "SENTENCES", 4)
+    monkeypatch.setattr(heads, "TRAINING", {"seeds": 1, "validation_size": 2, "num_train_epochs": 1})
+    assert NOT_RUN in TABLES[name].render(tmp_path / "results")
+    TABLES[name].run(Brief(tmp_path, tmp_path / "results", jobs=1))
+    assert NOT_RUN not in TABLES[name].render(tmp_path / "results")
