@@ -9,7 +9,6 @@ opened in a new process, which must predict the same tags.
 import argparse
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -40,8 +39,6 @@ def run(train: str, test: str, options: list[str], folder: Path) -> dict:
     model, trained, reloaded = folder / args.results.stem, folder / "trained.txt", folder / "reloaded.txt"
     files = ["--train", train, "--test", test, "--output", model, "--predictions", trained]
     row = timed([*NEUROCRF, "train", *files, *options])
-    if args.card and not args.card.exists():
-        shutil.copy(model / "README.md", args.card)
     row["f1"] = test_f1("--predictions", reloaded)
     row["same_after_reload"] = trained.read_bytes() == reloaded.read_bytes()
     if "--pos-column" in options:
@@ -59,7 +56,6 @@ parser.add_argument("--seeds", type=int, nargs="+", default=[42])
 parser.add_argument(
     "--crfsuite", nargs="+", default=[], metavar="SCHEME", help="Time the peer too, on labels in these schemes."
 )
-parser.add_argument("--card", type=Path, help="Keep the first model's card here.")
 args, options = parser.parse_known_args()
 
 done = {json.loads(line)["seed"] for line in args.results.read_text().splitlines()} if args.results.exists() else set()

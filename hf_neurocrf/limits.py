@@ -10,3 +10,4 @@ MAX_PATH_TAGS = 2**27  # in all those paths together: 1 GiB
 MAX_LAYER_SIZE = 8192  # units of a hidden layer, or dimensions of an embedding
 MAX_PHRASE_CHARACTERS = 1000  # in one entry of a gazetteer
 MAX_TEMPLATE_OFFSET = 10  # words to either side
+MAX_INDICATOR_WEIGHTS = 2**28  # of the features encoder

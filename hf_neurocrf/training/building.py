@@ -1,14 +1,11 @@
 """A new model and its tokenizer, built from training sentences."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-
-import torch
-from torch import Tensor
 
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
@@ -16,11 +13,10 @@ from hf_neurocrf.errors import NeuroCRFError, loading
 from hf_neurocrf.models import NeuroCRFConfig, NeuroCRFForTokenClassification, NeuroCRFTokenizer, WordTokenizer
 from hf_neurocrf.models.features import WordFeatures
 from hf_neurocrf.models.spelling import is_spelling_feature
-from hf_neurocrf.models.upgrade import transfer
 from hf_neurocrf.models.words.configuration import WORD_ENCODERS, BiLSTMConfig, EmbeddingConfig, FeaturesConfig
-from hf_neurocrf.models.words.indicators import find_indicators
-from hf_neurocrf.models.words.templates import WORD, default_templates, names_in
+from hf_neurocrf.models.words.templates import WORD, names_in
 from hf_neurocrf.tags.schemes import scheme_of_data
+from hf_neurocrf.training.classic import classic_crf
 from hf_neurocrf.training.settings import ENCODER_SETTINGS, check_settings, listed_gazetteers
 from hf_neurocrf.training.vocabulary import Vocabulary, alphabet, feature_settings, text_unit
 
@@ -31,8 +27,6 @@ DEFAULT_FEATURES = {
     "bilstm": ("caps", "shape", "suffix3"),
     "features": ("caps", "shape", "prefix1", "prefix2", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4"),
 }
-
-_WORDS_PER_BATCH = 2**16  # padding included
 
 
 def build_model(
@@ -70,11 +64,10 @@ def build_model(
         settings["hidden_dropout" if encoder in WORD_ENCODERS else "classifier_dropout"] = dropout
     if encoder not in WORD_ENCODERS:
         return _on_transformer(encoder, data, labels, features or (), settings)
-    if features is None and "templates" in settings:
-        features = [name for name in names_in(settings["templates"]) if is_spelling_feature(name)]
-    return _small(
-        str(encoder), data, labels, DEFAULT_FEATURES[str(encoder)] if features is None else features, settings
-    )
+    if features is None:
+        named = list(filter(is_spelling_feature, names_in(settings.get("templates", ()))))
+        features = named if "templates" in settings else DEFAULT_FEATURES[str(encoder)]
+    return _small(str(encoder), data, labels, features, settings)
 
 
 @dataclass(frozen=True)
@@ -122,46 +115,15 @@ def _small(name: str, data: _Data, labels: Sequence[str], features: Sequence[str
         config.word_length = min(config.word_length, max(map(len, data.spellings)))
         known |= {"word_length": config.word_length, "alphabet": alphabet(data.spellings)}
     tokenizer = WordTokenizer.from_vocabulary(vocabulary.words, lowercase, **known)
-    config.update(_feature_fields(found := tokenizer.word_features))
+    config.update(_feature_fields(tokenizer.word_features))
+    settings = {"steps": "tokens", "classifier_dropout": 0.0, "transition_scale": 1.0} | settings
+    tagger = NeuroCRFConfig(text_config=config, id2label=dict(enumerate(labels)), **settings)
     if isinstance(config, FeaturesConfig):
-        templates = default_templates(found.spelling, found.gazetteers, found.columns)
-        config.update({"templates": templates, "hidden_size": len(labels), "feature_names": found.names} | own)
-        if unused := [feature for feature in found.names if feature not in names_in(config.templates)]:
-            raise NeuroCRFError(f"no template uses {unused[0]!r}: add one, such as '{unused[0]}[0]'")
-        keys = find_indicators(config, _batches(data.sentences, tokenizer))
-        config.num_indicators = len(keys)
-    defaults: dict[str, Any] = {"steps": "tokens", "classifier_dropout": 0.0, "transition_scale": 1.0}
-    tagger = NeuroCRFConfig(text_config=config, id2label=dict(enumerate(labels)), **defaults | settings)
-    model: Any = NeuroCRFForTokenClassification(tagger)
+        return classic_crf(tagger, own, data.sentences, tokenizer).eval(), tokenizer
+    model = NeuroCRFForTokenClassification(tagger)
     vocabulary.store_vectors(model.encoder)
-    if isinstance(config, FeaturesConfig):
-        model.encoder.keys.copy_(keys)
-        _start_as_classic(model)
     return model.eval(), tokenizer
 
 
 def _feature_fields(features: WordFeatures) -> dict[str, Any]:
     return {"feature_sizes": features.sizes, "num_columns": len(features.columns)}
-
-
-def _batches(sentences: Sequence[Sentence], tokenizer: WordTokenizer) -> Iterator[Mapping[str, Tensor]]:
-    group: list[Sentence] = []
-    longest = 0
-    for sentence in sentences:
-        longest = max(longest, len(sentence.words))
-        if group and longest * len(group) > _WORDS_PER_BATCH:
-            yield tokenizer.encode_batch([s.words for s in group], [s.columns for s in group])
-            group, longest = [], len(sentence.words)
-        group.append(sentence)
-    yield tokenizer.encode_batch([s.words for s in group], [s.columns for s in group])
-
-
-@torch.no_grad()
-def _start_as_classic(model: NeuroCRFForTokenClassification) -> None:
-    """The head starts as the identity, so that an indicator's k-th weight is its score for label k."""
-    width, count = model.classifier.hidden_size, model.config.num_labels
-    if width == count:
-        identity = torch.nn.Linear(width, count)
-        identity.weight.copy_(torch.eye(count))
-        identity.bias.zero_()
-        transfer(identity, model.classifier)

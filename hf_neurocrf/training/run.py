@@ -102,9 +102,8 @@ def train(
     with arguments.main_process_first():
         features = [encode_sentences(part, tokenizer, model.config) for part in (data.training, data.validation)]
 
-    head_rate = (
-        (recipe.head_learning_rate or arguments.learning_rate) if head_learning_rate is None else head_learning_rate
-    )
+    usual_head_rate = recipe.head_learning_rate or arguments.learning_rate
+    head_rate = usual_head_rate if head_learning_rate is None else head_learning_rate
     own_folder = None if "output_dir" in training_arguments else output / checkpoints.FOLDER
     arguments.output_dir = str(own_folder or arguments.output_dir)
     described = [model.config.to_dict(), lasting(training_arguments), str(encoder), head_rate, patience]
@@ -121,12 +120,9 @@ def train(
     split, scored = data.scored
     scores, predictions = Tagger(model, tokenizer).evaluate(scored, scheme)
     card = describe(model.config, output.resolve().name)
-    used = {name: getattr(arguments, name) for name in _CARD_SETTINGS} | {"head_learning_rate": head_rate}
-    used |= {"optim": getattr(arguments.optim, "value", arguments.optim)}
-    used |= {"freeze_encoder": True} if freeze_encoder else {}
-    used |= {"features": ", ".join(tokenizer.word_features.names)} if tokenizer.word_features.names else {}
+    used = {**card.settings, **_card_settings(arguments, head_rate, freeze_encoder, tokenizer.word_features.names)}
     evaluation = _evaluation(scores, data_name, split)
-    card = replace(card, data=data.sizes(), settings={**card.settings, **used}, evaluation=evaluation, command=command)
+    card = replace(card, data=data.sizes(), settings=used, evaluation=evaluation, command=command)
     if arguments.should_save:
         if own_folder:
             checkpoints.note_saving(own_folder, run)
@@ -166,6 +162,13 @@ def _resume(arguments: "transformers.TrainingArguments", run: str, must_claim: b
         arguments.resume_from_checkpoint = found
     if arguments.resume_from_checkpoint:
         logger.info(f"resuming from {arguments.resume_from_checkpoint}")
+
+
+def _card_settings(arguments: Any, head_rate: float, frozen: bool, features: list[str]) -> dict[str, Any]:
+    settings = {name: getattr(arguments, name) for name in _CARD_SETTINGS} | {"head_learning_rate": head_rate}
+    settings["optim"] = getattr(arguments.optim, "value", arguments.optim)
+    optional = {"freeze_encoder": frozen, "features": ", ".join(features)}
+    return settings | {name: value for name, value in optional.items() if value}
 
 
 def _evaluation(scores: Scores, dataset: str, split: str) -> Evaluation:

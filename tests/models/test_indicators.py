@@ -54,6 +54,12 @@ def test_the_rarest_indicators_go_first_and_equals_go_together():
         assert len(model.encoder.keys) == expected
 
 
+def test_too_many_weights_are_refused_before_they_are_made():
+    words = [Sentence(list(map(str, range(6000))), ["X"] * 6000)]
+    with pytest.raises(NeuroCRFError, match="more than the limit of 268,435,456 weights"):
+        build_model(words, encoder="features", hidden_size=8192)
+
+
 def test_the_default_templates_use_every_column_and_gazetteer():
     model, _ = build_model(WITH_POS, encoder="features", gazetteers={"my list": ["Paris"]})
     assert {"pos[-1] pos[0] pos[1]", "my list[1]", "suffix4[0]"} < set(model.config.text_config.templates)

@@ -116,13 +116,13 @@ def _describe(named: Mapping[str, Job]) -> dict[str, Configuration]:
 
 def _portable(value: Any, digest_of: Callable[[Path], str], key: str = "") -> Any:
     """Settings as JSON that is the same on any machine: a file or a gazetteer stands as a digest of its contents."""
-    if key == "gazetteers" and value:
+    if key == "gazetteers" and isinstance(value, Mapping):
         return {name: checkpoints.fingerprint([], sorted(phrases)) for name, phrases in value.items()}
     if isinstance(value, Mapping):
         return {name: _portable(value[name], digest_of, name) for name in sorted(value) if value[name] is not None}
     if isinstance(value, list | tuple):
         return [_portable(item, digest_of, key) for item in value]
-    if key in ("vectors", "encoder") and value not in WORD_ENCODERS and (path := Path(value)).exists():
+    if key in ("vectors", "encoder") and value not in WORD_ENCODERS and (path := Path(str(value))).exists():
         return f"{path.resolve().name}#{digest_of(path)}"
     return json.loads(json.dumps(value, default=str))
 
