@@ -60,7 +60,6 @@ TASKS = Recipes(
             "Window; UD English EWT, POS",
             f"{_splits('ud_ewt', 'conllu')} {GLOVE}",
             1,
-            "94.4 (UDPipe 1); 97.61 (UDPipe 2)",
         ),
         Recipe("chinese-features", "Features; Chinese word segmentation", f"{_CHARACTERS} --encoder features", 3),
         Recipe(
@@ -71,7 +70,7 @@ TASKS = Recipes(
             "BiLSTM; WNUT-17 entities",
             f"{_splits('wnut17', 'conll')} {VECTORS} --encoder bilstm",
             1,
-            "41.86 (the task's winner); 53.75 (roberta-large)",
+            "41.86 (the task's winner)",
         ),
     ]
 )
