@@ -116,8 +116,8 @@ def _small(name: str, data: _Data, labels: Sequence[str], features: Sequence[str
         known |= {"word_length": config.word_length, "alphabet": alphabet(data.spellings)}
     tokenizer = WordTokenizer.from_vocabulary(vocabulary.words, lowercase, **known)
     config.update(_feature_fields(tokenizer.word_features))
-    settings = {"steps": "tokens", "classifier_dropout": 0.0, "transition_scale": 1.0} | settings
-    tagger = NeuroCRFConfig(text_config=config, id2label=dict(enumerate(labels)), **settings)
+    defaults: dict[str, Any] = {"steps": "tokens", "classifier_dropout": 0.0, "transition_scale": 1.0}
+    tagger = NeuroCRFConfig(text_config=config, id2label=dict(enumerate(labels)), **defaults | settings)
     if isinstance(config, FeaturesConfig):
         return classic_crf(tagger, own, data.sentences, tokenizer).eval(), tokenizer
     model = NeuroCRFForTokenClassification(tagger)

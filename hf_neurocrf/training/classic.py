@@ -22,7 +22,8 @@ def classic_crf(
     config: NeuroCRFConfig, chosen: Mapping[str, Any], sentences: Sequence[Sentence], tokenizer: WordTokenizer
 ) -> NeuroCRFForTokenClassification:
     """Complete the encoder's config, in which `chosen` fields stand, and build the model."""
-    encoder, features, count = config.text_config, tokenizer.word_features, config.num_labels
+    encoder: Any = config.text_config
+    features, count = tokenizer.word_features, len(config.labels)
     templates = default_templates(features.spelling, features.gazetteers, features.columns)
     encoder.update({"templates": templates, "hidden_size": count, "feature_names": features.names, **chosen})
     if unused := [name for name in features.names if name not in names_in(encoder.templates)]:
