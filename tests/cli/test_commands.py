@@ -171,8 +171,10 @@ def test_plain_tags_train_and_score_by_word(run, data, tmp_path):
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_every_encoder_and_head_trains_saves_loads_and_tags(run, backbone, data, tmp_path, encoder, head):
     (tmp_path / "towns.txt").write_text("New Harbour\nParis\n")
-    options = [encoder] if encoder in SMALL_ENCODERS else [backbone(), "--head-learning-rate", 0.03]
-    options += ["--lstm-size", 16, "--freeze-encoder"] if "+" in encoder else ["--learning-rate", 0.01]
+    options = {
+        "bert": [backbone(), "--learning-rate", 0.01, "--head-learning-rate", 0.03],
+        "bert+bilstm": [backbone(), "--lstm-size", 16, "--freeze-encoder", "--learning-rate", 0.03],
+    }.get(encoder, [encoder, "--learning-rate", 0.01])
     options += ["--gazetteer", f"towns={tmp_path}/towns.txt", "--pos-column", 2, "--validation-size", 0, "--head", head]
     options += ["--epochs", 12, "--save-strategy", "no", "--output", tmp_path / "m"]
     assert json.loads(run("train", "--train", data, "--json", "--encoder", *options))["f1"] == 1

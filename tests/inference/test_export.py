@@ -46,7 +46,7 @@ def test_the_example_runs_the_commands_graph_without_our_package(backbone, tmp_p
     tokenizer.save_pretrained(tmp_path)
     with pytest.raises(SystemExit, match="0"):
         main(["export", str(tmp_path), "--output", str(tmp_path / "model.onnx")])
-    words = [*SENTENCES[2].words, "eBay", "B-52", "new", "Harbour", "Bartholomew-Okafor"]
+    words = ["We", "met", "Bartholomew-Okafor", "in", "New", "Harbour", "U.S.", "eBay"]
     block = "import runpy, sys; sys.modules.update(hf_neurocrf=None, torch=None, transformers=None)"
     code = f"{block}; runpy.run_path({str(ROOT / 'examples/onnx_inference.py')!r})"
     lines = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model.onnx", tmp_path, *words], text=True)
