@@ -2,11 +2,14 @@
 
 import json
 import shlex
-from contextlib import redirect_stdout
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
 
+from hf_neurocrf import Sentence, write_corpus
 from hf_neurocrf.cli import app
 
 CHUNKING = "--train conll2000/train.txt --pos-column 2"
@@ -16,6 +19,14 @@ NER_TEST = "--test conll2003/eng.testb"
 GLOVE = "--vectors vectors/glove.6B.50d.txt"
 VECTORS = f"{GLOVE} --vectors google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@contextmanager
+def training_on(sentences: list[Sentence]) -> Iterator[str]:
+    """The option that names a temporary file of them."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_corpus(path := Path(folder, "sample.conll"), sentences)
+        yield shlex.join(["--train", str(path)])
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """The lecture's claim that a CRF helps most with little data: six models on 150 training sentences."""
 
 import random
-import tempfile
 from pathlib import Path
 
-from examples.experiments.commands import MINILM, VECTORS, Commands
+from examples.experiments.commands import MINILM, VECTORS, Commands, training_on
 from examples.experiments.tables import gain, score, table
-from hf_neurocrf import Columns, read_corpus, write_corpus
+from hf_neurocrf import Columns, read_corpus
 
 SENTENCES, SEEDS = 150, 3
 CORPORA = {  # the training file, the test file, and their column of POS
@@ -29,9 +28,8 @@ def run(commands: Commands) -> None:
     for name, (training, test, pos) in CORPORA.items():
         sentences = read_corpus(commands.file(training), Columns(extra={"pos": pos} if pos else {}))
         models = {model: options.format(pos=f"--pos-column {pos or 0}") for model, options in MODELS.items()}
-        with tempfile.TemporaryDirectory() as folder:
-            write_corpus(Path(folder, "sample.conll"), random.Random(0).sample(sentences, SENTENCES))
-            shared = f"--train '{folder}/sample.conll' --test {test} --validation-size 0 --save-strategy no"
+        with training_on(random.Random(0).sample(sentences, SENTENCES)) as sample:
+            shared = f"{sample} --test {test} --validation-size 0 --save-strategy no"
             commands.compare(f"little-data/{name}", shared, models, SEEDS)
 
 

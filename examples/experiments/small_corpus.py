@@ -1,20 +1,18 @@
 """Each small encoder, with its defaults and no vectors, on the POS tags of 1,500 newswire sentences."""
 
-import tempfile
 from pathlib import Path
 
-from examples.experiments.commands import CHUNKING_TEST, Commands
+from examples.experiments.commands import CHUNKING_TEST, Commands, training_on
 from examples.experiments.tables import minutes, score, table
-from hf_neurocrf import Columns, read_corpus, write_corpus
+from hf_neurocrf import Columns, read_corpus
 
 ENCODERS, SENTENCES, SEEDS = ["features", "window", "bilstm"], 1500, 3
 
 
 def run(commands: Commands) -> None:
     sentences = read_corpus(commands.file("conll2000/train.txt"), Columns(tag=2))
-    with tempfile.TemporaryDirectory() as folder:
-        write_corpus(Path(folder, "sample.conll"), sentences[:SENTENCES])
-        shared = f"--train '{folder}/sample.conll' {CHUNKING_TEST} --tag-column 2"
+    with training_on(sentences[:SENTENCES]) as sample:
+        shared = f"{sample} {CHUNKING_TEST} --tag-column 2"
         commands.compare("small-corpus", shared, {name: f"--encoder {name}" for name in ENCODERS}, SEEDS)
 
 

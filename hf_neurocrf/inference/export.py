@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models import NeuroCRFForTokenClassification, NeuroCRFTokenizer
-from hf_neurocrf.models.words.modeling import WordModel
+from hf_neurocrf.models.words.modeling import take_later_features
 
 _OPSET = 18
 _MAX_BYTES = 2**31  # protobuf's limit on one file
@@ -125,7 +125,7 @@ class _Scores(nn.Module):
         self, input_ids: Tensor, attention_mask: Tensor, word_mask: Tensor, feature_ids: Tensor | None = None
     ) -> tuple[Tensor, ...]:
         model, features = self.model, {"feature_ids": feature_ids}
-        later = None if isinstance(model.encoder, WordModel) else features.pop("feature_ids")
+        later = take_later_features(model.encoder, features)
         hidden = model.encoder(input_ids=input_ids, attention_mask=attention_mask, **features)[0]
         steps = (attention_mask * word_mask) > 0
         emissions, transitions, start, end = model.classifier.dense_scores(

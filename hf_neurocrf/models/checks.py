@@ -1,11 +1,18 @@
-"""Checks on a configuration's numbers."""
+"""Checks on a configuration's fields."""
 
+from dataclasses import fields
 from math import inf
 from numbers import Integral, Real
 from typing import Any
 
+from transformers import PreTrainedConfig
+
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_LAYER_SIZE
+
+
+def own_fields(kind: type[PreTrainedConfig]) -> set[str]:
+    return {field.name for field in fields(kind)} - {field.name for field in fields(PreTrainedConfig)}
 
 
 def check_sizes(config: Any, *names: str, least: int = 1) -> None:

@@ -1,6 +1,5 @@
 """The configuration of a tagger: its encoder's, nested, and its head's."""
 
-from dataclasses import fields
 from typing import Any, ClassVar
 
 from transformers import AutoConfig, PreTrainedConfig
@@ -8,7 +7,7 @@ from transformers import AutoConfig, PreTrainedConfig
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.limits import MAX_LABELS
-from hf_neurocrf.models.checks import check_rates, check_scales, check_sizes
+from hf_neurocrf.models.checks import check_rates, check_scales, check_sizes, own_fields
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import HEADS
 from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_labels
@@ -152,7 +151,7 @@ class NeuroCRFConfig(PreTrainedConfig):
         self.label2id = {label: index for index, label in enumerate(labels)}
 
 
-OWN_FIELDS = {field.name for field in fields(NeuroCRFConfig)} - {field.name for field in fields(PreTrainedConfig)}
+OWN_FIELDS = own_fields(NeuroCRFConfig)
 
 
 def _labels_in_order(id2label: dict[Any, str]) -> list[str]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import initialization
 
+from hf_neurocrf.chain.potentials import check_shape
 from hf_neurocrf.errors import NeuroCRFError
 
 
@@ -24,8 +25,7 @@ def seen_features(feature_ids: Tensor | None, like: Tensor, config: Any, trainin
         if count:
             raise NeuroCRFError("this model needs feature_ids, which its own tokenizer returns")
         return like.new_zeros((*like.shape, 0), dtype=torch.long)
-    if feature_ids.shape != (*like.shape, count):
-        raise NeuroCRFError(f"feature_ids must have the shape {(*like.shape, count)}, got {tuple(feature_ids.shape)}")
+    check_shape("feature_ids", feature_ids, (*like.shape, count))
     if not (training and config.num_columns):
         return feature_ids
     chosen = torch.rand((len(like), 1, 1), device=like.device) < config.column_dropout

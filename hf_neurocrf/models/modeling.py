@@ -25,7 +25,7 @@ from hf_neurocrf.models.layers import WordLayers, reset_lstm
 from hf_neurocrf.models.long_rows import encode_in_windows
 from hf_neurocrf.models.supervision import batch_loss, find_steps
 from hf_neurocrf.models.upgrade import check_reachable, read_token_classifier, transfer
-from hf_neurocrf.models.words.modeling import WordModel
+from hf_neurocrf.models.words.modeling import WordModel, take_later_features
 
 logger = logging.getLogger(__name__)
 
@@ -268,7 +268,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
     ) -> tuple[ChainCRF, dict[str, Any]]:
         """The chain, and the encoder's output, with the further parts of it that are `wanted`."""
         inputs = {name: tensor for name, tensor in optional.items() if tensor is not None}
-        feature_ids = None if isinstance(self.encoder, WordModel) else inputs.pop("feature_ids", None)
+        feature_ids = take_later_features(self.encoder, inputs)
         tokens = inputs.get("input_ids", inputs.get("inputs_embeds"))
         if tokens is None:
             raise NeuroCRFError("give input_ids or inputs_embeds")

@@ -17,7 +17,7 @@ from hf_neurocrf.models.words.configuration import WORD_ENCODERS, BiLSTMConfig, 
 from hf_neurocrf.models.words.templates import WORD, names_in
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.training.classic import classic_crf
-from hf_neurocrf.training.settings import ENCODER_SETTINGS, check_settings, listed_gazetteers
+from hf_neurocrf.training.settings import ENCODER_SETTINGS, check_settings, dropout_field, listed_gazetteers
 from hf_neurocrf.training.vocabulary import Vocabulary, alphabet, feature_settings, text_unit
 
 Built = tuple[NeuroCRFForTokenClassification, NeuroCRFTokenizer]
@@ -61,7 +61,7 @@ def build_model(
         labels = scheme.complete_labels(tag for sentence in data.sentences for tag in sentence.tags)
         settings["scheme"] = scheme.name
     if dropout is not None:
-        settings["hidden_dropout" if encoder in WORD_ENCODERS else "classifier_dropout"] = dropout
+        settings[dropout_field(encoder in WORD_ENCODERS)] = dropout
     if encoder not in WORD_ENCODERS:
         return _on_transformer(encoder, data, labels, features or (), settings)
     if features is None:

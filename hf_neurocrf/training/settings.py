@@ -1,19 +1,17 @@
 """Checks on the settings of a model, so that none is misread or ignored."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedConfig
-
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.models.checks import own_fields
 from hf_neurocrf.models.configuration import OWN_FIELDS
 from hf_neurocrf.models.words.configuration import WORD_ENCODERS, EmbeddingConfig
 
 ENCODER_SETTINGS = {
-    name: {field.name for field in fields(kind)} - {field.name for field in fields(PreTrainedConfig)}
+    name: own_fields(kind)
     | {"lowercase"}
     | ({"vectors", "vectors_encoding"} if issubclass(kind, EmbeddingConfig) else set())
     for name, kind in WORD_ENCODERS.items()
@@ -21,7 +19,6 @@ ENCODER_SETTINGS = {
 
 _DERIVED = {"vocab_size", "trained_vocab_size", "common_vocab_size", "has_vectors", "num_indicators", "num_columns"}
 _DERIVED |= {"feature_sizes", "feature_names", "text_config", "encoder_width", "format_version"}
-_EXCLUSIVE = [("dropout", "hidden_dropout"), ("vectors", "word_dim")]
 # The configs check their own sizes and rates.
 _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
     (("lowercase", "constrained"), bool, "true or false"),
@@ -33,13 +30,18 @@ _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
 ]
 
 
+def dropout_field(small_encoder: bool) -> str:
+    """The one that the setting `dropout` stands for."""
+    return "hidden_dropout" if small_encoder else "classifier_dropout"
+
+
 def check_settings(encoder: str | Path, settings: Mapping[str, Any]) -> None:
     """For a new model. On a transformer, a setting that no encoder here knows goes to its `from_pretrained`."""
     check_types(settings)
     given = {name for name, value in settings.items() if value not in (None, [], ())}
     if derived := given & _DERIVED:
         raise NeuroCRFError(f"{min(derived)} is not a setting: it follows from the data")
-    for pair in _EXCLUSIVE if encoder in WORD_ENCODERS else [("dropout", "classifier_dropout")]:
+    for pair in [("dropout", dropout_field(encoder in WORD_ENCODERS)), ("vectors", "word_dim")]:
         if given.issuperset(pair):
             raise NeuroCRFError(f"{pair[0]} decides {pair[1]}: give one of them")
     known = OWN_FIELDS - {"feature_dim"} | ENCODER_SETTINGS[str(encoder)] if encoder in WORD_ENCODERS else OWN_FIELDS

@@ -13,7 +13,7 @@ from hf_neurocrf.models.words.configuration import WORD_ENCODERS, WordConfig
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.training.building import Built, build_model
 from hf_neurocrf.training.data import RunData
-from hf_neurocrf.training.settings import check_types
+from hf_neurocrf.training.settings import check_types, dropout_field
 
 
 def encoder_config(encoder: str | Path) -> Any:
@@ -46,8 +46,7 @@ def _saved_model(name: str | Path, data: RunData, model_scheme: str | None, sett
         raise NeuroCRFError(f"{name} takes no {min(unused)} column, and a trained model cannot be given one")
     check_types(settings)
     small = isinstance(config.text_config, WordConfig)
-    dropout = "hidden_dropout" if small else "classifier_dropout"
-    settings = {dropout if key == "dropout" else key: value for key, value in settings.items()}
+    settings = {dropout_field(small) if key == "dropout" else key: value for key, value in settings.items()}
     if small:  # dropout is the one thing about a trained encoder that can change
         rates = {
             key: settings.pop(key) for key in list(settings) if key.endswith("dropout") and key in config.text_config

@@ -29,7 +29,7 @@ class BiLSTMModel(EmbeddingModel):
         parts = self._embeddings(words, features[:, config.word_length :])
         if config.word_length:
             parts.append(self._spell(features[:, : config.word_length]))
-        states = padded(dropout(torch.cat(parts, 1), config.input_dropout, self.training), attended)
+        states = padded(self._join(parts, attended), attended)
         for layer in self.layers:
             states = dropout(layer(states, attended), config.hidden_dropout, self.training)
         return states

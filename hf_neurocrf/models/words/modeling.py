@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, initialization
 from transformers.modeling_outputs import BaseModelOutput
 
-from hf_neurocrf.models.layers import embedding_tables, reset_lstm, seen_features
+from hf_neurocrf.models.layers import dropout, embedding_tables, reset_lstm, seen_features
 from hf_neurocrf.models.words.configuration import PAD_ID, UNKNOWN_ID, EmbeddingConfig, WordConfig
 
 _EMBEDDING_STD = 0.5  # of vectors as the network sees them
@@ -42,6 +42,13 @@ class WordModel(PreTrainedModel):
         return ids.masked_fill(torch.rand(ids.shape, device=ids.device) < chance, UNKNOWN_ID)
 
 
+class _Joined(nn.Module):
+    """Where a hook sees the (N, width) embeddings of a batch's words, with the mask that says whose they are."""
+
+    def forward(self, embeddings: Tensor, _attended: Tensor) -> Tensor:
+        return embeddings
+
+
 class EmbeddingModel(WordModel):
     """Pretrained vectors are a buffer and only the training words learn, so a large table does not slow a step."""
 
@@ -54,6 +61,7 @@ class EmbeddingModel(WordModel):
         self.words = nn.Embedding(config.trained_vocab_size, config.word_dim, padding_idx=PAD_ID)
         self.features = embedding_tables(config.feature_sizes[first_feature:], config.feature_dim)
         self.width = config.word_dim + len(self.features) * config.feature_dim
+        self.joined = _Joined()
         if config.has_vectors:
             self.register_buffer("vectors", torch.zeros(config.vocab_size, config.word_dim))
             self.register_buffer("vector_scale", torch.ones(config.word_dim))
@@ -84,6 +92,14 @@ class EmbeddingModel(WordModel):
         learnt = config.word_update_scale * self.words(words.masked_fill(words >= config.trained_vocab_size, PAD_ID))
         whole = learnt + self.vectors[words] * self.vector_scale if config.has_vectors else learnt
         return [whole, *(config.feature_scale * table(features[:, i]) for i, table in enumerate(self.features))]
+
+    def _join(self, parts: list[Tensor], attended: Tensor) -> Tensor:
+        return dropout(self.joined(torch.cat(parts, 1), attended), self.config.input_dropout, self.training)
+
+
+def take_later_features(encoder: nn.Module, inputs: dict[str, Any]) -> Tensor | None:
+    """A small encoder reads `feature_ids` itself. A transformer's leave its inputs, to join its output."""
+    return None if isinstance(encoder, WordModel) else inputs.pop("feature_ids", None)
 
 
 def padded(values: Tensor, attended: Tensor) -> Tensor:

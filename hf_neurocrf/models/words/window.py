@@ -31,13 +31,12 @@ class WindowModel(EmbeddingModel):
         if self._can_share_products(words):
             products = self._shared_products(words, features, windows)
         else:
-            products = self.hidden(embedding(windows, self._embed(words, features)).flatten(1))
+            joined = self._join(self._embeddings(words, features), attended)
+            products = self.hidden(embedding(windows, self._with_boundary(joined)).flatten(1))
         return padded(dropout(self.activation(products), self.config.hidden_dropout, self.training), attended)
 
-    def _embed(self, words: Tensor, features: Tensor) -> Tensor:
-        """(N + 1, width). The boundary comes last."""
-        joined = torch.cat(self._embeddings(words, features), 1)
-        return torch.cat([dropout(joined, self.config.input_dropout, self.training), self.boundary.weight])
+    def _with_boundary(self, joined: Tensor) -> Tensor:
+        return torch.cat([joined, self.boundary.weight])
 
     def _can_share_products(self, words: Tensor) -> bool:
         """An adapted or quantised layer is more than its weights, so it has to be called."""
@@ -59,7 +58,8 @@ class WindowModel(EmbeddingModel):
         examples = torch.empty_like(distinct).scatter_(0, kinds, torch.arange(len(kinds)))
         window, size = self.config.window, self.config.hidden_size
         weights = self.hidden.weight.view(size, window, -1).transpose(0, 1).flatten(0, 1)
-        table = linear(self._embed(words[examples], features[examples]), weights).view(-1, size)
+        joined = torch.cat(self._embeddings(words[examples], features[examples]), 1)
+        table = linear(self._with_boundary(joined), weights).view(-1, size)
         table[::window] += self.hidden.bias
         kinds = torch.cat([kinds, kinds.new_full((1,), len(distinct))])
         return embedding_bag(kinds[windows] * window + torch.arange(window), table, mode="sum")
