@@ -8,13 +8,14 @@ from examples.experiments.tables import gain, score, table
 
 NETWORK = (
     f"--encoder window --window 5 --activation hardtanh --feature caps {GLOVE} --model-scheme BIOES --unconstrained "
-    "--set feature_dim=5 --input-dropout 0 --set rare_word_dropout=0 --set column_dropout=0 "
+    "--set feature_dim=5 --input-dropout 0 --set word_dropout=0 --set rare_word_dropout=0 --set column_dropout=0 "
     # Without the two scales the embeddings hardly move under SGD, and with them it needs clipping.
-    "--optim sgd --set word_update_scale=10 --set feature_scale=5 --max-grad-norm 0.5"
+    "--optim sgd --set word_update_scale=10 --set feature_scale=5 --max-grad-norm 0.5 --adversarial 0"
 )
-SEARCH = "--trials 6 --learning-rate-range 0.7 4 --weight-decay-range 1e-6 2e-4 --hidden-size-range 150 400"
+SEARCH = "--trials 6 --learning-rate-range 1 5 --weight-decay-range 1e-6 2e-4 --hidden-size-range 150 400"
 EPOCHS = 8
 HEADS = ["low-rank", "full-rank"]
+CONTROL = "low-rank, with full rank's settings"
 PUBLISHED = {  # low rank, then full rank
     ("chunking", "without"): ("94.45", "94.61"),
     ("chunking", "with"): ("94.33", "94.57"),
@@ -35,6 +36,11 @@ def run(commands: Commands) -> None:
             data = f"{NER} {NER_TEST} --epochs {EPOCHS}"
         seeds = 10 if (task, dropout) == ("chunking", "without") else 5
         commands.compare(f"paper/{task}-{dropout}", data, {head: f"{model} {found['options']}"}, seeds)
+        if (task, dropout, head) == ("chunking", "without", "full-rank"):
+            # Each rank has its own short search, so part of the gain could be its luck.
+            commands.compare(
+                "paper/chunking-without", data, {CONTROL: f"{model} {found['options']} --head low-rank"}, 5
+            )
 
 
 def render(results: Path) -> str:
@@ -43,4 +49,7 @@ def render(results: Path) -> str:
         folder, title = results / "paper" / f"{task}-{dropout}", "Chunking" if task == "chunking" else "NER"
         ours = [*(score(folder, head) for head in HEADS), gain(folder, *HEADS)]
         rows.append([f"{title}, {dropout} dropout", *ours, " / ".join(published)])
+    folder = results / "paper/chunking-without"
+    control = [score(folder, CONTROL), score(folder, HEADS[1]), gain(folder, CONTROL, HEADS[1])]
+    rows.insert(1, ["The same, both with full rank's settings", *control, ""])
     return table(["", "Low rank", "Full rank", "Full rank's gain", "The paper"], rows)

@@ -75,6 +75,9 @@ class RunOptions:
     ] = None
     head_learning_rate: Annotated[float | None, Option(min=0, help="--learning-rate sets the encoder's.")] = None
     patience: Annotated[int | None, Option(min=1, help="Evaluations without a better score before stopping.")] = None
+    adversarial: Annotated[
+        float | None, Option(min=0, help="Also learn from embeddings moved by this share of their length. 0 is faster.")
+    ] = None
 
     def job(self, source: Source, model: ModelOptions, further: list[str], with_test: bool = True) -> dict[str, Any]:
         """The arguments of `train`, with the data read. `further` are options that name `TrainingArguments`."""
@@ -100,6 +103,7 @@ class RunOptions:
             model_settings=settings,
             head_learning_rate=self.head_learning_rate,
             patience=self.patience,
+            adversarial=self.adversarial,
             data_name=shareable(source.dataset or test or validation or training),
         )
 

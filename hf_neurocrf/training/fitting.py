@@ -1,4 +1,4 @@
-"""The stock Trainer, with early stopping and a learning rate for the head."""
+"""The Trainer, with early stopping and a learning rate for the head."""
 
 import logging
 from math import ceil
@@ -23,8 +23,11 @@ def fit(
     validation: Any,
     head_learning_rate: float,
     patience: int | None,
+    adversarial: float,
 ) -> dict[str, float]:
     """Returns the epoch that was kept, and its validation figures if it has any."""
+    from hf_neurocrf.training.adversarial import AdversarialTrainer  # the Trainer is slow to import
+
     # A decaying rate gives its best epochs last, so a short patience would stop on noise.
     stopping = transformers.EarlyStoppingCallback(patience or max(3, ceil(arguments.num_train_epochs / 2)))
     too_few = len(training) < arguments.train_batch_size or 0 < len(validation) < arguments.eval_batch_size
@@ -41,7 +44,8 @@ def fit(
 
     hook = model.register_forward_hook(check_loss)
     try:
-        trainer = transformers.Trainer(
+        trainer = AdversarialTrainer(
+            adversarial=adversarial,
             model=model,
             args=arguments,
             data_collator=transformers.DataCollatorForTokenClassification(tokenizer),

@@ -25,6 +25,7 @@ class Recipe:
     weight_decay: float
     max_grad_norm: float
     sampling: str
+    adversarial: float = 0.0
 
     def arguments(
         self, sentences: int, scheme: Scheme, validates: bool, overrides: Mapping[str, Any]
@@ -82,9 +83,10 @@ WINDOW = Recipe(
     weight_decay=0.1,
     max_grad_norm=0,
     sampling="random",  # the window network computes nothing for padding
+    adversarial=0.05,
 )
-BILSTM = replace(WINDOW, epochs=14, weight_decay=0.05, max_grad_norm=1.0, sampling="group_by_length")
-FEATURES = replace(WINDOW, learning_rate=6e-3, head_learning_rate=1e-3, epochs=6, weight_decay=0.05)
+BILSTM = replace(WINDOW, epochs=14, weight_decay=0.05, max_grad_norm=1.0, sampling="group_by_length", adversarial=0)
+FEATURES = replace(WINDOW, learning_rate=6e-3, head_learning_rate=1e-3, epochs=6, weight_decay=0.05, adversarial=0)
 TRANSFORMER = Recipe(
     learning_rate=5e-5,
     head_learning_rate=1e-3,

@@ -57,11 +57,12 @@ def train(
     model_settings: Mapping[str, Any] | None = None,
     head_learning_rate: float | None = None,
     patience: int | None = None,
+    adversarial: float | None = None,
     data_name: str = "unnamed",
     command: str | None = None,
     **training_arguments: Any,
 ) -> TrainingResult:
-    """Train a tagger on the stock Trainer, and save the checkpoint that does best on validation data in `output`.
+    """Train a tagger, and save the checkpoint that does best on validation data in `output`.
 
     If the run is killed, the same call goes on from its last checkpoint.
 
@@ -76,6 +77,7 @@ def train(
         model_scheme: the scheme that span tags are rewritten in for the model; by default BIOES.
         model_settings: further arguments for `build_model`, or for a saved NeuroCRF's `extended`.
         patience: evaluations without a better score before training stops; by default half the epochs, at least 3.
+        adversarial: as for `AdversarialTrainer`; by default 0.05 for the window encoder, and else 0.
         data_name, command: for the model card.
         training_arguments: any fields of `TrainingArguments`. `push_to_hub` uploads the finished model alone.
     """
@@ -104,15 +106,16 @@ def train(
 
     usual_head_rate = recipe.head_learning_rate or arguments.learning_rate
     head_rate = usual_head_rate if head_learning_rate is None else head_learning_rate
+    adversarial = recipe.adversarial if adversarial is None else adversarial
     own_folder = None if "output_dir" in training_arguments else output / checkpoints.FOLDER
     arguments.output_dir = str(own_folder or arguments.output_dir)
     described = [model.config.to_dict(), lasting(training_arguments), str(encoder), head_rate, patience]
-    described += [freeze_encoder, tokenizer.init_kwargs.get("gazetteers")]
+    described += [adversarial, freeze_encoder, tokenizer.init_kwargs.get("gazetteers")]
     run = checkpoints.fingerprint([data.training, data.validation], described)
     check_output(output, run)
     _resume(arguments, run, must_claim=own_folder is not None)
     try:
-        kept = fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience)
+        kept = fit(model, tokenizer, arguments, features[0], features[1], head_rate, patience, adversarial)
     except Exception:
         if own_folder and arguments.should_save and not any(own_folder.glob("checkpoint-*")):
             checkpoints.release(own_folder)  # there is nothing to resume from
@@ -120,9 +123,10 @@ def train(
     split, scored = data.scored
     scores, predictions = Tagger(model, tokenizer).evaluate(scored, scheme)
     card = describe(model.config, output.resolve().name)
-    used = {**card.settings, **_card_settings(arguments, head_rate, freeze_encoder, tokenizer.word_features.names)}
+    names = ", ".join(tokenizer.word_features.names)
+    own = _card_settings(arguments, head_rate, adversarial=adversarial, freeze_encoder=freeze_encoder, features=names)
     evaluation = _evaluation(scores, data_name, split)
-    card = replace(card, data=data.sizes(), settings=used, evaluation=evaluation, command=command)
+    card = replace(card, data=data.sizes(), settings={**card.settings, **own}, evaluation=evaluation, command=command)
     if arguments.should_save:
         if own_folder:
             checkpoints.note_saving(own_folder, run)
@@ -164,10 +168,9 @@ def _resume(arguments: "transformers.TrainingArguments", run: str, must_claim: b
         logger.info(f"resuming from {arguments.resume_from_checkpoint}")
 
 
-def _card_settings(arguments: Any, head_rate: float, frozen: bool, features: list[str]) -> dict[str, Any]:
+def _card_settings(arguments: Any, head_rate: float, **optional: Any) -> dict[str, Any]:
     settings = {name: getattr(arguments, name) for name in _CARD_SETTINGS} | {"head_learning_rate": head_rate}
     settings["optim"] = getattr(arguments.optim, "value", arguments.optim)
-    optional = {"freeze_encoder": frozen, "features": ", ".join(features)}
     return settings | {name: value for name, value in optional.items() if value}
 
 
