@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import ceil
+from math import ceil, inf
 from typing import Any
 
 import torch
@@ -99,9 +99,17 @@ TRANSFORMER = Recipe(
     max_grad_norm=1.0,
     sampling="group_by_length",
 )
+NARROW = replace(TRANSFORMER, learning_rate=2e-4)  # BERT's rate leaves one of half its width undertrained
 FROZEN = replace(TRANSFORMER, learning_rate=3e-3, head_learning_rate=None, epochs=6)
+
+_NARROW_WIDTH = 384
 
 
 def recipe_for(config: Any, frozen: bool = False) -> Recipe:
     small: dict[type, Recipe] = {WindowConfig: WINDOW, BiLSTMConfig: BILSTM, FeaturesConfig: FEATURES}
-    return small.get(type(config.get_text_config()), FROZEN if frozen else TRANSFORMER)
+    encoder = config.get_text_config()
+    if type(encoder) in small:
+        return small[type(encoder)]
+    if frozen:
+        return FROZEN
+    return NARROW if getattr(encoder, "hidden_size", inf) <= _NARROW_WIDTH else TRANSFORMER

@@ -3,10 +3,11 @@ import json
 import pytest
 from safetensors.torch import load_file
 from torch.testing import assert_close
-from transformers import pipeline
+from transformers import BertConfig, T5Config, pipeline
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger, convert_tags, encode_sentences, train
 from hf_neurocrf.training.data import hold_out
+from hf_neurocrf.training.recipes import recipe_for
 from tests.tiny import SENTENCES
 
 
@@ -59,6 +60,19 @@ def test_the_head_has_its_own_learning_rate(tmp_path, backbone):
         }
 
     assert (moved(head), moved(encoder)) == ({"classifier"}, {"encoder"})
+
+
+@pytest.mark.parametrize(
+    ("config", "frozen", "rate"),
+    [
+        (BertConfig(hidden_size=384), False, 2e-4),
+        (BertConfig(hidden_size=768), False, 5e-5),
+        (T5Config(d_model=256), False, 2e-4),
+        (BertConfig(hidden_size=384), True, 3e-3),
+    ],
+)
+def test_a_narrow_transformer_gets_a_higher_rate(config, frozen, rate):
+    assert recipe_for(config, frozen).learning_rate == rate
 
 
 def test_a_tenth_is_held_out_up_to_500():
