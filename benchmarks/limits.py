@@ -51,12 +51,13 @@ def command(output: Path, *args: object) -> dict:
 def scaling(source: str, folder: Path):
     sentences = read_corpus(source)
     train(sentences[:100], folder / "warm-up", max_steps=2)  # loads the kernels and the Trainer
+    one_epoch = {"num_train_epochs": 1, "per_device_train_batch_size": 32, "adversarial": 0}
     for times in (1, 10):
         corpus, text, model = folder / f"{times}.conll", folder / f"{times}.txt", folder / f"model-{times}"
         write_corpus(corpus, sentences * times)
         text.write_text("".join(" ".join(sentence.words) + "\n" for sentence in sentences) * times, encoding="utf-8")
         read, reading = timed(read_corpus, corpus)
-        _, training = timed(train, read, model, num_train_epochs=1, per_device_train_batch_size=32, disable_tqdm=True)
+        _, training = timed(train, read, model, disable_tqdm=True, **one_epoch)
         tagging = command(folder / "out", "tag", folder / "model-1", text)
         yield {
             "check": "scaling",

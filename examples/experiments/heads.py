@@ -15,7 +15,7 @@ from examples.experiments.tables import gain, minutes, score, table
 from hf_neurocrf import Columns, FullRankCRFHead, compare, read_corpus
 from hf_neurocrf.models.heads import HEADS
 
-TRAINING = {"seeds": 3, "validation_size": 1000}
+TRAINING = {"seeds": 3, "validation_size": 1000, "adversarial": 0}
 
 
 class SharedLabelTerm(FullRankCRFHead):

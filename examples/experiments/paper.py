@@ -9,7 +9,6 @@ from examples.experiments.tables import gain, score, table
 NETWORK = (
     f"--encoder window --window 5 --activation hardtanh --feature caps {GLOVE} --model-scheme BIOES --unconstrained "
     "--set feature_dim=5 --input-dropout 0 --set word_dropout=0 --set rare_word_dropout=0 --set column_dropout=0 "
-    # Without the two scales the embeddings hardly move under SGD, and with them it needs clipping.
     "--optim sgd --set word_update_scale=10 --set feature_scale=5 --max-grad-norm 0.5 --adversarial 0"
 )
 SEARCH = "--trials 6 --learning-rate-range 1 5 --weight-decay-range 1e-6 2e-4 --hidden-size-range 150 400"

@@ -58,12 +58,15 @@ TASKS = Recipes(
         Recipe(
             "ewt-window",
             "Window; UD English EWT, POS",
-            f"{_splits('ud_ewt', 'conllu')} {GLOVE}",
+            f"{_splits('ud_ewt', 'conllu')} {GLOVE} --adversarial 0",
             1,
         ),
         Recipe("chinese-features", "Features; Chinese word segmentation", f"{_CHARACTERS} --encoder features", 3),
         Recipe(
-            "snips-window", "Window, full-rank; SNIPS slots", f"{_splits('snips', 'conll')} {GLOVE} --head full-rank", 1
+            "snips-window",
+            "Window, full-rank; SNIPS slots",
+            f"{_splits('snips', 'conll')} {GLOVE} --head full-rank --adversarial 0",
+            1,
         ),
         Recipe(
             "wnut17-bilstm",
