@@ -1,3 +1,4 @@
+import gc
 from functools import cache
 
 import pytest
@@ -8,6 +9,7 @@ from transformers import DataCollatorForTokenClassification
 from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, build_model, encode_sentences
 from tests.tiny import LABELS, PLACES, SENTENCES, SMALL_ENCODERS, save_backbone, shake
 
+gc.set_threshold(50_000)  # a full collection walks the million objects that torch and Transformers import
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
