@@ -15,7 +15,7 @@ from examples.experiments.tables import gain, minutes, score, table
 from hf_neurocrf import Columns, FullRankCRFHead, compare, read_corpus
 from hf_neurocrf.models.heads import HEADS
 
-TRAINING = {"seeds": 3, "validation_size": 1000, "adversarial": 0}
+TRAINING = {"seeds": 3, "validation_size": 1000}
 
 
 class SharedLabelTerm(FullRankCRFHead):
@@ -68,19 +68,24 @@ class Factored(SharedLabelTerm):
 
 
 VARIANTS = {"shared label term": SharedLabelTerm, "warm start": WarmStart, "shrunk": Shrunk, "factored": Factored}
-NAMES = ["low-rank", "full-rank", *VARIANTS]
+ROUNDS = {  # the size of adversarial moves, and the heads: first all of them, then the best under the default recipe
+    "plain": (0, ["low-rank", "full-rank", *VARIANTS]),
+    "adversarial": (0.05, ["low-rank", "shared label term"]),
+}
 
 
 def run(commands: Commands) -> None:
     with patch.dict(HEADS, VARIANTS):
-        _compare(commands)
+        for recipe, (adversarial, names) in ROUNDS.items():
+            _compare(commands, recipe, adversarial, names)
 
 
-def _compare(commands: Commands) -> None:
+def _compare(commands: Commands, recipe: str, adversarial: float, names: list[str]) -> None:
     compare(
-        {name: {"head": name} for name in NAMES},
-        commands.results / "heads",
+        {name: {"head": name} for name in names},
+        commands.results / "heads" / recipe,
         jobs=1,
+        adversarial=adversarial,
         sentences=read_corpus(commands.file("conll2000/train.txt"), Columns(extra={"pos": 2})),
         model_settings={"vectors": [commands.file("vectors/glove.6B.50d.txt")]},
         **TRAINING,
@@ -88,9 +93,10 @@ def _compare(commands: Commands) -> None:
 
 
 def render(results: Path) -> str:
-    folder = results / "heads"
-    rows = [
-        [name, score(folder, name), gain(folder, NAMES[0], name) if name != NAMES[0] else "", minutes(folder, name)]
-        for name in NAMES
-    ]
-    return table(["Head", "Validation F1", "Gain over low-rank", "Minutes"], rows)
+    rows = []
+    for recipe, (_, names) in ROUNDS.items():
+        folder = results / "heads" / recipe
+        for name in names:
+            gained = "" if name == "low-rank" else gain(folder, "low-rank", name)
+            rows.append([recipe, name, score(folder, name), gained, minutes(folder, name)])
+    return table(["Training", "Head", "Validation F1", "Gain over low-rank", "Minutes"], rows)
