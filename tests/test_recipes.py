@@ -1,5 +1,7 @@
 """The recipes behind the results page, each cut down to one short run a cell."""
 
+from functools import partial
+
 import pytest
 
 from examples.experiments import heads, little_data, paper, small_corpus
@@ -42,7 +44,9 @@ def test_a_recipe_fills_its_table(backbone, monkeypatch, tmp_path, name):
     monkeypatch.setattr(little_data, "CORPORA", dict(list(little_data.CORPORA.items())[:1]))
     for module in (little_data, small_corpus):
         monkeypatch.setattr(module, "SENTENCES", 4)
-    monkeypatch.setattr(heads, "TRAINING", {"seeds": 1, "validation_size": 2, "num_train_epochs": 1})
+    monkeypatch.setattr(heads, "SEEDS", 1)
+    monkeypatch.setattr(heads, "HELD_OUT", 2)
+    monkeypatch.setattr(heads, "compare", partial(heads.compare, num_train_epochs=1))
     assert NOT_RUN in TABLES[name].render(tmp_path / "results")
     TABLES[name].run(Brief(tmp_path, tmp_path / "results", jobs=1))
     assert NOT_RUN not in TABLES[name].render(tmp_path / "results")

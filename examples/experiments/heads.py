@@ -1,13 +1,14 @@
-"""Four ways to help the full-rank head, beside the two stock heads. It is a choice, so only validation data is scored.
+"""Ways to help the full-rank head, beside the low-rank one. It is a choice, so only validation data is scored.
 
-The variants exist in this process alone, so the runs are made one at a time.
+Three of them exist in this process alone, so the runs are made one at a time.
 """
 
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import linear
 
 from examples.experiments.commands import Commands
@@ -15,28 +16,18 @@ from examples.experiments.tables import gain, minutes, score, table
 from hf_neurocrf import Columns, FullRankCRFHead, compare, read_corpus
 from hf_neurocrf.models.heads import HEADS
 
-TRAINING = {"seeds": 3, "validation_size": 1000}
+SEEDS, HELD_OUT = 3, 1000
 
 
-class SharedLabelTerm(FullRankCRFHead):
-    """The lecture's potential: a pair term, which starts at 0, and a term for the label that the pair leads to."""
-
-    def _shapes(self, hidden_size: int) -> dict[str, tuple[int, ...]]:
-        return super()._shapes(hidden_size) | {"label_weight": (self.num_labels, hidden_size)}
-
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
-        nn.init.zeros_(self.pair_weight)
-
+class Variant(FullRankCRFHead):
     def pair_term(self) -> Tensor:
-        return self.pair_weight
+        raise NotImplementedError
 
     def _edge_scores(self, hidden_states: Tensor) -> Tensor:
-        weights = self.pair_term() + self.label_weight[self.legal_pairs.nonzero()[:, 1]]
-        return linear(hidden_states, weights, self.transition_scale * self.transition_bias)
+        return linear(hidden_states, self.pair_term(), self.transition_scale * self.transition_bias)
 
 
-class WarmStart(SharedLabelTerm):
+class WarmStart(Variant):
     """Low-rank for the first thousand steps, two fifths of the run, and then full-rank."""
 
     steps = 0
@@ -46,7 +37,7 @@ class WarmStart(SharedLabelTerm):
         return self.pair_weight if self.steps > 1000 else self.pair_weight.detach()
 
 
-class Shrunk(SharedLabelTerm):
+class Shrunk(Variant):
     """Each step pulls the pair weights a hundredth of the way to the label's."""
 
     def pair_term(self) -> Tensor:
@@ -56,7 +47,7 @@ class Shrunk(SharedLabelTerm):
         return self.pair_weight
 
 
-class Factored(SharedLabelTerm):
+class Factored(Variant):
     """The pair term has rank 32."""
 
     def _shapes(self, hidden_size: int) -> dict[str, tuple[int, ...]]:
@@ -67,36 +58,46 @@ class Factored(SharedLabelTerm):
         return self.pair_weight @ self.factor_weight
 
 
-VARIANTS = {"shared label term": SharedLabelTerm, "warm start": WarmStart, "shrunk": Shrunk, "factored": Factored}
-ROUNDS = {  # the size of adversarial moves, and the heads: first all of them, then the best under the default recipe
-    "plain": (0, ["low-rank", "full-rank", *VARIANTS]),
-    "adversarial": (0.05, ["low-rank", "shared label term"]),
+VARIANTS = {"warm start": WarmStart, "shrunk": Shrunk, "factored": Factored}
+NO_LABEL_TERM = "full-rank, no label term"
+ROUNDS = {  # by task and training, the heads to compare
+    ("chunking", "plain"): ["low-rank", NO_LABEL_TERM, "full-rank", *VARIANTS],
+    ("chunking", "adversarial"): ["low-rank", "full-rank"],
+    ("NER", "adversarial"): ["low-rank", NO_LABEL_TERM, "full-rank"],
 }
 
 
 def run(commands: Commands) -> None:
+    def read(name: str) -> list:
+        return read_corpus(commands.file(name), Columns(extra={"pos": 2}))
+
+    data: dict[str, dict[str, Any]] = {
+        "chunking": {"sentences": read("conll2000/train.txt"), "validation_size": HELD_OUT},
+        "NER": {"sentences": read("conll2003/eng.train"), "validation": read("conll2003/eng.testa")},
+    }
+    papers = {"head": "full-rank", "model_settings": {"label_term": False}}
     with patch.dict(HEADS, VARIANTS):
-        for recipe, (adversarial, names) in ROUNDS.items():
-            _compare(commands, recipe, adversarial, names)
-
-
-def _compare(commands: Commands, recipe: str, adversarial: float, names: list[str]) -> None:
-    compare(
-        {name: {"head": name} for name in names},
-        commands.results / "heads" / recipe,
-        jobs=1,
-        adversarial=adversarial,
-        sentences=read_corpus(commands.file("conll2000/train.txt"), Columns(extra={"pos": 2})),
-        model_settings={"vectors": [commands.file("vectors/glove.6B.50d.txt")]},
-        **TRAINING,
-    )
+        for (task, training), names in ROUNDS.items():
+            compare(
+                {name: papers if name == NO_LABEL_TERM else {"head": name} for name in names},
+                _folder(commands.results, task, training),
+                seeds=SEEDS,
+                jobs=1,
+                adversarial=0 if training == "plain" else 0.05,
+                model_settings={"vectors": [commands.file("vectors/glove.6B.50d.txt")]},
+                **data[task],
+            )
 
 
 def render(results: Path) -> str:
     rows = []
-    for recipe, (_, names) in ROUNDS.items():
-        folder = results / "heads" / recipe
+    for (task, training), names in ROUNDS.items():
+        folder = _folder(results, task, training)
         for name in names:
             gained = "" if name == "low-rank" else gain(folder, "low-rank", name)
-            rows.append([recipe, name, score(folder, name), gained, minutes(folder, name)])
-    return table(["Training", "Head", "Validation F1", "Gain over low-rank", "Minutes"], rows)
+            rows.append([f"{task}, {training}", name, score(folder, name), gained, minutes(folder, name)])
+    return table(["Task and training", "Head", "Validation F1", "Gain over low-rank", "Minutes"], rows)
+
+
+def _folder(results: Path, task: str, training: str) -> Path:
+    return results / "heads" / f"{task.lower()}-{training}"

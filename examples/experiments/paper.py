@@ -13,7 +13,7 @@ NETWORK = (
 )
 SEARCH = "--trials 6 --learning-rate-range 1 5 --weight-decay-range 1e-6 2e-4 --hidden-size-range 150 400"
 EPOCHS = 8
-HEADS = ["low-rank", "full-rank"]
+HEADS = {"low-rank": "--head low-rank", "full-rank": "--head full-rank --set label_term=false"}
 CONTROL = "low-rank, with full rank's settings"
 PUBLISHED = {  # low rank, then full rank
     ("chunking", "without"): ("94.45", "94.61"),
@@ -25,7 +25,7 @@ PUBLISHED = {  # low rank, then full rank
 
 def run(commands: Commands) -> None:
     for (task, dropout), head in product(PUBLISHED, HEADS):
-        model = f"{NETWORK} --head {head}" + (" --dropout 0" if dropout == "without" else "")
+        model = f"{NETWORK} {HEADS[head]}" + (" --dropout 0" if dropout == "without" else "")
         data = f"{CHUNKING} --validation-size 1000" if task == "chunking" else NER
         ranges = SEARCH + (" --dropout-range 0.05 0.65" if dropout == "with" else "")
         found = commands.search(f"paper/search/{task}-{dropout}-{head}", f"{data} {model} {ranges} --epochs {EPOCHS}")
@@ -49,6 +49,6 @@ def render(results: Path) -> str:
         ours = [*(score(folder, head) for head in HEADS), gain(folder, *HEADS)]
         rows.append([f"{title}, {dropout} dropout", *ours, " / ".join(published)])
     folder = results / "paper/chunking-without"
-    control = [score(folder, CONTROL), score(folder, HEADS[1]), gain(folder, CONTROL, HEADS[1])]
+    control = [score(folder, CONTROL), score(folder, "full-rank"), gain(folder, CONTROL, "full-rank")]
     rows.insert(1, ["The same, both with full rank's settings", *control, ""])
     return table(["", "Low rank", "Full rank", "Full rank's gain", "The paper"], rows)

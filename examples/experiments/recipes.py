@@ -65,7 +65,7 @@ TASKS = Recipes(
         Recipe(
             "snips-window",
             "Window, full-rank; SNIPS slots",
-            f"{_splits('snips', 'conll')} {GLOVE} --head full-rank --adversarial 0",
+            f"{_splits('snips', 'conll')} {GLOVE} --head full-rank --set label_term=false --adversarial 0",
             1,
         ),
         Recipe(
@@ -103,15 +103,15 @@ BILSTM = Recipes(
         ),
     ]
 )
+_MINILM, _FLAIR = f"{_CHUNKING} --encoder {MINILM}", "96.72 (Flair, far larger)"
 TRANSFORMER = Recipes(
     [
+        *(
+            Recipe(f"conll2000-minilm-{head}", f"MiniLM, {head}", f"{_MINILM} --head {head} --constrained", 1, _FLAIR)
+            for head in ("softmax", "low-rank", "full-rank")
+        ),
         Recipe(
-            f"conll2000-minilm-{head}",
-            f"MiniLM, {head}; CoNLL-2000",
-            f"{_CHUNKING} --encoder {MINILM} --head {head} --constrained",
-            1,
-            "96.72 (Flair, far larger)",
-        )
-        for head in ("softmax", "low-rank", "full-rank")
+            "conll2000-minilm-adversarial", "MiniLM, low-rank, adversarial", f"{_MINILM} --adversarial 0.05", 1, _FLAIR
+        ),
     ]
 )

@@ -21,6 +21,7 @@ class NeuroCRFConfig(PreTrainedConfig):
     Args:
         text_config: the encoder's configuration.
         head: "full-rank", "low-rank" or "softmax".
+        label_term: whether the full-rank head's pairs share a term for the label that they lead to.
         scheme: IO, IOB1, IOB2, BIOES, BILOU, BMES or plain. By default it is recognised from the labels.
         constrained: whether transitions that the scheme forbids are impossible. By default they are for the CRF heads.
         steps: what the chain runs over when neither `word_mask` nor `labels` says: "words" raises, because they cannot
@@ -43,6 +44,7 @@ class NeuroCRFConfig(PreTrainedConfig):
 
     text_config: Any = None
     head: str = "low-rank"
+    label_term: bool = True
     scheme: str | None = None
     constrained: bool | None = None
     steps: str = "words"
@@ -98,7 +100,10 @@ class NeuroCRFConfig(PreTrainedConfig):
             raise NeuroCRFError(
                 f"this is a {found} checkpoint, not a NeuroCRF: put a head on it with from_encoder_pretrained"
             )
-        return super().from_dict({k: v for k, v in config_dict.items() if "_implementation" not in k}, **kwargs)
+        saved = {key: value for key, value in config_dict.items() if "_implementation" not in key}
+        if saved.get("head") == "full-rank":
+            saved.setdefault("label_term", False)  # a config that does not name it was saved with no such weights
+        return super().from_dict(saved, **kwargs)
 
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         write_shim(save_directory)

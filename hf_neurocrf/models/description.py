@@ -17,6 +17,7 @@ _ENCODERS: dict[type, tuple[str, tuple[str, ...]]] = {
 def describe(config: NeuroCRFConfig, name: str) -> Card:
     encoder = config.text_config
     settings: dict[str, object] = {"head": config.head, "constrained": config.constrained}
+    settings |= {"label_term": config.label_term} if config.head == "full-rank" else {}
     limits = [] if config.constrained or not config.tag_scheme.has_spans else ["It can predict illegal tag sequences."]
     kind, shown = _ENCODERS.get(type(encoder), (f"a {encoder.model_type} encoder", ()))
     settings |= {name: getattr(encoder, name) for name in shown}

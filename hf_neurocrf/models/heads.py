@@ -122,6 +122,10 @@ class FullRankCRFHead(Head):
     """A score for each legal pair of labels at each word (Rondeau and Su). The layer's bias holds the transitions.
 
     The first word has no label before it, so a second, small layer scores its labels.
+
+    Args:
+        label_term: all pairs that lead to a label share a term, and their own weights start at 0. So the head starts
+            as a low-rank one, and a rare pair learns from the others. Without it, the head is the paper's.
     """
 
     pair_weight: nn.Parameter
@@ -129,6 +133,18 @@ class FullRankCRFHead(Head):
     start_weight: nn.Parameter
     start_bias: nn.Parameter
     end_bias: nn.Parameter
+    label_weight: nn.Parameter
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_labels: int,
+        constraints: Constraints | None = None,
+        transition_scale: float = 1.0,
+        label_term: bool = True,
+    ) -> None:
+        self.label_term = label_term
+        super().__init__(hidden_size, num_labels, constraints, transition_scale)
 
     def _shapes(self, hidden_size: int) -> dict[str, tuple[int, ...]]:
         labels, edges = self.num_labels, int(self.constraints.pairs.sum())
@@ -143,16 +159,25 @@ class FullRankCRFHead(Head):
             "start_weight": (labels, hidden_size),
             "start_bias": (labels,),
             "end_bias": (labels,),
-        }
+        } | ({"label_weight": (labels, hidden_size)} if self.label_term else {})
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if self.label_term:
+            initialization.zeros_(self.pair_weight)
 
     @classmethod
     @torch.no_grad()
-    def from_low_rank(cls, head: LowRankCRFHead) -> Self:
+    def from_low_rank(cls, head: LowRankCRFHead, label_term: bool = True) -> Self:
         """A head that gives the same distribution as `head`: a warm start."""
-        full = cls(head.hidden_size, head.num_labels, head.constraints, head.transition_scale).to(head.weight)
+        full = cls(head.hidden_size, head.num_labels, head.constraints, head.transition_scale, label_term)
+        full.to(head.weight)
         sources, destinations = head.legal_pairs.nonzero().T
         label_bias = head.bias / head.transition_scale
-        full.pair_weight.copy_(head.weight[destinations])
+        if label_term:
+            full.label_weight.copy_(head.weight)
+        else:
+            full.pair_weight.copy_(head.weight[destinations])
         full.transition_bias.copy_(head.transition_bias[sources, destinations] + label_bias[destinations])
         full.start_weight.copy_(head.weight)
         full.start_bias.copy_(head.start_bias + label_bias)
@@ -162,7 +187,8 @@ class FullRankCRFHead(Head):
     def dense_scores(self, hidden_states: Tensor, mask: Tensor) -> DenseScores:
         edge_index = (self.legal_pairs.flatten().long().cumsum(0) - 1).clamp(min=0).view_as(self.legal_pairs)
         transitions = self._edge_scores(hidden_states)[..., edge_index].masked_fill(~self.legal_pairs, -inf)
-        emissions = linear(hidden_states, self.start_weight) * _first_steps(mask)[..., None]
+        later = linear(hidden_states, self.label_weight) if self.label_term else 0.0
+        emissions = torch.where(_first_steps(mask)[..., None], linear(hidden_states, self.start_weight), later)
         return emissions, transitions, *self._start_and_end()
 
     def _chain(self, hidden_states: Tensor, mask: Tensor) -> ChainCRF:
@@ -176,7 +202,10 @@ class FullRankCRFHead(Head):
         # Start scores are a term at each row's first word, so they travel as its emissions.
         first = _first_steps(mask)
         opening = linear(words.index_select(0, first[mask].nonzero()[:, 0]), self.start_weight)
-        emissions = opening.new_zeros(*mask.shape, self.num_labels).index_put((first,), opening)
+        emissions = opening.new_zeros(*mask.shape, self.num_labels)
+        if self.label_term:
+            emissions = emissions.index_put((mask,), linear(words, self.label_weight))
+        emissions = emissions.index_put((first,), opening)
         start, end = self._start_and_end()
         return ChainCRF.from_edges(
             emissions, self._edge_scores(words), self.legal_pairs, mask=mask, start=start, end=end, backend=self.backend

@@ -20,7 +20,7 @@ from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.models.backbones import build_backbone, load_backbone, output_width, token_limit
 from hf_neurocrf.models.configuration import OWN_FIELDS, NeuroCRFConfig
 from hf_neurocrf.models.description import describe, hub_id
-from hf_neurocrf.models.heads import HEADS, Head
+from hf_neurocrf.models.heads import HEADS, FullRankCRFHead, Head
 from hf_neurocrf.models.layers import WordLayers, reset_lstm
 from hf_neurocrf.models.long_rows import encode_in_windows
 from hf_neurocrf.models.supervision import batch_loss, find_steps
@@ -56,7 +56,9 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         if config.has_word_layers:
             self.word_layers["classifier"] = layers = WordLayers(config, width)
             width = layers.width
-        self.classifier = HEADS[config.head](width, len(config.labels), config.constraints, config.transition_scale)
+        head = HEADS[config.head]
+        own = {"label_term": config.label_term} if issubclass(head, FullRankCRFHead) else {}
+        self.classifier = head(width, len(config.labels), config.constraints, config.transition_scale, **own)
         self.encoder_window = config.encoder_window or token_limit(self.encoder)
         if self.encoder_window > token_limit(self.encoder):
             raise NeuroCRFError(f"encoder_window is over the encoder's limit of {token_limit(self.encoder)} tokens")
@@ -106,7 +108,8 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
 
         `settings` are fields of `NeuroCRFConfig`. `head` may move from softmax to low-rank to full-rank.
         """
-        if fixed := settings.keys() - (OWN_FIELDS - _FIXED_BY_TRAINING):
+        trained = _FIXED_BY_TRAINING | ({"label_term"} if self.config.head == "full-rank" else set())
+        if fixed := settings.keys() - (OWN_FIELDS - trained):
             raise NeuroCRFError(f"{min(fixed)} cannot be set on a trained model")
         kept = {name: getattr(self.config, name) for name in OWN_FIELDS}
         if self.config.head == "softmax" != settings.get("head", "softmax"):

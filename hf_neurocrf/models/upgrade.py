@@ -51,7 +51,7 @@ def transfer(source: Head | nn.Linear, target: Head) -> None:
     elif isinstance(target, FullRankCRFHead):
         low = LowRankCRFHead(target.hidden_size, target.num_labels, target.constraints, target.transition_scale)
         transfer(source, low)
-        target.load_state_dict(FullRankCRFHead.from_low_rank(low).state_dict())
+        target.load_state_dict(FullRankCRFHead.from_low_rank(low, target.label_term).state_dict())
     else:
         _extend_label_scores(source, target)
 
@@ -84,3 +84,5 @@ def _extend_full_rank(source: FullRankCRFHead, target: FullRankCRFHead) -> None:
     fill(target.start_weight, labels, source.start_weight)
     fill(target.start_bias, labels, source.start_bias, handicap)
     fill(target.end_bias, labels, source.end_bias)
+    if source.label_term:
+        fill(target.label_weight, labels, source.label_weight)

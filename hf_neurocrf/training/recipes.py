@@ -85,7 +85,7 @@ WINDOW = Recipe(
     sampling="random",  # the window network computes nothing for padding
     adversarial=0.05,
 )
-BILSTM = replace(WINDOW, epochs=14, weight_decay=0.05, max_grad_norm=1.0, sampling="group_by_length", adversarial=0)
+BILSTM = replace(WINDOW, epochs=14, weight_decay=0.05, max_grad_norm=1.0, sampling="group_by_length")
 FEATURES = replace(WINDOW, learning_rate=6e-3, head_learning_rate=1e-3, epochs=6, weight_decay=0.05, adversarial=0)
 TRANSFORMER = Recipe(
     learning_rate=5e-5,

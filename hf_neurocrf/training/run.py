@@ -77,7 +77,7 @@ def train(
         model_scheme: the scheme that span tags are rewritten in for the model; by default BIOES.
         model_settings: further arguments for `build_model`, or for a saved NeuroCRF's `extended`.
         patience: evaluations without a better score before training stops; by default half the epochs, at least 3.
-        adversarial: as for `AdversarialTrainer`; by default 0.05 for the window encoder, and else 0.
+        adversarial: as for `AdversarialTrainer`; by default 0.05 for the window and BiLSTM encoders, and else 0.
         data_name, command: for the model card.
         training_arguments: any fields of `TrainingArguments`. `push_to_hub` uploads the finished model alone.
     """

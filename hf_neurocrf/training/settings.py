@@ -21,7 +21,7 @@ _DERIVED = {"vocab_size", "trained_vocab_size", "common_vocab_size", "has_vector
 _DERIVED |= {"feature_sizes", "feature_names", "text_config", "encoder_width", "format_version"}
 # The configs check their own sizes and rates.
 _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
-    (("lowercase", "constrained"), bool, "true or false"),
+    (("lowercase", "constrained", "label_term"), bool, "true or false"),
     (("encoder_window", "max_position_embeddings"), int, "a whole number"),
     (("dropout",), Real, "a number"),
     (("head", "scheme", "hidden_act", "vectors_encoding"), str, "a name"),

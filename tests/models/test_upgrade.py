@@ -51,6 +51,18 @@ def test_new_labels_leave_the_odds_among_old_paths_alone(build, collate, old, ne
     assert_close(*odds, atol=1e-4, rtol=1e-5)
 
 
+@pytest.mark.parametrize("old", ["low-rank", "full-rank"])
+def test_a_head_without_a_label_term_extends_and_reloads(build, collate, tmp_path, old):
+    model, tokenizer = build("bert", old, label_term=False)
+    full = model.extended(head="full-rank")
+    full.save_pretrained(tmp_path)
+    loaded, batch = type(full).from_pretrained(tmp_path), collate(model, tokenizer)
+    assert "label_weight" not in loaded.classifier.state_dict()
+    assert_close(loaded(**batch).loss, model(**batch).loss)
+    with pytest.raises(NeuroCRFError, match="label_term cannot be set on a trained model"):
+        loaded.extended(label_term=True)
+
+
 @pytest.mark.parametrize(("old", "new"), [("full-rank", "low-rank"), ("low-rank", "softmax")])
 def test_a_head_cannot_become_a_simpler_one(build, old, new):
     with pytest.raises(NeuroCRFError, match="cannot become"):

@@ -85,9 +85,10 @@ def test_frozen_embeddings_long_rows_and_unlabelled_sentences_are_taken(build, s
     assert not large["classifier.weight"].allclose(small["classifier.weight"], atol=1e-4)
 
 
-def test_it_is_the_window_encoders_default_and_the_card_says_so(tmp_path):
+@pytest.mark.parametrize("encoder", ["window", "bilstm"])
+def test_it_is_the_default_and_the_card_says_so(tmp_path, encoder):
     usual, named, plain = (
-        train(SENTENCES, tmp_path / str(size), adversarial=size, max_steps=2, validation_size=0)
+        train(SENTENCES, tmp_path / str(size), encoder=encoder, adversarial=size, max_steps=2, validation_size=0)
         for size in (None, 0.05, 0)
     )
     assert usual.model.classifier.weight.equal(named.model.classifier.weight)
