@@ -63,9 +63,10 @@ def _time_and_memory(builders: dict[str, Callable]) -> dict:
 
 
 def _head(pairs: str) -> Callable[[], object]:
-    """Loss and gradient of a full-rank head over the 45 BIOES labels of eleven types."""
+    """Loss and gradient of a head that scores pairs alone, over the 45 BIOES labels of eleven types."""
     labels = get_scheme("BIOES").complete_labels(["O", *(f"B-{n}" for n in range(11))])
     _, tags, mask = Ragged.draw((32, 50, len(labels)))
-    head = FullRankCRFHead(HIDDEN_SIZE, len(labels), Constraints.from_labels(labels) if pairs == "legal" else None)
+    constraints = Constraints.from_labels(labels) if pairs == "legal" else None
+    head = FullRankCRFHead(HIDDEN_SIZE, len(labels), constraints, label_term=False)
     hidden, outside = torch.randn(32, 50, HIDDEN_SIZE, requires_grad=True), torch.zeros_like(tags)
     return with_gradients(lambda: head(hidden, mask).log_prob(outside).sum(), hidden, *head.parameters())

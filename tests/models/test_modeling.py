@@ -110,7 +110,7 @@ def test_a_new_head_is_small_and_finite(backbone, head):
     )
     assert not model.training
     for name, parameter in model.classifier.named_parameters():
-        assert not parameter.any() if name.endswith("bias") else 0.01 < parameter.std() < 0.03
+        assert not parameter.any() if name.endswith(("bias", "pair_weight")) else 0.01 < parameter.std() < 0.03
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
