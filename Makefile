@@ -50,6 +50,6 @@ $(VENV)/.installed: $(VENV)/.torch pyproject.toml
 	$(PIP) --editable .
 	touch $@
 
-$(VENV)/.dev-installed: $(VENV)/.installed
+$(VENV)/.dev-installed: $(VENV)/.torch pyproject.toml
 	$(PIP) --editable '.[dev]'
 	touch $@

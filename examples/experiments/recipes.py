@@ -71,7 +71,7 @@ TASKS = Recipes(
         Recipe(
             "wnut17-bilstm",
             "BiLSTM; WNUT-17 entities",
-            f"{_splits('wnut17', 'conll')} {VECTORS} --encoder bilstm",
+            f"{_splits('wnut17', 'conll')} {VECTORS} --encoder bilstm --adversarial 0",
             1,
             "41.86 (the task's winner)",
         ),
