@@ -2,7 +2,8 @@
 
 python -m benchmarks.base_model DATA MODELS [--tasks wnut17] [--heads low-rank softmax] [--seeds 1 2]
 
-It prints a row for each run, and keeps the models in the folder MODELS. A run that was stopped goes on from there.
+It prints a row for each run, and keeps the models in the folder MODELS. A finished run's folder is refused, so
+after a stop, name the seeds and heads that are left. A stopped run goes on from its last checkpoint, if it has one.
 """
 
 import json
@@ -10,7 +11,8 @@ import time
 from argparse import ArgumentParser
 from pathlib import Path
 
-from benchmarks.news import few_sentences, find
+from benchmarks.news import find
+from examples.experiments.little_data import few_sentences
 from hf_neurocrf import Tagger, read_corpus, train
 
 ENCODER = "FacebookAI/roberta-base"

@@ -15,11 +15,6 @@ def find(data: Path, name: str) -> Path:
     return next(data.glob(f"{name}*"))
 
 
-def few_sentences(gold: list) -> list:
-    """Return the 150 sentences of CoNLL-2003 that the `little-data` table trains on."""
-    return random.Random(0).sample(gold, 150)
-
-
 def news(data: Path) -> list[str]:
     """Return a fixed random sample of AG News's texts and every twelfth of Reuters-21578's."""
     ag, reuters = (

@@ -11,7 +11,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.calibration import measure
-from benchmarks.news import few_sentences, find, news
+from benchmarks.news import find, news
+from examples.experiments.little_data import few_sentences
 from hf_neurocrf import Tagger, read_corpus, train
 from hf_neurocrf.inference.opening import open_tagger
 

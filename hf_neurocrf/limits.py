@@ -1,5 +1,7 @@
 """Sizes past which input is refused at once."""
 
+from numbers import Integral
+
 from hf_neurocrf.errors import NeuroCRFError
 
 MAX_LABELS = 1024
@@ -17,7 +19,14 @@ MAX_PATTERN_SECONDS = 10  # for a user's word pattern, on one text
 MAX_TABLE_BYTES = 2**27  # of the words' products that a window model keeps for tagging; a full table is emptied
 
 
+def check_positive(count: object, name: str) -> None:
+    """Refuse an argument that is not a positive whole number. `name` is what the message calls it."""
+    if not (isinstance(count, Integral) and int(count) > 0):
+        raise NeuroCRFError(f"{name} must be a positive whole number, got {count!r:.40}")
+
+
 def check_pair_scores(count: int) -> None:
+    """Refuse a batch for which a full-rank head would need too many scores."""
     if count > MAX_PAIR_SCORES:
         raise NeuroCRFError(
             f"the full-rank head would need {count:,} scores at once, more than the limit of {MAX_PAIR_SCORES:,}: "

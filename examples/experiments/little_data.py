@@ -5,7 +5,7 @@ from pathlib import Path
 
 from examples.experiments.commands import MINILM, VECTORS, Commands, training_on
 from examples.experiments.tables import gain, score, table
-from hf_neurocrf import Columns, read_corpus
+from hf_neurocrf import Columns, Sentence, read_corpus
 
 SENTENCES, SEEDS = 150, 3
 CORPORA = {  # the training file, the test file, and their column of POS
@@ -23,12 +23,17 @@ MODELS = {
 }
 
 
+def few_sentences(sentences: list[Sentence]) -> list[Sentence]:
+    """The sample that every model trains on."""
+    return random.Random(0).sample(sentences, SENTENCES)
+
+
 def run(commands: Commands) -> None:
     """So small a corpus has nothing to spare for validation: each model trains on all of it, with its defaults."""
     for name, (training, test, pos) in CORPORA.items():
         sentences = read_corpus(commands.file(training), Columns(extra={"pos": pos} if pos else {}))
         models = {model: options.format(pos=f"--pos-column {pos or 0}") for model, options in MODELS.items()}
-        with training_on(random.Random(0).sample(sentences, SENTENCES)) as sample:
+        with training_on(few_sentences(sentences)) as sample:
             shared = f"{sample} --test {test} --validation-size 0 --save-strategy no"
             commands.compare(f"little-data/{name}", shared, models, SEEDS)
 

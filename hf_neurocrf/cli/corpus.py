@@ -16,7 +16,7 @@ from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.corpus.convert import change_scheme, write_corpus
 from hf_neurocrf.corpus.files import check_new_file
 from hf_neurocrf.corpus.formats import FORMATS, format_to_write
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.corpus.sentence import Sentence, row_name
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_data, scheme_of_held_out
@@ -59,7 +59,7 @@ def stats(
         more = {"advice": main.advice(), "warnings": problems, "vector_coverage": covered}
         print(json.dumps(asdict(main) | more | {name: asdict(part) for name, part in parts.items()}))
     else:
-        print_statistics(parts, covered)
+        print_statistics(parts, covered, row_name(sentences))
 
 
 def _vector_coverage(sentences: Sequence[Sentence], sources: list[str], encoding: str) -> dict[str, float]:
@@ -87,4 +87,4 @@ def convert(
     if to_scheme:
         sentences = change_scheme(sentences, to_scheme, source.scheme)
     write_corpus(output, sentences, to_format, source.unknown_tag)
-    print(f"wrote {len(sentences):,} sentences to {printable(str(output))}")
+    print(f"wrote {len(sentences):,} {row_name(sentences)}s to {printable(str(output))}")

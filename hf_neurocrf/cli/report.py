@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 _ERRORS_SHOWN = 10
 _COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
 _FIGURES = {
-    "sentences": ("sentences", ","),
+    "{row}s": ("sentences", ","),
     "words": ("words", ","),
-    "longest sentence": ("longest_sentence", ","),
+    "longest {row}": ("longest_sentence", ","),
     "scheme": ("scheme", ""),
     "unknown tags": ("unknown_tags", ","),
     "illegal transitions": ("repaired_transitions", ","),
@@ -73,9 +73,10 @@ def print_scores(scores: Scores, as_json: bool, calibration: "Calibration | None
             f"{scores.overlapping:,} that overlap another"
         )
     if scores.errors and scores.errors.commonest:
+        row = "text" if "offsets" in scores.mode else "sentence"
         print("\nerrors:", ", ".join(f"{count:,} {kind}" for kind, count in scores.errors.counts.items() if count))
         print_table(
-            ["commonest", "gold", "predicted", "count", "first in sentence", "word"],
+            ["commonest", "gold", "predicted", "count", f"first in {row}", "word"],
             (
                 [f"{m.kind}: {m.detail}" if m.detail else m.kind, m.gold, m.predicted, m.count, m.sentence, m.word]
                 for m in scores.errors.commonest[:_ERRORS_SHOWN]
@@ -90,13 +91,16 @@ def print_scores(scores: Scores, as_json: bool, calibration: "Calibration | None
         )
 
 
-def print_statistics(parts: Mapping[str, Statistics], covered: Mapping[str, float]) -> None:
-    """Print a column for each part of a corpus, and then the labels, vector coverage and advice of the first part."""
+def print_statistics(parts: Mapping[str, Statistics], covered: Mapping[str, float], row: str) -> None:
+    """Print a column for each part of a corpus, and then the labels, vector coverage and advice of the first part.
+
+    `row` is what to call one of the corpus's rows.
+    """
     main = next(iter(parts.values()))
     print_table(
         ["", *(parts if len(parts) > 1 else [""])],
         (
-            [title, *(format(getattr(part, name), style) for part in parts.values())]
+            [title.format(row=row), *(format(getattr(part, name), style) for part in parts.values())]
             for title, (name, style) in _FIGURES.items()
             if main.scheme != "plain" or "segment" not in name
         ),

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.corpus.offsets import joined_text
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
-from hf_neurocrf.tags.offsets import over_characters
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.spans import type_name
-from hf_neurocrf.text.splitting import Splitting
 
 PAGE_END = "</body>\n</html>\n"
 
@@ -108,12 +107,9 @@ def section(heading: str, versions: Iterable[tuple[str, Highlighted]]) -> str:
 
 
 def _text_and_labels(sentence: Sentence) -> tuple[str, list[dict[str, Any]]]:
-    if source := sentence.annotation:
-        text, spans = source.text, list(source.spans)
-    else:
-        split, scheme = Splitting(breaks=()).join(sentence.words), scheme_of_data([sentence.tags], None)
-        text, spans = split.text, over_characters(scheme.read(sentence.tags), split.ranges)
-    return text, [{"start": start, "end": end, "entity_group": type_name(kind)} for start, end, kind in spans]
+    if not (source := sentence.annotation):
+        source = joined_text(sentence.words, scheme_of_data([sentence.tags], None).read(sentence.tags))
+    return source.text, [{"start": a, "end": b, "entity_group": type_name(kind)} for a, b, kind in source.spans]
 
 
 def _checked(entity: Any, text: str) -> tuple[int, int, str, str]:

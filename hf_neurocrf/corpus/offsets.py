@@ -9,9 +9,10 @@ from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.corpus.roles import plain_name
 from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.tags.offsets import over_units, without_overlaps
+from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
 from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.text.splitting import DOCUMENT_WORDS, Splitting
 from hf_neurocrf.text.units import Range, cut_at, find_units
 
 _OFFSET = re.compile(r"(-?\d{1,12})(\.0)?")  # an offset may be written as 12, 12.0 or "12"
@@ -41,6 +42,17 @@ def sentence_from_text(text: str, spans: Iterable[Any], ids: Mapping[str, Any] |
         raise NeuroCRFError(f"spans must be a list, which may be empty; got {spans!r:.60}")
     place = f"the text {text!r:.30}"
     return read_text(text, None, marked_spans(spans, place), SCHEMES["IOB2"], ids or {}, place, Problems())
+
+
+def joined_text(words: Sequence[str], spans: Sequence[Span]) -> AnnotatedText:
+    """Join split words by spaces, and turn their spans, which count words, into spans of that text's characters."""
+    split = Splitting(breaks=()).join(words)
+    return AnnotatedText(split.text, over_characters(spans, split.ranges), split.ranges)
+
+
+def is_document(sentence: Sentence) -> bool:
+    """Tell whether a sentence is split into passages before a model reads it."""
+    return len(sentence.words) > DOCUMENT_WORDS or sentence.annotation is not None
 
 
 def read_text(

@@ -14,7 +14,6 @@ from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, choose_unit
 from hf_neurocrf.corpus.offsets import marked_spans, read_text
 from hf_neurocrf.corpus.record_shapes import as_plain_record, spaced_fields, split_at_spaces
 from hf_neurocrf.corpus.roles import (
-    DOCUMENT_NAME,
     ID_NAME,
     SPAN_NAMES,
     TAG_NAMES,
@@ -24,8 +23,8 @@ from hf_neurocrf.corpus.roles import (
     find_columns,
     is_among,
     named_column,
+    names_documents,
     other_columns,
-    plain_name,
 )
 from hf_neurocrf.corpus.sentence import AnnotatedText
 from hf_neurocrf.corpus.table import read_table
@@ -130,7 +129,7 @@ def _group(
 def _document(record: Record, number: Any) -> str | None:
     """Name the document that a record is in, or that it opens. Converting leaves a table's marks in such fields."""
     for name, given in record.items():
-        if DOCUMENT_NAME.fullmatch(plain_name(name)):
+        if names_documents(name):
             value = given[0] if isinstance(given, list) and given else given
             if isinstance(value, str | int) and value != "":
                 return str(value)

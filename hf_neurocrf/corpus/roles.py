@@ -20,7 +20,7 @@ GOLD_NAMES: Tiers = (("gold", "gold_tags", "gold_tag", "true", "references"), *T
 SPAN_NAMES: Tiers = (("spans", "entities"),)
 PREDICTED_NAMES: Tiers = (("predicted", "predictions", "prediction", "pred", "predicted_tags", "predicted_tag"),)
 SENTENCE_NAMES: Tiers = (("sentence_id", "sent_id", "sentence_idx", "sentence_no", "sid"), ("sentence", "sent"))
-DOCUMENT_NAME = re.compile(r"(doc|document|file)(id|name)?")  # as `plain_name` spells it
+_DOCUMENT_NAMES = {whole + part for whole in ("doc", "document", "file") for part in ("", "id", "name")}
 ID_NAME = re.compile(r"(?i:(^|[\W_])(uu)?id|^_(input|task)_hash)$|[a-z]I[Dd]$")  # of a field that identifies a record
 
 
@@ -87,6 +87,11 @@ def empty_tag_advice() -> str:
 def plain_name(name: str) -> str:
     """Drop a column name's case, spaces and punctuation, so that "NER tags" and "ner_tags" compare equal."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def names_documents(name: str) -> bool:
+    """Return whether a column of this name says which document each row is in."""
+    return plain_name(name) in _DOCUMENT_NAMES
 
 
 def is_among(name: str, *tiers: Tiers) -> bool:

@@ -97,6 +97,11 @@ class Sentence:
         return note if isinstance(note, list) and all(isinstance(line, str) for line in note) else []
 
 
+def row_name(corpus: Sequence[Sentence]) -> str:
+    """Return what a message calls one of a corpus's rows: "text" if they came with character spans, or "sentence"."""
+    return "text" if len(corpus) and corpus[0].source else "sentence"
+
+
 def _types_by_word(spans: Sequence[Span]) -> dict[int, str]:
     return {word: span.type for span in spans for word in range(span.start, span.stop)}
 

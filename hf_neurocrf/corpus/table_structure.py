@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from hf_neurocrf.corpus.cells import Row, has_prefix_and_type, is_span_tag
 from hf_neurocrf.corpus.roles import (
-    DOCUMENT_NAME,
     GOLD_NAMES,
     PREDICTED_NAMES,
     SENTENCE_NAMES,
@@ -19,6 +18,7 @@ from hf_neurocrf.corpus.roles import (
     find_columns,
     is_among,
     named_column,
+    names_documents,
     other_columns,
     plain_name,
 )
@@ -127,7 +127,7 @@ def find_structure(header: Row | None, rows: Sequence[Row], request: Request, pr
         empty = [index for index, kind in kinds.items() if kind == "empty"]
         columns |= other_columns(request.roles, names, [*indices, *empty])
     counters = [index for index, kind in kinds.items() if kind == "counter"]
-    document = next((index for index in ids if DOCUMENT_NAME.fullmatch(plain_name(names[index]))), None)
+    document = next((index for index in ids if names_documents(names[index])), None)
     return TableStructure(header, width, columns, sentence_id, ids, counters, document)
 
 
@@ -162,7 +162,7 @@ def _numbering(
             break
         if index == sentence_id:
             continue
-        if DOCUMENT_NAME.fullmatch(plain_name(names[index])):
+        if names_documents(names[index]):
             kinds[index] = "id"
         elif _NUMBERING_NAME.fullmatch(plain_name(names[index])) and (kind := _kind(values)):
             kinds[index] = kind

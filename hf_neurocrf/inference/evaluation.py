@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
+from hf_neurocrf.corpus.offsets import is_document
 from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.decoding import Decoding
@@ -23,7 +24,7 @@ from hf_neurocrf.tags.offsets import over_characters, over_units, reachable, wit
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_held_out
 from hf_neurocrf.tags.scoring import Scores, labelled_spans, score_tags, with_spans
 from hf_neurocrf.tags.spans import Span
-from hf_neurocrf.text.splitting import DOCUMENT_WORDS, PART_COLUMNS, PLACE, SplitText
+from hf_neurocrf.text.splitting import PART_COLUMNS, PLACE, SplitText
 
 if TYPE_CHECKING:
     from hf_neurocrf.inference.tagger import Tagger
@@ -127,9 +128,7 @@ def warn_of_missing_input(tagger: "Tagger", sentences: Sequence[Sentence]) -> No
         logger.warning(
             f"scoring on split words, but the model learnt from raw text, split into {tagger.splitting.unit}"
         )
-    if tagger.splitting.context and all(
-        each.document is None and not each.annotation and len(each.words) <= DOCUMENT_WORDS for each in sentences
-    ):
+    if tagger.splitting.context and all(each.document is None and not is_document(each) for each in sentences):
         logger.warning("scoring each sentence alone, but the model learnt with context: the data marks no documents")
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from heapq import heapify, heappop, heappush, nlargest
 from itertools import tee
-from numbers import Integral
 from typing import Any, NamedTuple
 
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument
 from hf_neurocrf.runtime.entities import Entities, TextTagger, check_iterable
 
@@ -86,8 +86,7 @@ def suggest(
         >>> [(chosen.text, chosen.fields) for chosen in suggest(Tagger(*build_model(labelled)), pool, 2, labelled)]
         [('Okafor stayed', {'id': 7})]
     """
-    if not (isinstance(count, Integral) and count > 0):
-        raise NeuroCRFError(f"{argument('count')} must be a positive whole number, got {count!r:.40}")
+    check_positive(count, argument("count"))
     if unknown := text_options.keys() - {"text_unit", "word_pattern", "breaks", "max_tokens", "batch_size"}:
         raise NeuroCRFError(f"suggest takes no argument {min(unknown)}")
     for name, texts in [("pool", pool), ("labelled texts", labelled)]:

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from math import inf
-from numbers import Integral
 from typing import NamedTuple
 
 import torch
@@ -10,11 +9,12 @@ import torch
 from hf_neurocrf.encoders.indicators.modeling import FeaturesModel
 from hf_neurocrf.encoders.indicators.templates import WORD, parse_template
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
+from hf_neurocrf.text.gazetteers import POSITION_NAMES
 
-_GAZETTEER_PLACES = ["none", "begin", "inside", "end", "single"]
 _UNKNOWN, _PAST_THE_EDGE = "<unknown>", "<edge>"
 
 
@@ -107,8 +107,7 @@ def strongest_indicators(
     """
     if not has_indicators(model):
         raise NeuroCRFError("only the features encoder has indicators, under a head that scores each label from them")
-    if not (isinstance(count, Integral) and count > 0):
-        raise NeuroCRFError(f"{argument('count')} must be a positive whole number, got {count!r:.40}")
+    check_positive(count, argument("count"))
     encoder, head = model.encoder, model.classifier
     assert isinstance(encoder, FeaturesModel)
     weight = head.get_parameter("label_weight" if model.config.head == "full-rank" else "weight")
@@ -128,7 +127,7 @@ def _values_by_name(tokenizer: NeuroCRFTokenizer, words: int) -> dict[str, list[
     hand = tokenizer.word_features
     values = {WORD: list(tokenizer.convert_ids_to_tokens(list(range(words))))}
     values |= {name: [_UNKNOWN, *ids] for name, ids in (hand.spelling | hand.columns).items()}
-    values |= dict.fromkeys(hand.gazetteers, _GAZETTEER_PLACES)
+    values |= dict.fromkeys(hand.gazetteers, POSITION_NAMES)
     return {name: [*known, _PAST_THE_EDGE] for name, known in values.items()}
 
 

@@ -17,7 +17,7 @@ from hf_neurocrf.runtime.label_sets import LabelSets
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.views import Item, View, Views
 from hf_neurocrf.text.hand_features import Words
-from hf_neurocrf.text.splitting import CONTEXT_TOKENS, Splitting
+from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import PieceIds, SentenceColumns, Tokens, WordIds
 
 FixedTags = Sequence[Sequence[str | None] | None]
@@ -111,6 +111,8 @@ class Core:
         for name, given in [("columns", job.columns), ("fixed tags", job.fixed), ("documents", job.documents)]:
             if given is not None and len(given) != len(job.sentences):
                 raise NeuroCRFError(f"there are {len(job.sentences)} sentences but {name} for {len(given)}")
+        if job.documents is not None and not self.splitting.context:
+            raise NeuroCRFError("this model was trained without context: leave documents out")
         if job.columns and (unknown := set().union(*job.columns).difference(self.ids.accepted_columns)):
             raise NeuroCRFError(f"this model takes no column {min(unknown)!r}")
         if max(map(len, job.sentences), default=0) > MAX_WORDS:
@@ -121,7 +123,7 @@ class Core:
         if isinstance(self.ids, WordIds):  # each word is one token, so the lengths are known already
             for indices in by_length(counts, job.batch_size, self.batch_tokens):
                 yield indices, self._encode(job, indices)
-        elif job.documents and self.splitting.context:
+        elif job.documents:
             yield from self._batches_in_context(job, job.documents)
         else:
             for part in by_length(counts, max(_SENTENCES_PER_CALL, job.batch_size or 0), 0):
@@ -131,7 +133,7 @@ class Core:
 
     def _batches_in_context(self, job: Job, documents: Sequence[Hashable]) -> Iterator[tuple[list[int], Tokens]]:
         """Keep each run of neighbours in one batch. The runs depend on nothing but their own document."""
-        limit, ones = job.max_tokens or self.splitting.max_tokens or CONTEXT_TOKENS, [1] * len(documents)
+        limit, ones = job.max_tokens or self.splitting.context_tokens, [1] * len(documents)
         for parts in whole_runs(neighbours(ones, documents, _SENTENCES_PER_CALL), ones, _SENTENCES_PER_CALL, 0):
             part_of = {index: number for number, part in enumerate(parts) for index in part if job.sentences[index]}
             if not (indices := list(part_of)):

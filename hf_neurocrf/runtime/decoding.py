@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.kernels.queries import check_count
+from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.tags.spans import parse_tag
@@ -74,8 +75,8 @@ class Decoding:
             check_count("n", n_best, 1, 1)
             if self.decoder != "viterbi":
                 raise NeuroCRFError(f"the n best paths are found exactly, and not by the {self.decoder} decoder")
-        if batch_size and not (isinstance(batch_size, Integral) and batch_size > 0):
-            raise NeuroCRFError(f"{argument('batch_size')} must be a positive whole number, got {batch_size!r:.40}")
+        if batch_size:
+            check_positive(batch_size, argument("batch_size"))
 
     def bias(self, config: Any) -> Any:
         """Return `label_bias` as a tensor (K,) over the labels of a `NeuroCRFConfig`, or None if there is no bias.

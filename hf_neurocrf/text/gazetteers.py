@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_PHRASE_CHARACTERS
 
-POSITIONS = range(5)  # the ids of a word's place in a match
-NONE, BEGIN, INSIDE, END, SINGLE = POSITIONS
+POSITION_NAMES = ["none", "begin", "inside", "end", "single"]  # of a word's place in a match
+POSITIONS = NONE, BEGIN, INSIDE, END, SINGLE = range(len(POSITION_NAMES))
 
 
 class Gazetteer:

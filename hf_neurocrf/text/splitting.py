@@ -106,6 +106,11 @@ class Splitting:
         object.__setattr__(self, "cuts", _names(self.cuts, tuple(units.CUTS), "cuts"))
         object.__setattr__(self, "lexicon", tuple(self.lexicon))
 
+    @property
+    def context_tokens(self) -> int:
+        """The most tokens of neighbouring passages that are read together under `context`."""
+        return self.max_tokens or CONTEXT_TOKENS
+
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """Make a splitting from what `to_dict` returned."""

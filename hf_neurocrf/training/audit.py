@@ -21,6 +21,7 @@ from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.evaluation import warn_of_missing_input
 from hf_neurocrf.inference.tagger import Tagger
+from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument, printable
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.core import Core, Job
@@ -86,8 +87,8 @@ class Suspect:
 
     def heading(self) -> str:
         """Return a line that says where the sentence is, and how probable its labels are."""
-        place = f" ({self.place})" if self.place else ""
-        return f"sentence {self.sentence}{place}, probability {self.probability:.2g}"
+        row, place = "sentence" if self.text is None else "text", f" ({self.place})" if self.place else ""
+        return f"{row} {self.sentence}{place}, probability {self.probability:.2g}"
 
 
 class _Row(NamedTuple):
@@ -146,8 +147,7 @@ def audit(
         >>> [(row.sentence, row.given, row.suggested) for row in audit(corpus, num_train_epochs=20)]
         [(21, [], [{'type': 'PER', 'text': 'Ada', 'start': 0, 'end': 1}])]
     """
-    if not (isinstance(count, Integral) and count > 0):
-        raise NeuroCRFError(f"{argument('count')} must be a positive whole number, got {count!r:.40}")
+    check_positive(count, argument("count"))
     sentences = list(as_sentences(sentences))
     tags = [sentence.tags for sentence in sentences]
     if not any(chain.from_iterable(tags)):
@@ -215,7 +215,8 @@ def _disputes(tagger: Tagger, rows: list[_Row], scheme: Scheme) -> Iterator[_Dis
         passages = [row.passage for row in group]
         columns = [{name: each.columns[name] for name in names if name in each.columns} for each in passages]
         job = Job([each.words for each in passages], columns, None, Decoding(), None)
-        job = job._replace(documents=[each.document for each in passages])
+        if tagger.splitting.context:
+            job = job._replace(documents=[each.document for each in passages])
         for row, (tags, marginals) in zip(group, core.read(partial(_tags_and_marginals, core), job), strict=True):
             gold = row.passage.tags
             # Both sides pass through the other's scheme, since IO cannot keep two spans apart.

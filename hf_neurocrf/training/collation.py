@@ -12,7 +12,7 @@ class Collator(DataCollatorForTokenClassification):
     """Gives the stock batches for the rows of `encode_sentences`, but pads arrays in place of nested lists."""
 
     def torch_call(self, features: list[Any]) -> Any:
-        """Pad the rows, each of whose fields but `document_ids` has an entry for each token."""
+        """Pad the rows, each of whose fields is one number, or has an entry for each token."""
         lengths, tokenizer = np.array([len(row["input_ids"]) for row in features]), self.tokenizer
         if not lengths.any() or tokenizer.padding_side != "right":
             return super().torch_call(features)
@@ -24,8 +24,8 @@ class Collator(DataCollatorForTokenClassification):
             "allowed_tags": True,
         }
         batch = {}
-        for name in features[0]:
-            if name == "document_ids":
+        for name, first in features[0].items():
+            if np.isscalar(first):
                 batch[name] = torch.tensor([row[name] for row in features])
                 continue
             values = np.array(list(chain.from_iterable(row[name] for row in features)))

@@ -14,7 +14,7 @@ from hf_neurocrf.encoders.profile import Recipe
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.runtime.groups import neighbours
-from hf_neurocrf.text.splitting import CONTEXT_TOKENS, Splitting
+from hf_neurocrf.text.splitting import Splitting
 
 
 def context_recipe(recipe: Recipe, rows: Sequence[Sentence], training_arguments: Mapping[str, Any]) -> Recipe:
@@ -42,6 +42,6 @@ def add_document_ids(encoded: Any, rows: Sequence[Sentence], splitting: Splittin
     worded = (row.document for row in rows if row.words)  # a row without words may have been left out
     documents = [next(worded) if any(inputs["word_mask"]) else None for inputs in encoded]
     lengths = [len(inputs["input_ids"]) for inputs in encoded]
-    for number, run in enumerate(neighbours(lengths, documents, splitting.max_tokens or CONTEXT_TOKENS)):
+    for number, run in enumerate(neighbours(lengths, documents, splitting.context_tokens)):
         for index in run:
             encoded[index]["document_ids"] = number

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from math import ceil
 
 from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.corpus.sentence import Sentence, row_name
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.runtime.groups import blocks_of_neighbours
@@ -61,7 +61,7 @@ class RunData:
                 described[name] = describe_tags(_tags(part), scheme_of_held_out(_tags(part), found, scheme))
         for name, part in [("training", training), ("validation", validation), ("test", test)]:
             if part:
-                logger.info(f"{name} data: {described[name].summary('texts' if part[0].source else 'sentences')}")
+                logger.info(f"{name} data: {described[name].summary(row_name(part) + 's')}")
         for problem in find_problems(described):
             logger.warning(problem)
         if not described["training"].labels:
@@ -101,7 +101,7 @@ class RunData:
         """Return each part's numbers of sentences and words, as the model card shows them."""
         parts = {"training": self.training, "taught": self.taught, "validation": self.validation, "test": self.test}
         return {
-            name: f"{len(part):,} {'texts' if part[0].source else 'sentences'}, {sum(map(len, _tags(part))):,} words"
+            name: f"{len(part):,} {row_name(part)}s, {sum(map(len, _tags(part))):,} words"
             for name, part in parts.items()
             if part
         }
@@ -132,12 +132,13 @@ def hold_out(sentences: Sentences, count: int | None = None) -> tuple[Sentences,
         )
     if count == 0:
         return sentences, []
-    held = set(random.Random(0).sample(range(len(sentences)), count))
     documents = [] if isinstance(sentences, DatasetSentences) else [sentence.document for sentence in sentences]
     if any(document is not None for document in documents):
         blocks = blocks_of_neighbours(documents, count)
         random.Random(0).shuffle(blocks)
         held = set(islice(chain.from_iterable(blocks), count))
+    else:
+        held = set(random.Random(0).sample(range(len(sentences)), count))
     rest = [index for index in range(len(sentences)) if index not in held]
     return _select(sentences, rest), _select(sentences, sorted(held))
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from hf_neurocrf.corpus.offsets import sentence_from_text
+from hf_neurocrf.corpus.offsets import is_document, joined_text, sentence_from_text
 from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
-from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
+from hf_neurocrf.tags.offsets import over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
 from hf_neurocrf.tags.spans import UNKNOWN, joins, parse_tag, read_spans
 from hf_neurocrf.text.breaks import find_breaks
@@ -51,18 +51,10 @@ def unmixed(sentences: Sequence[Sentence]) -> Sequence[Sentence]:
     """If some of the sentences are texts, make texts of the others too, so that all are split into the same units."""
     if not any(sentence.source for sentence in sentences):
         return sentences
-    return [sentence if sentence.source else _as_text(sentence) for sentence in sentences]
-
-
-def _as_text(sentence: Sentence) -> Sentence:
-    split = Splitting(breaks=()).join(sentence.words)
-    spans = over_characters(read_spans(sentence.tags), split.ranges)
-    return replace(sentence, source=AnnotatedText(split.text, spans, split.ranges))
-
-
-def is_document(sentence: Sentence) -> bool:
-    """Tell whether a sentence must be split to be trained on."""
-    return len(sentence.words) > DOCUMENT_WORDS or sentence.annotation is not None
+    return [
+        each if each.source else replace(each, source=joined_text(each.words, read_spans(each.tags)))
+        for each in sentences
+    ]
 
 
 def _outside_spans(passages: list[slice], tags: Sequence[str], scheme: Scheme | None) -> list[slice]:

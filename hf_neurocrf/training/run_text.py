@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from hf_neurocrf.corpus.offsets import is_document
 from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
@@ -12,13 +13,12 @@ from hf_neurocrf.messages import argument
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.tags.spans import UNKNOWN
-from hf_neurocrf.text.splitting import CONTEXT_TOKENS, Splitting
+from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.training.data import RunData, Sentences
 from hf_neurocrf.training.lessons import rows_with_lessons
 from hf_neurocrf.training.metrics import span_metrics
 from hf_neurocrf.training.new_model import transformer_tokens
 from hf_neurocrf.training.options import TrainingOptions
-from hf_neurocrf.training.passages import is_document
 from hf_neurocrf.training.sharding import whole_model
 from hf_neurocrf.training.splitter_choice import (
     annotated_texts,
@@ -64,7 +64,7 @@ def with_max_tokens(
 ) -> Splitting:
     """Limit what the encoder sees of a raw text at once to the longest of the encoded rows that it has learnt from."""
     if splitting.context:  # rows are joined, up to this limit
-        return replace(splitting, max_tokens=min(splitting.max_tokens or CONTEXT_TOKENS, model.encoder_window))
+        return replace(splitting, max_tokens=min(splitting.context_tokens, model.encoder_window))
     if options.max_tokens or not profile_of(model.config).sees_far:
         return splitting
     longest = max(len(row["input_ids"]) for row in rows)

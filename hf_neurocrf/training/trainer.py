@@ -105,17 +105,17 @@ def run_trainer(
 
 def _kept_epoch(state: Any, arguments: "transformers.TrainingArguments") -> dict[str, float]:
     """Return the epoch of the checkpoint that the Trainer ended with, and its validation scores if it has any."""
-    step = state.global_step
-    if state.best_model_checkpoint and arguments.load_best_model_at_end:
-        step = state.best_global_step or step
+    is_best = state.best_model_checkpoint and arguments.load_best_model_at_end
+    step = state.best_global_step if is_best and state.best_global_step else state.global_step
+    epoch = step / state.global_step * (state.epoch or 0)
+    if is_best:
         metric = arguments.metric_for_best_model
-        epoch = step / state.global_step * (state.epoch or 0)
         logger.info(f"kept epoch {epoch:.3g}, step {step}: validation {metric} {abs(state.best_metric):.4f}")
         if arguments.greater_is_better and state.best_metric < 1e-8:
             logger.warning(f"the validation {metric} was always 0, so the epoch was chosen by the validation loss")
     logged = {key: value for entry in state.log_history if entry["step"] == step for key, value in entry.items()}
     figures = {name: logged[f"eval_{name}"] for name in ("f1", "accuracy") if f"eval_{name}" in logged}
-    return {"epoch": step / state.global_step * (state.epoch or 0), **figures}
+    return {"epoch": epoch, **figures}
 
 
 class _TiesGoToTheLowerLoss(transformers.TrainerCallback):

@@ -51,3 +51,11 @@ def test_a_whole_file_is_one_document_with_its_own_offsets(run, model, tmp_path)
     found = json.loads(run("tag", model, tmp_path / "letter.txt", "--whole"))
     assert found["text"] == text
     assert [text[e["start"] : e["end"]] for e in found["entities"]] == ["Espagne", "Italie"]
+
+
+def test_reports_call_a_document_a_text(run, model, tmp_path):
+    test = write(tmp_path / "test.jsonl", [RECORD, RECORD | {"label": [[7, 14, "LOC"]]}])
+    reports = [run("stats", test), run("evaluate", model, test), run("audit", test, "--model", model)]
+    reports.append(run("convert", test, tmp_path / "test.conll"))
+    for report, expected in zip(reports, ["longest text", "first in text", "text 2 (", "wrote 2 texts"], strict=True):
+        assert expected in report

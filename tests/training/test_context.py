@@ -18,6 +18,7 @@ from hf_neurocrf import (
     Sentence,
     Tagger,
     audit,
+    build_model,
     encode_sentences,
     export_bundle,
     read_corpus,
@@ -64,6 +65,12 @@ def test_a_model_learns_what_only_the_sentence_before_says(trained, caplog):
     assert tagger.tag(words, documents="aabbb")[1::3] == [["B-PER", "O", "O"], ["B-LOC", "O", "O"]]
     with pytest.raises(NeuroCRFError, match="5 sentences but documents for 2"):
         tagger.tag(words, documents=[1, 2])
+
+
+def test_documents_are_refused_by_a_model_that_would_not_read_them():
+    tagger = Tagger(*build_model(documents(2)))
+    with pytest.raises(NeuroCRFError, match="trained without context"):
+        tagger.tag([["Paris"], ["stayed"]], documents=[1, 1])
 
 
 def test_an_audit_judges_in_context(trained):
