@@ -11,15 +11,17 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Annotated
 
 import typer
 import wrapt
 
+from hf_neurocrf import __version__
 from hf_neurocrf.cli.audit import audit
 from hf_neurocrf.cli.corpus import convert, stats
 from hf_neurocrf.cli.evaluate import evaluate, score
 from hf_neurocrf.cli.experiments import compare, search
-from hf_neurocrf.cli.groups import OPEN_ENDED, with_groups
+from hf_neurocrf.cli.groups import OPEN_ENDED, GroupedHelp, with_groups
 from hf_neurocrf.cli.inspect import inspect
 from hf_neurocrf.cli.manage import export, push, upgrade
 from hf_neurocrf.cli.option_names import option_names
@@ -35,14 +37,29 @@ _NOT_IN_SLIM = ("accelerate", "datasets", "pyarrow", "torch", "transformers")
 _COMMANDS = train, evaluate, tag, score, stats, suggest, audit, inspect, search, compare, convert, upgrade, push, export
 
 app = typer.Typer(
-    help="Train and run CRF taggers.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    help="Train and run CRF taggers.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # at 80 columns, rich's tables cut the names of options short
 )
 for command in _COMMANDS:
-    app.command(context_settings=OPEN_ENDED if command in (train, search, compare) else None)(with_groups(command))
+    settings = OPEN_ENDED if command in (train, search, compare) else None
+    summary = str(command.__doc__).partition("\n")[0]  # which would otherwise be cut to fit one line
+    app.command(cls=GroupedHelp, short_help=summary, context_settings=settings)(with_groups(command))
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(__version__)
+        raise typer.Exit
 
 
 @app.callback()
-def _show_options_in_messages(context: typer.Context) -> None:
+def _show_options_in_messages(
+    context: typer.Context,
+    _version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
     context.with_resource(showing_options(option_names(context.command, str(context.invoked_subcommand))))
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.evaluate import read_for_model
@@ -46,7 +46,7 @@ class CrossValidation:
 def audit(
     source: Source,
     training: CrossValidation,
-    file: Annotated[str | None, Argument(help="A corpus, or a split of the dataset (by default train).")] = None,
+    files: options.TrainingFiles = None,
     model: Annotated[
         str | None, Option(help="The folder or Hub id of a model to judge by. It finds most in data that is new to it.")
     ] = None,
@@ -60,7 +60,7 @@ def audit(
 
     Without --model, each part of the corpus is judged by a small model that is trained on the rest.
     """
-    if not (file or source.dataset):
+    if not (files or source.dataset):
         raise NeuroCRFError("give a file, or --dataset")
     if model and (given := [name for name, value in asdict(training).items() if value is not None]):
         raise NeuroCRFError(f"--{given[0]} is for cross-validation: leave it out, or leave --model out")
@@ -72,18 +72,18 @@ def audit(
 
     if model:
         tagger = Tagger.from_pretrained(model, device or "cpu", revision)
-        sentences, scheme, _ = read_for_model(source, file or "train", tagger)
+        sentences, scheme, _ = read_for_model(source, files or ["train"], tagger)
         suspects = find_suspects(sentences, tagger, count, scheme=scheme)
     else:
         suspects = find_suspects(
-            source.read(file or "train"), None, count, scheme=source.scheme, **training.arguments()
+            source.read_all(files or ["train"]), None, count, scheme=source.scheme, **training.arguments()
         )
     if html:
         with whole_file(html) as draft, open_file(draft, "wt", encoding="utf-8") as page:
             page.write(page_start("Labels that may be wrong"))
             page.writelines([*(section(each.heading(), each.versions()) for each in suspects), PAGE_END])
     if as_json:
-        print(json.dumps([asdict(suspect) for suspect in suspects]))
+        print(json.dumps([asdict(suspect) for suspect in suspects], default=str))
     elif suspects:
         print("\n\n".join(map(_as_text, suspects)))
     else:
@@ -91,7 +91,7 @@ def audit(
 
 
 def _as_text(suspect: "Suspect") -> str:
-    lines = [suspect.heading(), f"  {' '.join(suspect.words)}"]
+    lines = [suspect.heading(), f"  {' '.join(suspect.text.split() if suspect.text else suspect.words)}"]
     for title, spans in [("given:    ", suspect.given), ("suggested:", suspect.suggested)]:
         lines.append(f"  {title} " + (", ".join(f"[{span['text']}]{span['type']}" for span in spans) or "no span"))
     return "\n".join(map(printable, lines))

@@ -16,6 +16,7 @@ from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.corpus.convert import change_scheme, write_corpus
 from hf_neurocrf.corpus.files import check_new_file
 from hf_neurocrf.corpus.formats import FORMATS, format_to_write
+from hf_neurocrf.corpus.leaks import find_leaks
 from hf_neurocrf.corpus.sentence import Sentence, row_name
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
@@ -25,12 +26,12 @@ from hf_neurocrf.tags.statistics import describe_tags, find_problems
 logger = logging.getLogger(__name__)
 
 _WRITTEN = ", ".join(name for name, format in FORMATS.items() if format.can_write)
-HeldOut = Annotated[str | None, Option(help="Also describe this file or split, and name labels that only it has.")]
+HeldOut = Annotated[list[str] | None, options.data_option("Also describe this data, and name labels that only it has.")]
 
 
 def stats(
     source: Source,
-    file: Annotated[str | None, Argument(help="A corpus, or a split of the dataset (by default train).")] = None,
+    files: options.TrainingFiles = None,
     validation: HeldOut = None,
     test: HeldOut = None,
     vectors: Annotated[
@@ -41,17 +42,17 @@ def stats(
     as_json: options.Json = False,
 ) -> None:
     """Describe a corpus: sizes, scheme, labels, and what neighbouring labels suggest about the head."""
-    if not (file or source.dataset):
+    if not (files or source.dataset):
         raise NeuroCRFError("give a file, or --dataset")
-    sentences = source.read(file or "train")
+    sentences = source.read_all(files or ["train"])
     scheme = scheme_of_data((sentence.tags for sentence in sentences), source.scheme)
     parts = {"training": describe_tags((sentence.tags for sentence in sentences), scheme)}
-    for name, given in [("validation", validation), ("test", test)]:
-        if given:
-            tags = [sentence.tags for sentence in source.read(given)]
-            parts[name] = describe_tags(tags, scheme_of_held_out(tags, scheme, source.scheme))
+    held_out = {name: source.read_all(given) for name, given in [("validation", validation), ("test", test)] if given}
+    for name, part in held_out.items():
+        tags = [sentence.tags for sentence in part]
+        parts[name] = describe_tags(tags, scheme_of_held_out(tags, scheme, source.scheme))
     covered = _vector_coverage(sentences, vectors, vectors_encoding or "utf-8") if vectors else {}
-    problems = find_problems(parts)
+    problems = find_problems(parts) + find_leaks(sentences, held_out)
     for problem in problems:
         logger.warning(problem)
     if as_json:

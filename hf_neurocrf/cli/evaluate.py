@@ -11,7 +11,7 @@ from typer import Argument, Option
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.plot import check_plot_file, plot_calibration
 from hf_neurocrf.cli.report import print_scores
-from hf_neurocrf.cli.sources import Files, Source, column
+from hf_neurocrf.cli.sources import Files, Source, column, joined
 from hf_neurocrf.corpus.formats import FORMATS, choose_format
 from hf_neurocrf.corpus.pairing import score_corpora
 from hf_neurocrf.corpus.predictions import check_predictions_file, write_predictions
@@ -30,7 +30,9 @@ def evaluate(
     choices: options.DecodingOptions,
     text: options.TextOptions,
     model: options.Model,
-    file: Annotated[str | None, Argument(help="A corpus, or a split of the dataset (by default test).")] = None,
+    files: Annotated[
+        list[str] | None, Argument(help="A corpus, in one or more files, or splits of the dataset (by default test).")
+    ] = None,
     predictions: options.Predictions = None,
     strict: options.Strict = False,
     as_json: options.Json = False,
@@ -47,7 +49,7 @@ def evaluate(
 
     Texts with character spans are tagged as the pipeline tags them, and scored by their offsets.
     """
-    if not (file or source.dataset):
+    if not (files or source.dataset):
         raise NeuroCRFError("give a file, or --dataset")
     check_predictions_file(predictions)
     if plot:
@@ -58,7 +60,7 @@ def evaluate(
     decoding = choices.decoding()
     tagger = Tagger.from_pretrained(model, device, revision)
     tagger.splitting = tagger.splitting.overruled(**asdict(text))
-    sentences, scheme, columns = read_for_model(source, file or "test", tagger)
+    sentences, scheme, columns = read_for_model(source, files or ["test"], tagger)
     found = evaluation.evaluate(tagger, sentences, scheme, strict, decoding, [1.0] if calibration or plot else [])
     print_scores(found.scores, as_json, found.calibration() if calibration else None)
     if predictions:
@@ -67,14 +69,17 @@ def evaluate(
         plot_calibration(found.calibration(), plot)
 
 
-def read_for_model(source: Source, name: str, tagger: "Tagger") -> tuple[Sequence[Sentence], str | None, Columns]:
+def read_for_model(
+    source: Source, names: list[str], tagger: "Tagger"
+) -> tuple[Sequence[Sentence], str | None, Columns]:
     """Read data as the model's own was read. Return it with its scheme, if that is known already, and its columns."""
     config = tagger.model.config
     columns = source.columns(Columns(**config.data_columns or {}))
     if unused := columns.extra.keys() - tagger.tokenizer.column_names:
         raise NeuroCRFError(f"the model was not trained with a {min(unused)} column")
     scheme = source.scheme or (None if config.tag_scheme.has_spans else config.scheme)
-    return _read(replace(source, scheme=scheme), name, columns), scheme, columns
+    source = replace(source, scheme=scheme)
+    return joined([_read(source, name, columns) for name in names]), scheme, columns
 
 
 def _read(source: Source, name: str, columns: Columns) -> Sequence[Sentence]:

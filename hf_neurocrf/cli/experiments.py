@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
@@ -118,7 +118,7 @@ def compare(
             words = _split_options(own)
         except ValueError as error:
             raise NeuroCRFError(f"cannot read the options of {name!r}: {error}") from error
-        named[name] = _JOB([*invocation.args, *words], prog_name="neurocrf compare", standalone_mode=False)
+        named[name] = _JOB([*invocation.args, *words], prog_name="neurocrf compare", obj=words, standalone_mode=False)
     found = comparison.compare(named, output, seeds=seeds, jobs=jobs, keep_models=keep_models)
     print(f"the runs and {comparison.PLOT_FILE} are in {output}", file=sys.stderr)
     if as_json:
@@ -130,6 +130,9 @@ def compare(
 def _job(
     invocation: Context, data: DataOptions, training: TrainingOptions, model: ModelOptions, source: Source
 ) -> dict[str, Any]:
+    """A configuration's own options come as `obj` too. Its data replaces the shared data, and is not added to it."""
+    own = invocation.command.make_context(None, list(invocation.obj)).params
+    data = replace(data, **{name: list(own[name]) for name in ("train", "validation", "test") if own[name]})  # type: ignore[arg-type]
     return train_arguments(data, training, model, source, invocation.args)
 
 

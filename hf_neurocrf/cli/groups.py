@@ -8,9 +8,26 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
+from typer.core import TyperCommand
 
 # Typer's settings for a command that passes the options it does not know on to TrainingArguments.
 OPEN_ENDED = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+class GroupedHelp(TyperCommand):
+    """A command whose help lists its options in plain text, under the titles of their `rich_help_panel`."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Write a section for the arguments, and one for each title."""
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            if record := parameter.get_help_record(ctx):
+                sections.setdefault(getattr(parameter, "rich_help_panel", None) or usual, []).append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
 
 
 def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -22,9 +22,7 @@ def upgrade(
     model: Annotated[str, Argument(help="The folder or Hub id of a fine-tuned tagger, with or without pytorch-crf.")],
     output: options.Output,
     head: Annotated[str, Option(help="The new head: low-rank or full-rank.")] = "low-rank",
-    validation: Annotated[
-        str | None, Option(help="Labelled data, as a file or a split of the dataset, to fit a temperature on.")
-    ] = None,
+    validation: Annotated[list[str] | None, options.data_option("Labelled data to fit a temperature on.")] = None,
     constrained: options.Constrained = None,
     revision: options.Revision = None,
 ) -> None:

@@ -17,6 +17,11 @@ def reading_option(help_text: str, *names: str, **settings: Any) -> Any:
     return Option(*names, help=help_text, rich_help_panel="Reading data", **settings)
 
 
+def data_option(help_text: str) -> Any:
+    """Declare an option that names labelled data, which may be in several files."""
+    return Option(help=f"{help_text} A file, or a split of the dataset. Repeat to join several.", metavar="FILE")
+
+
 def _decoding_option(help_text: str, **settings: Any) -> Any:
     return Option(help=help_text, rich_help_panel="Decoding", **settings)
 
@@ -27,6 +32,9 @@ SchemeName = Annotated[
 ]
 Encoding = Annotated[str, reading_option("The text encoding of the input.")]
 Strict = Annotated[bool, Option("--strict", help="Count only spans that are written as the scheme says.")]
+TrainingFiles = Annotated[
+    list[str] | None, Argument(help="A corpus, in one or more files, or splits of the dataset (by default train).")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, with scores as fractions.")]
 Predictions = Annotated[
     Path | None,

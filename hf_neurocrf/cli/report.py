@@ -13,6 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from hf_neurocrf.messages import printable
+from hf_neurocrf.tags.mistakes import Mistakes
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.statistics import Statistics
 
@@ -28,12 +29,12 @@ _FIGURES = {
     "scheme": ("scheme", ""),
     "unknown tags": ("unknown_tags", ","),
     "illegal transitions": ("repaired_transitions", ","),
-    "segments": ("segments", ","),
-    "words in segments": ("words_in_segments", ","),
-    "mean segment length": ("mean_segment_length", ".2f"),
-    "segments of one word": ("one_word_segments", ".2%"),
+    "spans": ("segments", ","),
+    "words in spans": ("words_in_segments", ","),
+    "mean span length": ("mean_segment_length", ".2f"),
+    "spans of one word": ("one_word_segments", ".2%"),
     "label entropy, bits": ("label_entropy", ".3f"),
-    "given the label before": ("conditional_entropy", ".3f"),
+    "entropy given the label before": ("conditional_entropy", ".3f"),
     "mutual information": ("mutual_information", ".3f"),
 }
 
@@ -73,22 +74,28 @@ def print_scores(scores: Scores, as_json: bool, calibration: "Calibration | None
             f"{scores.overlapping:,} that overlap another"
         )
     if scores.errors and scores.errors.commonest:
-        row = "text" if "offsets" in scores.mode else "sentence"
-        print("\nerrors:", ", ".join(f"{count:,} {kind}" for kind, count in scores.errors.counts.items() if count))
-        print_table(
-            ["commonest", "gold", "predicted", "count", f"first in {row}", "word"],
-            (
-                [f"{m.kind}: {m.detail}" if m.detail else m.kind, m.gold, m.predicted, m.count, m.sentence, m.word]
-                for m in scores.errors.commonest[:_ERRORS_SHOWN]
-            ),
-            words=3,
-        )
+        _print_mistakes(scores.errors, "text" if "offsets" in scores.mode else "sentence")
     if calibration:
         print(f"\ncalibration error {percent(calibration.error)} over {calibration.spans:,} predictions")
         print_table(
             ["score", "predicted", "mean score", "right"],
             ([f"{b.low:g} to {b.high:g}", b.spans, percent(b.score), percent(b.precision)] for b in calibration.bins),
         )
+
+
+def _print_mistakes(errors: Mistakes, row: str) -> None:
+    print("\nerrors:", ", ".join(f"{count:,} {kind}" for kind, count in errors.counts.items() if count))
+    shown = errors.commonest[:_ERRORS_SHOWN]
+    texts = {
+        "commonest": [f"{m.kind}: {m.detail}" if m.detail else m.kind for m in shown],
+        "gold": [m.gold for m in shown],
+        "predicted": [m.predicted for m in shown],
+    }
+    if any(m.excerpt for m in shown):
+        texts["first at"] = [f"{m.excerpt:.40}" for m in shown]
+    numbers = ([m.count, m.sentence, m.word] for m in shown)
+    rows = ([*cells, *counts] for *cells, counts in zip(*texts.values(), numbers, strict=True))
+    print_table([*texts, "count", f"first in {row}", "word"], rows, words=len(texts))
 
 
 def print_statistics(parts: Mapping[str, Statistics], covered: Mapping[str, float], row: str) -> None:
@@ -105,6 +112,8 @@ def print_statistics(parts: Mapping[str, Statistics], covered: Mapping[str, floa
             if main.scheme != "plain" or "segment" not in name
         ),
     )
+    if main.types:
+        print("spans:", ", ".join(f"{printable(name)} {count:,}" for name, count in main.types.items()))
     print("labels:", ", ".join(f"{printable(label)} {count:,}" for label, count in main.labels.items()))
     for name, share in covered.items():
         print(f"{printable(name)} has vectors for {share:.1%} of the words")

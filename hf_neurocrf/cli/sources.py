@@ -98,9 +98,13 @@ class Source(Files):
         """The dataset's splits by name, or nothing if files are read."""
         return load_splits(self.dataset, self.dataset_config) if self.dataset else {}
 
-    def choose(self, given: str | None, *usual: str) -> str | None:
-        """Return the file or split that was given, or else the first of the `usual` splits that the dataset has."""
-        return given or next((name for name in usual if name in self.splits), None)
+    def choose(self, given: list[str] | None, *usual: str) -> list[str]:
+        """Return the files or splits that were given, or else the first of the `usual` splits that the dataset has."""
+        return given or [name for name in usual if name in self.splits][:1]
+
+    def read_all(self, names: list[str]) -> Sequence[Sentence]:
+        """Read these files or splits as one corpus."""
+        return joined(list(map(self.read, names)))
 
     def read(self, name: str, columns: Columns | None = None, keep_all: bool = False) -> Sequence[Sentence]:
         """Read the file or the split of this name. With `keep_all`, warn of a dataset's columns that are left out."""
@@ -115,6 +119,11 @@ class Source(Files):
         if keep_all and (unread := [c for c in self.splits[name].column_names if c not in sentences.column_order]):
             logger.warning(f"leaving out {printable(', '.join(unread))}: keep a list of strings with --extra-column")
         return sentences
+
+
+def joined(parts: list[Sequence[Sentence]]) -> Sequence[Sentence]:
+    """Return the parts as one corpus. A single part stays as it is, since a dataset's may be too large for memory."""
+    return parts[0] if len(parts) == 1 else [sentence for part in parts for sentence in part]
 
 
 def column(given: str) -> int | str:

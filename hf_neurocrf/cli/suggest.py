@@ -12,7 +12,8 @@ from typer import Argument, Option
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.tag import Input
 from hf_neurocrf.corpus.files import check_new_file
-from hf_neurocrf.corpus.preannotation import SHAPES, has_labels, preannotated
+from hf_neurocrf.corpus.offset_units import UNITS
+from hf_neurocrf.corpus.preannotation import IN_ANY_UNIT, SHAPES, has_labels, preannotated
 from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.errors import NeuroCRFError
@@ -36,6 +37,10 @@ def suggest(
         list[Path] | None, Option(help="A labelled corpus, whose texts are left out. Repeatable.")
     ] = None,
     to_format: Annotated[str, Option(help=f"What to write: {', '.join(SHAPES)}.")] = "jsonl",
+    offsets: Annotated[
+        str | None,
+        Option(help=f"What your tool's offsets count, in --labelled and in the output: {', '.join(UNITS)}."),
+    ] = None,
     output: Annotated[Path | None, Option(help="Write to this new file, and not to standard output.")] = None,
     device: options.Device = "cpu",
     revision: options.Revision = None,
@@ -43,11 +48,13 @@ def suggest(
     """Choose the raw texts that are most worth labelling, and write them, best first, with the model's entities."""
     if (shape := to_format.lower()) not in SHAPES:
         raise NeuroCRFError(f"unknown --to-format {to_format!r}: choose {', '.join(SHAPES)}")
+    if (unit := offsets and offsets.lower()) and not (unit in UNITS and shape in IN_ANY_UNIT):
+        raise NeuroCRFError(f"--offsets takes one of {', '.join(UNITS)}, with --to-format {' or '.join(IN_ANY_UNIT)}")
     if output and not output.name.lower().removesuffix(".gz").endswith((".json", ".jsonl")):
         raise NeuroCRFError(f"every format is JSON: end the name of --output {output} in .jsonl or .json")
     check_new_file(output)
     source, problems = reading.source(pool, None), Problems(reading.on_error)
-    known = [sentence for file in labelled or () for sentence in read_corpus(file)]
+    known = [sentence for file in labelled or () for sentence in read_corpus(file, offsets=unit)]
     from hf_neurocrf.inference.opening import open_tagger
     from hf_neurocrf.inference.records.run import open_output
     from hf_neurocrf.inference.suggestions import suggest as choose
@@ -56,7 +63,7 @@ def suggest(
     chosen = choose(tagger, _unlabelled(source, problems), count, known, **asdict(text_options))
     if not chosen:
         raise NeuroCRFError(f"{pool} has no text that is still to be labelled")
-    records = (preannotated(shape, each.text, each.entities, each.fields[_OTHERS]) for each in chosen)
+    records = (preannotated(shape, each.text, each.entities, each.fields[_OTHERS], unit) for each in chosen)
     lines = "".join(f"{to_json(record)}\n" for record in records)
     is_list = shape == "label-studio" or (output and ".json" in output.suffixes[-2:])
     with open_output(output) as file:

@@ -77,11 +77,11 @@ class ModelOptions:
 class DataOptions:
     """The options that name a run's data, and say how many times to go through it."""
 
-    train: Annotated[str | None, Option(help="The training data: a file, or a split of the dataset.")] = None
+    train: Annotated[list[str] | None, options.data_option("The training data.")] = None
     validation: Annotated[
-        str | None, Option(help="The data that chooses the best epoch. By default some training data is held out.")
+        list[str] | None, options.data_option("The data that chooses the best epoch; by default, some training data.")
     ] = None
-    test: Annotated[str | None, Option(help="Data that is scored once, at the end.")] = None
+    test: Annotated[list[str] | None, options.data_option("Data that is scored once, at the end.")] = None
     epochs: Annotated[
         float | None,
         Option("--epochs", "--num-train-epochs", "--num_train_epochs", help="The most epochs to train for."),
@@ -117,13 +117,14 @@ def train_arguments(
     # An option left at its default is not passed on, so that adding one changes no stored experiment's fingerprint.
     usual = asdict(TrainingOptions(encoder=training.encoder))
     changed = {name: value for name, value in asdict(training).items() if value != usual[name]}
-    arguments["sentences"] = source.read(train) if train else None
+    scored = [source.dataset] if source.dataset else test or validation or train or [str(unlabelled)]
+    arguments["sentences"] = source.read_all(train) if train else None
     return arguments | _given(
-        validation=source.read(validation) if validation else None,
-        test=source.read(test) if test else None,
+        validation=source.read_all(validation) if validation else None,
+        test=source.read_all(test) if test else None,
         scheme=source.scheme,
         model_settings=settings,
-        data_name=shareable(source.dataset or test or validation or train or str(unlabelled)),
+        data_name=", ".join(map(shareable, scored)),
         encoder=training.encoder,
         **changed,
     )

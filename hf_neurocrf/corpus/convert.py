@@ -109,6 +109,11 @@ def write_corpus(
     with whole_file(path) as draft:
         write_file(draft, sentences, format, mark or UNKNOWN_MARK)
         _compare(sentences, _read_back(draft, sentences, format, mark), format)
+    if format not in _OF_SPANS and (texts := sum(sentence.annotation is not None for sentence in sentences)):
+        logger.warning(
+            f"{texts:,} texts with character spans are written as lists of words and tags, which train a worse model "
+            "for raw text: to keep the spans, write the format spans"
+        )
 
 
 def _rewritten(tags: Sequence[str], source: Scheme, target: Scheme) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, in_unit
 from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, Request, is_among
 from hf_neurocrf.errors import NeuroCRFError
 
@@ -58,10 +59,13 @@ def leave_out(_task: Any, place: str, request: Request) -> None:
     request.problems.add("tasks left out for having no annotation that was not cancelled", place)
 
 
-def as_task(text: str, spans: Iterable[Mapping[str, Any]], fields: Mapping[str, Any]) -> dict[str, Any]:
+def as_task(
+    text: str, spans: Iterable[Mapping[str, Any]], fields: Mapping[str, Any], unit: str = CODE_POINTS
+) -> dict[str, Any]:
     """Return a task for the named-entity template, whose controls are called "label" and "text".
 
     Each span has "start", "end" and "label", and may have a "score". `fields`, such as an id, go in the task's data.
+    The offsets are written in `unit`.
     """
     result = [
         {
@@ -69,8 +73,8 @@ def as_task(text: str, spans: Iterable[Mapping[str, Any]], fields: Mapping[str, 
             "to_name": "text",
             "type": "labels",
             "value": {
-                "start": span["start"],
-                "end": span["end"],
+                "start": in_unit(text, span["start"], unit),
+                "end": in_unit(text, span["end"], unit),
                 "text": text[span["start"] : span["end"]],
                 "labels": [span["label"]],
             },

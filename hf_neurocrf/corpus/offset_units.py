@@ -39,6 +39,11 @@ def in_code_points(text: str, offset: int, unit: str) -> int:
     return places[offset] if 0 <= offset < len(places) else -1
 
 
+def in_unit(text: str, offset: int, unit: str) -> int:
+    """Convert an offset from code points to the unit."""
+    return offset if unit == CODE_POINTS else len(_places(text[:offset], unit)) - 1
+
+
 def choose_unit(texts: Iterable[tuple[str, Sequence[Marked]]], place: str, is_documented: bool) -> str:
     """Return the unit under which the spans fit their texts clearly best, or raise if there is none.
 

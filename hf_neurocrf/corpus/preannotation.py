@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hf_neurocrf.corpus.label_studio import as_task
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, in_unit
 from hf_neurocrf.corpus.offsets import sentence_from_text, span_fields
 from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, is_among
 
@@ -16,17 +17,12 @@ def _as_tagged(text: str, entities: Entities, fields: Record) -> Record:
     return {**fields, "text": text, "entities": list(entities)}
 
 
-def _for_label_studio(text: str, entities: Entities, fields: Record) -> Record:
-    return as_task(text, ({**entity, "label": entity["entity_group"]} for entity in entities), fields)
+def _for_label_studio(text: str, entities: Entities, fields: Record, unit: str = CODE_POINTS) -> Record:
+    return as_task(text, ({**entity, "label": entity["entity_group"]} for entity in entities), fields, unit)
 
 
-def _for_doccano(text: str, entities: Entities, fields: Record) -> Record:
-    """doccano counts UTF-16 units, so an emoji counts twice."""
-
-    def counted(offset: int) -> int:
-        return len(text[:offset].encode("utf-16-le")) // 2
-
-    spans = [[counted(each["start"]), counted(each["end"]), each["entity_group"]] for each in entities]
+def _for_doccano(text: str, entities: Entities, fields: Record, unit: str = "utf-16") -> Record:
+    spans = [[in_unit(text, e["start"], unit), in_unit(text, e["end"], unit), e["entity_group"]] for e in entities]
     return {**fields, "text": text, "label": spans}
 
 
@@ -35,24 +31,30 @@ def _for_prodigy(text: str, entities: Entities, fields: Record) -> Record:
     return fields | span_fields(replace(sentence_from_text(text, entities), notes={"text": text}))
 
 
-SHAPES: dict[str, Callable[[str, Entities, Record], Record]] = {
+SHAPES: dict[str, Callable[..., Record]] = {
     "jsonl": _as_tagged,
     "label-studio": _for_label_studio,
     "doccano": _for_doccano,
     "prodigy": _for_prodigy,
     "spans": _for_prodigy,  # its name in `write_corpus`
 }
+IN_ANY_UNIT = ("label-studio", "doccano")  # the other shapes always count code points
 
 
-def preannotated(shape: str, text: str, entities: Entities, fields: Mapping[str, Any]) -> Record:
-    """Return a record in one of the `SHAPES`. A field that could be taken for its text or labels gets "data_" first."""
+def preannotated(
+    shape: str, text: str, entities: Entities, fields: Mapping[str, Any], unit: str | None = None
+) -> Record:
+    """Return a record in one of the `SHAPES`. A field that could be taken for its text or labels gets "data_" first.
+
+    `unit` is what the offsets count, for a shape that is `IN_ANY_UNIT`. By default it is that tool's usual one.
+    """
     kept = {}
     for name, value in fields.items():
         if is_among(name, SPAN_NAMES, TAG_NAMES, (("text", "tokens", "answer"),)):
             while name in fields or name in kept:
                 name = f"data_{name}"
         kept[name] = value
-    return SHAPES[shape](text, entities, kept)
+    return SHAPES[shape](text, entities, kept, *([unit] if unit else []))
 
 
 def has_labels(record: Mapping[str, Any]) -> bool:

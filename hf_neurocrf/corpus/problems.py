@@ -49,7 +49,7 @@ class Problems:
         for kind, count in self._counts.items():
             logger.warning(f"{kind}: {count:,}, the first at {self._first[kind]}")
         if any(kind.startswith("words split") for kind in self._counts):
-            logger.info("only a list of words is split so: a model splits the text itself, without seeing its spans")
+            logger.info("no action is needed: that split is only for lists of words, and a model reads the text itself")
         if self._bad_rows:
             named = "".join(f"\n  {printable(message)}" for message in self._bad_rows[:_NAMED])
             logger.warning(f"bad rows passed over: {len(self._bad_rows):,}, starting with{named}")

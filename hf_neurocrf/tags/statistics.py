@@ -9,10 +9,10 @@ from typing import Any
 
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
-from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, parse_tag
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, parse_tag, type_name
 
 _LABELS_SHOWN = 50
-_STRONG_DEPENDENCE = 1.0  # bits: between CoNLL-2003's 0.4 and CoNLL-2000's 1.5
+_STRONG_DEPENDENCE = 1.0  # bits: full rank gains at CoNLL-2000's 1.5, and not at CoNLL-2003's 0.4
 _WEAK_DEPENDENCE = 0.1
 
 
@@ -37,6 +37,7 @@ class Statistics:
     label_entropy: float
     conditional_entropy: float  # of a label, given the one before
     mutual_information: float
+    types: dict[str, int]  # the number of spans of each type
 
     def summary(self, rows: str = "sentences") -> str:
         """Describe the sizes and the labels in one line. `rows` is what to call the sentences."""
@@ -52,8 +53,8 @@ class Statistics:
         if self.mutual_information < _WEAK_DEPENDENCE:
             return "A label says little about the next, so a CRF should gain little over the softmax head."
         if self.mutual_information < _STRONG_DEPENDENCE:
-            return "Start with the low-rank head: at 0.4 bits (CoNLL-2003) full rank gains nothing."
-        return "Try the full-rank head beside the low-rank one: at 1.5 bits (CoNLL-2000) it scores a little higher."
+            return "Start with the low-rank head, which is the default: a label says only a fair amount about the next."
+        return "A label says much about the next, so try the full-rank head beside the default, low-rank one."
 
 
 def describe_tags(sentences: Iterable[Sequence[str]], scheme: Scheme) -> Statistics:
@@ -61,6 +62,7 @@ def describe_tags(sentences: Iterable[Sequence[str]], scheme: Scheme) -> Statist
     labels: Counter[str] = Counter()
     sentence_lengths: Counter[int] = Counter()
     span_lengths: Counter[int] = Counter()
+    types: Counter[str] = Counter()
     pairs: Counter[tuple[str, str]] = Counter()
     start_state = OUTSIDE if scheme.has_spans else UNKNOWN
     illegal = 0
@@ -70,7 +72,9 @@ def describe_tags(sentences: Iterable[Sequence[str]], scheme: Scheme) -> Statist
         illegal += scheme.count_illegal(tags)
         for stretch in (list(run) for known, run in groupby(tags, lambda tag: tag != UNKNOWN) if known):
             if scheme.has_spans:
-                span_lengths.update(span.stop - span.start for span in scheme.read(stretch))
+                spans = scheme.read(stretch)
+                span_lengths.update(span.stop - span.start for span in spans)
+                types.update(type_name(span.type) for span in spans)
             states = SCHEMES["BIOES"].rewrite(stretch) if scheme.has_spans else stretch
             pairs.update(pairwise([start_state, *states]))
     previous_entropy = _entropy(_totals(pairs, side=0))
@@ -95,6 +99,7 @@ def describe_tags(sentences: Iterable[Sequence[str]], scheme: Scheme) -> Statist
         label_entropy=label_entropy,
         conditional_entropy=conditional_entropy,
         mutual_information=max(label_entropy - conditional_entropy, 0.0),
+        types=dict(sorted(types.items())),
     )
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from heapq import nsmallest
 from itertools import chain
@@ -16,6 +16,7 @@ import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.highlighting import Highlighted, highlight, section
+from hf_neurocrf.corpus.roles import ID_NAME
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
@@ -58,6 +59,7 @@ class Suspect:
         suggested: the spans that the model would mark instead, in the same form.
         text: for a passage of a document, that passage as it is written; otherwise None.
         start: where the passage starts, counted as its spans are.
+        ids: the fields that identify its record, such as an annotation tool's "id".
     """
 
     sentence: int
@@ -68,6 +70,7 @@ class Suspect:
     suggested: list[dict[str, Any]]
     text: str | None = None
     start: int = 0
+    ids: dict[str, Any] = field(default_factory=dict)
 
     def versions(self) -> list[tuple[str, Highlighted]]:
         """Return the passage twice, each under a caption: with the given spans marked, and with the suggested ones."""
@@ -87,7 +90,8 @@ class Suspect:
 
     def heading(self) -> str:
         """Return a line that says where the sentence is, and how probable its labels are."""
-        row, place = "sentence" if self.text is None else "text", f" ({self.place})" if self.place else ""
+        places = ", ".join(filter(None, [self.place, *(f"{name} {value!s:.60}" for name, value in self.ids.items())]))
+        row, place = "sentence" if self.text is None else "text", f" ({places})" if places else ""
         return f"{row} {self.sentence}{place}, probability {self.probability:.2g}"
 
 
@@ -263,4 +267,8 @@ def _describe(dispute: _Dispute, sentence: Sentence, splitting: Splitting, token
         return {"type": type_name(kind), "text": text, "start": start, "end": end}
 
     labelled, predicted = [*map(shown, given)], [*map(shown, suggested)]
-    return Suspect(index + 1, sentence.place, probability, list(passage.words), labelled, predicted, written, first)
+    fields = sentence.source.ids if sentence.source else sentence.notes
+    ids = {name: value for name, value in fields.items() if ID_NAME.search(name)}
+    return Suspect(
+        index + 1, sentence.place, probability, list(passage.words), labelled, predicted, written, first, ids
+    )

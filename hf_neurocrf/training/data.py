@@ -8,6 +8,7 @@ from itertools import chain, islice
 from math import ceil
 
 from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
+from hf_neurocrf.corpus.leaks import find_leaks
 from hf_neurocrf.corpus.sentence import Sentence, row_name
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
@@ -56,13 +57,12 @@ class RunData:
             raise NeuroCRFError(f"give {argument('validation')} or {argument('validation_size')}, not both")
         found = scheme_of_data(_tags(training), scheme)
         described = {"training": describe_tags(_tags(training), found)}
-        for name, part in [("validation", validation), ("test", test)]:
-            if part:  # wrong test tags stop the run now, and not at its end
-                described[name] = describe_tags(_tags(part), scheme_of_held_out(_tags(part), found, scheme))
-        for name, part in [("training", training), ("validation", validation), ("test", test)]:
-            if part:
-                logger.info(f"{name} data: {described[name].summary(row_name(part) + 's')}")
-        for problem in find_problems(described):
+        held_out = {name: part for name, part in [("validation", validation), ("test", test)] if part}
+        for name, part in held_out.items():  # wrong test tags stop the run now, and not at its end
+            described[name] = describe_tags(_tags(part), scheme_of_held_out(_tags(part), found, scheme))
+        for name, part in {"training": training, **held_out}.items():
+            logger.info(f"{name} data: {described[name].summary(row_name(part) + 's')}")
+        for problem in find_problems(described) + find_leaks(training, held_out):
             logger.warning(problem)
         if not described["training"].labels:
             raise NeuroCRFError(f"no training word has a known tag: is {argument('Columns(tag=...)')} right?")

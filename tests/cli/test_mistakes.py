@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from hf_neurocrf import __version__
+
 
 def test_a_folder_without_its_tokenizer_is_refused(run, trained, tmp_path):
     shutil.copytree(trained[0], tmp_path / "m", ignore=shutil.ignore_patterns("tokenizer_config.json"))
@@ -127,3 +129,11 @@ def test_a_spreadsheets_suffix_is_refused_and_a_windows_path_is_read_as_typed(ru
     assert "cannot write .xlsx" in run("convert", data, tmp_path / "out.xlsx", status=1)
     path = r"\\server\data\x"
     assert path in run("compare", "--output", tmp_path, "--config", f"a=--train {path}", status=1)
+
+
+def test_help_names_every_option_in_full_under_its_group(run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    own, _, reading = run("train", "--help").partition("Reading data:")
+    assert "--head-learning-rate" in own
+    assert "--sentence-column" in reading
+    assert run("--version") == f"{__version__}\n"

@@ -1,0 +1,25 @@
+"""Held-out data that the training data holds too."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from hf_neurocrf.corpus.sentence import Sentence, row_name
+
+_USUAL_SHARE = 0.1  # a clean split repeats a few short sentences, such as datelines and greetings
+
+
+def find_leaks(training: Iterable[Sentence], held_out: Mapping[str, Sequence[Sentence]]) -> list[str]:
+    """Return a warning for each named part of which many sentences are in the training data. Spacing is ignored."""
+    keys = {name: [_key(sentence) for sentence in part] for name, part in held_out.items()}
+    wanted = set().union(*keys.values()) - {hash("")}
+    seen = wanted.intersection(map(_key, training)) if wanted else set()
+    counts = {name: sum(key in seen for key in part) for name, part in keys.items()}
+    return [
+        f"{counts[name]:,} of the {len(part):,} {name} {row_name(part)}s are in the training data too, "
+        "so scores on them will be too high"
+        for name, part in held_out.items()
+        if counts[name] > _USUAL_SHARE * len(part)
+    ]
+
+
+def _key(sentence: Sentence) -> int:
+    return hash("".join(sentence.words))
