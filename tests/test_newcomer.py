@@ -86,7 +86,7 @@ def test_the_tutorial_does_what_it_says(backbone, tmp_path, monkeypatch, capsys)
     follow(TUTORIAL, backbone)
     printed = capsys.readouterr().out
     assert float(re.findall(r"^all spans +\S+ +\S+ +(\S+)", printed, re.MULTILINE)[-1]) > 80
-    assert re.search(r"^sentence (\d+) ", printed, re.MULTILINE)[1] == "35"
+    assert re.search(r"^text (\d+) ", printed, re.MULTILINE)[1] == "35"
     chosen = [json.loads(line)["id"] for line in Path("next.jsonl").read_text().splitlines()]
     assert len(chosen) == 3
     assert not {108, 109} & set(chosen)

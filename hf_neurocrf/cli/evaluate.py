@@ -62,7 +62,7 @@ def evaluate(
     tagger.splitting = tagger.splitting.overruled(**asdict(text))
     sentences, scheme, columns = read_for_model(source, files or ["test"], tagger)
     found = evaluation.evaluate(tagger, sentences, scheme, strict, decoding, [1.0] if calibration or plot else [])
-    print_scores(found.scores, as_json, found.calibration() if calibration else None)
+    print_scores(found.scores, as_json, found.calibration() if calibration else None, sentences)
     if predictions:
         write_predictions(predictions, sentences, found.tags, columns.unknown_tag, found.spans)
     if plot:

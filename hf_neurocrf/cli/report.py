@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.mistakes import Mistakes
 from hf_neurocrf.tags.scoring import Scores
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from hf_neurocrf.tags.calibration import Calibration
 
 _ERRORS_SHOWN = 10
+_EXCERPT_WORDS = 4
 _COLOURS = ("red", "green", "yellow", "blue", "magenta", "cyan")
 _FIGURES = {
     "{row}s": ("sentences", ","),
@@ -53,8 +55,13 @@ def percent(fraction: float | None, sign: str = "") -> str:
     return "-" if fraction is None else f"{100 * fraction:{sign}.2f}"
 
 
-def print_scores(scores: Scores, as_json: bool, calibration: "Calibration | None" = None) -> None:
-    """Print the scores as JSON, or as a table of types followed by the commonest errors and any calibration."""
+def print_scores(
+    scores: Scores, as_json: bool, calibration: "Calibration | None" = None, scored: Sequence[Sentence] = ()
+) -> None:
+    """Print the scores as JSON, or as a table of types followed by the commonest errors and any calibration.
+
+    Given the sentences that were `scored`, the table of errors quotes them.
+    """
     if as_json:
         print(json.dumps(asdict(scores) | ({"calibration": asdict(calibration)} if calibration else {})))
         return
@@ -74,7 +81,7 @@ def print_scores(scores: Scores, as_json: bool, calibration: "Calibration | None
             f"{scores.overlapping:,} that overlap another"
         )
     if scores.errors and scores.errors.commonest:
-        _print_mistakes(scores.errors, "text" if "offsets" in scores.mode else "sentence")
+        _print_mistakes(scores.errors, "text" if "offsets" in scores.mode else "sentence", scored)
     if calibration:
         print(f"\ncalibration error {percent(calibration.error)} over {calibration.spans:,} predictions")
         print_table(
@@ -83,7 +90,7 @@ def print_scores(scores: Scores, as_json: bool, calibration: "Calibration | None
         )
 
 
-def _print_mistakes(errors: Mistakes, row: str) -> None:
+def _print_mistakes(errors: Mistakes, row: str, scored: Sequence[Sentence]) -> None:
     print("\nerrors:", ", ".join(f"{count:,} {kind}" for kind, count in errors.counts.items() if count))
     shown = errors.commonest[:_ERRORS_SHOWN]
     texts = {
@@ -91,11 +98,19 @@ def _print_mistakes(errors: Mistakes, row: str) -> None:
         "gold": [m.gold for m in shown],
         "predicted": [m.predicted for m in shown],
     }
-    if any(m.excerpt for m in shown):
-        texts["first at"] = [f"{m.excerpt:.40}" for m in shown]
+    if scored:
+        texts["first at"] = [f"{_excerpt(scored[m.sentence - 1], m.word - 1):.40}" for m in shown]
     numbers = ([m.count, m.sentence, m.word] for m in shown)
     rows = ([*cells, *counts] for *cells, counts in zip(*texts.values(), numbers, strict=True))
     print_table([*texts, "count", f"first in {row}", "word"], rows, words=len(texts))
+
+
+def _excerpt(sentence: Sentence, first: int) -> str:
+    """Return a few of a sentence's words, from this one on, spaced as in its text if it has one."""
+    words = sentence.words[first : first + _EXCERPT_WORDS]
+    if words and (source := sentence.annotation):
+        words = source.text[source.ranges[first][0] : source.ranges[first + len(words) - 1][1]].split()
+    return " ".join(words)
 
 
 def print_statistics(parts: Mapping[str, Statistics], covered: Mapping[str, float], row: str) -> None:

@@ -91,7 +91,7 @@ def train(
     result = train_model(output=output, seed=seed, command=command, **job)
     if PartialState().is_main_process:
         print(f"saved the model in {output}; its {result.split} scores:", file=sys.stderr)
-        print_scores(result.scores, as_json)
+        print_scores(result.scores, as_json, scored=result.scored)
         if predictions:
             write_predictions(predictions, result.scored, result.predictions, source.unknown_tag, result.spans)
 

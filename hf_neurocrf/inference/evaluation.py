@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_EXCERPT_WORDS = 4
-
 
 class Evaluation(NamedTuple):
     """A tagger's scores on some sentences, and what it predicted."""
@@ -92,7 +90,6 @@ def evaluate(
     scores = with_spans(score_tags(gold, predicted, schemes[1], strict), *spans)  # type: ignore[arg-type]
     if texts:
         scores = _with_offset_counts(scores, texts, [document.split for document in documents])
-    scores = _with_excerpts(scores, sentences)
     judged = _judge(read, documents, texts, compared, len(temperatures)) if temperatures else None
     return Evaluation(scores, [each.tags for each in compared], {i: compared[i].predicted for i in texts}, judged)
 
@@ -162,19 +159,6 @@ def _by_offsets(
     predicted = spans(strict)
     tags = scheme.write(over_units(predicted, text.ranges), len(text.ranges))
     return _Compared(tags, sorted(text.spans), predicted, sorted(text.spans), spans(strictly=True))
-
-
-def _with_excerpts(scores: Scores, sentences: Sequence[Sentence]) -> Scores:
-    """Give each kind of mistake the words at which it was first made."""
-    assert scores.errors
-    commonest = []
-    for mistake in scores.errors.commonest:
-        sentence, first = sentences[mistake.sentence - 1], mistake.word - 1
-        words = sentence.words[first : first + _EXCERPT_WORDS]
-        if words and (source := sentence.annotation):
-            words = source.text[source.ranges[first][0] : source.ranges[first + len(words) - 1][1]].split()
-        commonest.append(replace(mistake, excerpt=" ".join(words)))
-    return replace(scores, errors=Mistakes(scores.errors.counts, commonest))
 
 
 def _with_offset_counts(scores: Scores, texts: dict[int, AnnotatedText], splits: list[SplitText]) -> Scores:

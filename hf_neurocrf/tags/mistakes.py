@@ -37,7 +37,6 @@ class Mistake:
         count: how many times the mistake was made.
         sentence: the number of the first sentence that has it, from 1.
         word: the number of the word at which it starts there, from 1.
-        excerpt: a few words from that one on, if a model was scored. Tags alone give none.
     """
 
     kind: str
@@ -47,7 +46,6 @@ class Mistake:
     count: int
     sentence: int
     word: int
-    excerpt: str = ""
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def test_labels_cannot_drive_the_terminal(run, tmp_path, caplog):
     (tmp_path / "a.tsv").write_text("a\tB-\x1b[31m[bold]X\nb\tB-\x1b[31m[bold]x\n")
     shown = run("stats", tmp_path / "a.tsv") + "".join(caplog.messages)
     assert "\x1b" not in shown
-    assert shown.count("\\x1b[31m[bold]X") == 2
+    assert shown.count("\\x1b[31m[bold]X") == 3  # among the spans, among the labels, and in a warning
 
 
 @pytest.mark.parametrize(

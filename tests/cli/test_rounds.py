@@ -1,6 +1,7 @@
 """Labelling in rounds: several exports as one corpus, and the ways back to the annotation tool."""
 
 import json
+import re
 
 import pytest
 
@@ -63,8 +64,7 @@ def test_a_wrong_label_is_shown_as_written_with_its_id(run, rounds, model, tmp_p
     heading, text, *_ = run("audit", *rounds, wrong, "--model", model).splitlines()
     assert heading.startswith(f"text 14 ({wrong}: record 1, id 500)")
     assert text == "  Merci d'Agathe !"
-    (mistake,) = json.loads(run("evaluate", model, wrong, "--json"))["errors"]["commonest"]
-    assert mistake["excerpt"] == "Agathe !"
+    assert re.search(r"^type +LOC +PER +Agathe ! +1 ", run("evaluate", model, wrong), re.MULTILINE)
 
 
 @pytest.mark.parametrize("shape", ["label-studio", "doccano"])
