@@ -19,7 +19,13 @@ def reading_option(help_text: str, *names: str, **settings: Any) -> Any:
 
 def data_option(help_text: str) -> Any:
     """Declare an option that names labelled data, which may be in several files."""
-    return Option(help=f"{help_text} A file, or a split of the dataset. Repeat to join several.", metavar="FILE")
+    help_text += " A file, or a split of the dataset. Repeat to join several."
+    return Option(help=help_text, metavar="FILE", callback=_without_blanks)
+
+
+def _without_blanks(names: list[str] | None) -> list[str]:
+    """Take an empty name, as from a script's unset variable, for none."""
+    return [name for name in names or () if name]
 
 
 def _decoding_option(help_text: str, **settings: Any) -> Any:

@@ -111,8 +111,8 @@ def write_corpus(
         _compare(sentences, _read_back(draft, sentences, format, mark), format)
     if format not in _OF_SPANS and (texts := sum(sentence.annotation is not None for sentence in sentences)):
         logger.warning(
-            f"{texts:,} texts with character spans are written as lists of words and tags, which train a worse model "
-            "for raw text: to keep the spans, write the format spans"
+            f"{texts:,} texts with character spans are written as lists of words and tags, which can train a worse "
+            "model for raw text: to keep the spans, write the format spans"
         )
 
 

@@ -43,7 +43,8 @@ def staged(folder: Path) -> Iterator[Path]:
         yield draft
         (draft / _STALE).write_text("\n".join(_replaced_weights(folder, draft)))
         for path in filter(Path.is_file, draft.rglob("*")):
-            shutil.copymode(draft / _STALE, path)  # safetensors ignores the umask, and lets only the owner read
+            with suppress(OSError):  # some mounted file systems have no modes to set
+                shutil.copymode(draft / _STALE, path)  # safetensors ignores the umask, and lets only the owner read
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
         whole = draft.rename(draft.with_name(draft.name + _WHOLE))

@@ -38,7 +38,7 @@ def model(rounds):
 
 def test_every_file_is_trained_on_described_and_scored(run, rounds, model):
     assert "13 texts" in (model / "README.md").read_text()
-    assert json.loads(run("stats", *rounds, "--json"))["types"] == {"LOC": 8, "PER": 5}
+    assert json.loads(run("stats", *rounds, "--test", "", "--json"))["types"] == {"LOC": 8, "PER": 5}
     types = json.loads(run("evaluate", model, *rounds, "--json"))["types"]
     assert {name: (row["gold"], row["f1"]) for name, row in types.items()} == {"LOC": (8, 1), "PER": (5, 1)}
 
