@@ -57,7 +57,7 @@ def upgraded() -> tuple[Tagger, list, list]:
 def measure(tagger: Tagger, validation: list, test: list) -> dict:
     temperature = calibrate(tagger, validation)
     # One pass gives the scores as they are now, and with the temperature undone.
-    found = evaluate(tagger, test, None, False, Decoding(), [1 / temperature, 1])
+    found = evaluate(tagger.core, test, None, False, Decoding(), [1 / temperature, 1])
     scores, is_right, gold = found.judged
     row = {"temperature": temperature, "score": found.scores.f1 or found.scores.accuracy, "spans": len(scores)}
     for name, column in zip(("before", "after"), scores.T, strict=True):

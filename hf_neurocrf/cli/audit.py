@@ -60,8 +60,7 @@ def audit(
 
     Without --model, each part of the corpus is judged by a small model that is trained on the rest.
     """
-    if not (files or source.dataset):
-        raise NeuroCRFError("give a file, or --dataset")
+    files = source.require(files, "train")
     if model and (given := [name for name, value in asdict(training).items() if value is not None]):
         raise NeuroCRFError(f"--{given[0]} is for cross-validation: leave it out, or leave --model out")
     if not model and (device or revision):
@@ -72,12 +71,10 @@ def audit(
 
     if model:
         tagger = Tagger.from_pretrained(model, device or "cpu", revision)
-        sentences, scheme, _ = read_for_model(source, files or ["train"], tagger)
+        sentences, scheme, _ = read_for_model(source, files, tagger.texts)
         suspects = find_suspects(sentences, tagger, count, scheme=scheme)
     else:
-        suspects = find_suspects(
-            source.read_all(files or ["train"]), None, count, scheme=source.scheme, **training.arguments()
-        )
+        suspects = find_suspects(source.read_all(files), None, count, scheme=source.scheme, **training.arguments())
     if html:
         with whole_file(html) as draft, open_file(draft, "wt", encoding="utf-8") as page:
             page.write(page_start("Labels that may be wrong"))

@@ -18,7 +18,6 @@ from hf_neurocrf.corpus.files import check_new_file
 from hf_neurocrf.corpus.formats import FORMATS, format_to_write
 from hf_neurocrf.corpus.leaks import find_leaks
 from hf_neurocrf.corpus.sentence import Sentence, row_name
-from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.statistics import describe_tags, find_problems
@@ -42,9 +41,7 @@ def stats(
     as_json: options.Json = False,
 ) -> None:
     """Describe a corpus: sizes, scheme, labels, and what neighbouring labels suggest about the head."""
-    if not (files or source.dataset):
-        raise NeuroCRFError("give a file, or --dataset")
-    sentences = source.read_all(files or ["train"])
+    sentences = source.read_all(source.require(files, "train"))
     scheme = scheme_of_data((sentence.tags for sentence in sentences), source.scheme)
     parts = {"training": describe_tags((sentence.tags for sentence in sentences), scheme)}
     held_out = {name: source.read_all(given) for name, given in [("validation", validation), ("test", test)] if given}

@@ -22,17 +22,15 @@ from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.scoring import score_in_detail
 
 if TYPE_CHECKING:
-    from hf_neurocrf.inference.tagger import Tagger
+    from hf_neurocrf.runtime.entities import TextTagger
 
 
 def evaluate(
     source: Source,
     choices: options.DecodingOptions,
     text: options.TextOptions,
-    model: options.Model,
-    files: Annotated[
-        list[str] | None, Argument(help="A corpus, in one or more files, or splits of the dataset (by default test).")
-    ] = None,
+    model: options.ModelOrBundle,
+    files: Annotated[list[str] | None, options.data_argument("test")] = None,
     predictions: options.Predictions = None,
     strict: options.Strict = False,
     as_json: options.Json = False,
@@ -45,23 +43,22 @@ def evaluate(
     device: options.Device = "cpu",
     revision: options.Revision = None,
 ) -> None:
-    """Score a model on a file. It reads the columns that it was trained on, unless told otherwise.
+    """Score a model or a bundle on a file. It reads the columns that it was trained on, unless told otherwise.
 
     Texts with character spans are tagged as the pipeline tags them, and scored by their offsets.
     """
-    if not (files or source.dataset):
-        raise NeuroCRFError("give a file, or --dataset")
+    files = source.require(files, "test")
     check_predictions_file(predictions)
     if plot:
         check_plot_file(plot)
     from hf_neurocrf.inference import evaluation
-    from hf_neurocrf.inference.tagger import Tagger
+    from hf_neurocrf.inference.opening import open_tagger
 
     decoding = choices.decoding()
-    tagger = Tagger.from_pretrained(model, device, revision)
-    tagger.splitting = tagger.splitting.overruled(**asdict(text))
-    sentences, scheme, columns = read_for_model(source, files or ["test"], tagger)
-    found = evaluation.evaluate(tagger, sentences, scheme, strict, decoding, [1.0] if calibration or plot else [])
+    tagger = open_tagger(model, device, revision)
+    tagger.core.splitting = tagger.core.splitting.overruled(**asdict(text))
+    sentences, scheme, columns = read_for_model(source, files, tagger)
+    found = evaluation.evaluate(tagger.core, sentences, scheme, strict, decoding, [1.0] if calibration or plot else [])
     print_scores(found.scores, as_json, found.calibration() if calibration else None, sentences)
     if predictions:
         write_predictions(predictions, sentences, found.tags, columns.unknown_tag, found.spans)
@@ -70,14 +67,13 @@ def evaluate(
 
 
 def read_for_model(
-    source: Source, names: list[str], tagger: "Tagger"
+    source: Source, names: list[str], tagger: "TextTagger"
 ) -> tuple[Sequence[Sentence], str | None, Columns]:
     """Read data as the model's own was read. Return it with its scheme, if that is known already, and its columns."""
-    config = tagger.model.config
-    columns = source.columns(Columns(**config.data_columns or {}))
-    if unused := columns.extra.keys() - tagger.tokenizer.column_names:
+    columns, own = source.columns(Columns(**tagger.data_columns)), tagger.core.labels.scheme
+    if unused := columns.extra.keys() - tagger.core.ids.hand.columns:
         raise NeuroCRFError(f"the model was not trained with a {min(unused)} column")
-    scheme = source.scheme or (None if config.tag_scheme.has_spans else config.scheme)
+    scheme = source.scheme or (None if own.has_spans else own.name)
     source = replace(source, scheme=scheme)
     return joined([_read(source, name, columns) for name in names]), scheme, columns
 

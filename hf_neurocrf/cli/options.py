@@ -23,6 +23,12 @@ def data_option(help_text: str) -> Any:
     return Option(help=help_text, metavar="FILE", callback=_without_blanks)
 
 
+def data_argument(usual_split: str) -> Any:
+    """Declare the same as a command's argument."""
+    help_text = f"A corpus, in one or more files, or splits of the dataset (by default {usual_split})."
+    return Argument(help=help_text, callback=_without_blanks)
+
+
 def _without_blanks(names: list[str] | None) -> list[str]:
     """Take an empty name, as from a script's unset variable, for none."""
     return [name for name in names or () if name]
@@ -38,15 +44,14 @@ SchemeName = Annotated[
 ]
 Encoding = Annotated[str, reading_option("The text encoding of the input.")]
 Strict = Annotated[bool, Option("--strict", help="Count only spans that are written as the scheme says.")]
-TrainingFiles = Annotated[
-    list[str] | None, Argument(help="A corpus, in one or more files, or splits of the dataset (by default train).")
-]
+TrainingFiles = Annotated[list[str] | None, data_argument("train")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with scores as fractions.")]
 Predictions = Annotated[
     Path | None,
     Option(help="Write each word with its gold and predicted tags to this new file, whose name gives the format."),
 ]
 Model = Annotated[str, Argument(help="A model's folder or Hub id.")]
+ModelOrBundle = Annotated[str, Argument(help="A model's folder or Hub id, or a bundle's folder.")]
 Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
 Output = Annotated[Path, Option(help="The folder to save the model in.")]
 Constrained = Annotated[

@@ -102,6 +102,12 @@ class Source(Files):
         """Return the files or splits that were given, or else the first of the `usual` splits that the dataset has."""
         return given or [name for name in usual if name in self.splits][:1]
 
+    def require(self, given: list[str] | None, usual: str) -> list[str]:
+        """Return the files or splits that were given, or else the `usual` split. Raise if there is no data at all."""
+        if not (given or self.dataset):
+            raise NeuroCRFError("give a file, or --dataset")
+        return given or [usual]
+
     def read_all(self, names: list[str]) -> Sequence[Sentence]:
         """Read these files or splits as one corpus."""
         return joined(list(map(self.read, names)))

@@ -12,8 +12,9 @@ from typer import Argument, Option
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.tag import Input
 from hf_neurocrf.corpus.files import check_new_file
+from hf_neurocrf.corpus.formats import choose_format
 from hf_neurocrf.corpus.offset_units import UNITS
-from hf_neurocrf.corpus.preannotation import IN_ANY_UNIT, SHAPES, has_labels, preannotated
+from hf_neurocrf.corpus.preannotation import SHAPES, USUAL_UNITS, has_labels, preannotated
 from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.errors import NeuroCRFError
@@ -30,8 +31,8 @@ _OTHERS = "others"
 def suggest(
     reading: Input,
     text_options: options.TextOptions,
-    model: Annotated[str, Argument(help="A model's folder or Hub id, or a bundle's folder.")],
-    pool: Annotated[Path, Argument(help="JSON Lines, Parquet, CSV, TSV, or a text on each line; - is standard input.")],
+    model: options.ModelOrBundle,
+    pool: Annotated[Path, Argument(help="Raw texts, in any format that tag reads; - is standard input.")],
     count: Annotated[int, Option(help="How many texts to choose.", min=1)] = 100,
     labelled: Annotated[
         list[Path] | None, Option(help="A labelled corpus, whose texts are left out. Repeatable.")
@@ -48,10 +49,13 @@ def suggest(
     """Choose the raw texts that are most worth labelling, and write them, best first, with the model's entities."""
     if (shape := to_format.lower()) not in SHAPES:
         raise NeuroCRFError(f"unknown --to-format {to_format!r}: choose {', '.join(SHAPES)}")
-    if (unit := offsets and offsets.lower()) and not (unit in UNITS and shape in IN_ANY_UNIT):
-        raise NeuroCRFError(f"--offsets takes one of {', '.join(UNITS)}, with --to-format {' or '.join(IN_ANY_UNIT)}")
+    if (unit := offsets and offsets.lower()) and not (unit in UNITS and shape in USUAL_UNITS):
+        raise NeuroCRFError(f"--offsets takes one of {', '.join(UNITS)}, with --to-format {' or '.join(USUAL_UNITS)}")
     if output and not output.name.lower().removesuffix(".gz").endswith((".json", ".jsonl")):
         raise NeuroCRFError(f"every format is JSON: end the name of --output {output} in .jsonl or .json")
+    is_list = choose_format(output, None) == "json" if output else shape == "label-studio"
+    if shape == "label-studio" and not is_list:
+        raise NeuroCRFError(f"Label Studio imports one list of tasks: end the name of --output {output} in .json")
     check_new_file(output)
     source, problems = reading.source(pool, None), Problems(reading.on_error)
     known = [sentence for file in labelled or () for sentence in read_corpus(file, offsets=unit)]
@@ -65,7 +69,6 @@ def suggest(
         raise NeuroCRFError(f"{pool} has no text that is still to be labelled")
     records = (preannotated(shape, each.text, each.entities, each.fields[_OTHERS], unit) for each in chosen)
     lines = "".join(f"{to_json(record)}\n" for record in records)
-    is_list = shape == "label-studio" or (output and ".json" in output.suffixes[-2:])
     with open_output(output) as file:
         piece = (in_ascii(lines) if output is None and sys.stdout.isatty() else lines).encode()
         (JsonListWriter if is_list else JsonLinesWriter)().write(iter([piece]), file)

@@ -92,9 +92,9 @@ def tag(
     reading: Input,
     choices: options.DecodingOptions,
     text_options: options.TextOptions,
-    model: Annotated[str, Argument(help="A model's folder or Hub id, or a bundle's folder.")],
+    model: options.ModelOrBundle,
     file: Annotated[
-        Path, Argument(help="JSON Lines, Parquet, CSV, TSV, or a text on each line; - is standard input.")
+        Path, Argument(help="JSON, JSON Lines, Parquet, CSV, TSV, or a text on each line; - is standard input.")
     ] = _STANDARD,
     output: Annotated[
         Path | None,

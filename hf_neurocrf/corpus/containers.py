@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -35,13 +35,18 @@ def json_records(lines: Iterator[tuple[int, str]], path: Path, problems: Problem
     )
     if first is None or is_json_lines:
         return _parsed_lines(lines, path, problems), f"{path}:"
+    return enumerate(_unwrapped(json_document(lines, path)), 1), f"{path}: record "
+
+
+def json_document(lines: Iterable[tuple[int, str]], path: Path) -> Any:
+    """Parse numbered lines, which have no endings, as one JSON value. Blank ones may be left out."""
     document, written = io.StringIO(), 1
     for number, line in lines:
         document.write("\n" * (number - written) + line)  # blank lines are put back, so that errors name the right line
         written = number
         if document.tell() > MAX_CHARACTERS:
             raise NeuroCRFError(f"{path}: a JSON document of over {MAX_CHARACTERS:,} characters: save it as JSON Lines")
-    return enumerate(_unwrapped(_parse(document.getvalue(), path, 1)), 1), f"{path}: record "
+    return _parse(document.getvalue(), path, 1)
 
 
 def parquet_records(path: Path) -> Records:

@@ -1,6 +1,8 @@
-"""Held-out data that the training data holds too."""
+"""Texts that repeat one another, such as held-out data that the training data holds too."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
 
 from hf_neurocrf.corpus.sentence import Sentence, row_name
 
@@ -8,9 +10,9 @@ _USUAL_SHARE = 0.1  # a clean split repeats a few short sentences, such as datel
 
 
 def find_leaks(training: Iterable[Sentence], held_out: Mapping[str, Sequence[Sentence]]) -> list[str]:
-    """Return a warning for each named part of which many sentences are in the training data. Spacing is ignored."""
+    """Return a warning for each named part of which many sentences are in the training data."""
     keys = {name: [_key(sentence) for sentence in part] for name, part in held_out.items()}
-    wanted = set().union(*keys.values()) - {hash("")}
+    wanted = set().union(*keys.values()) - {text_key("")}
     seen = wanted.intersection(map(_key, training)) if wanted else set()
     counts = {name: sum(key in seen for key in part) for name, part in keys.items()}
     return [
@@ -21,5 +23,11 @@ def find_leaks(training: Iterable[Sentence], held_out: Mapping[str, Sequence[Sen
     ]
 
 
-def _key(sentence: Sentence) -> int:
-    return hash("".join(sentence.words))
+def text_key(text: str) -> bytes:
+    """Return a digest that ignores case and spacing, so that a raw text matches the words that it was split into."""
+    plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return blake2b(plain.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def _key(sentence: Sentence) -> bytes:
+    return text_key(" ".join(sentence.words))

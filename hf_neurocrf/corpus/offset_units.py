@@ -41,7 +41,9 @@ def in_code_points(text: str, offset: int, unit: str) -> int:
 
 def in_unit(text: str, offset: int, unit: str) -> int:
     """Convert an offset from code points to the unit."""
-    return offset if unit == CODE_POINTS else len(_places(text[:offset], unit)) - 1
+    before = text[:offset]
+    length = len(before.encode("utf-16-le", "surrogatepass")) // 2 if unit.startswith("utf-16") else offset
+    return length - (before.count("\r\n") if unit.endswith("lf") else 0)
 
 
 def choose_unit(texts: Iterable[tuple[str, Sequence[Marked]]], place: str, is_documented: bool) -> str:

@@ -13,32 +13,32 @@ Record = dict[str, Any]
 Entities = Sequence[Mapping[str, Any]]  # as the pipeline gives them
 
 
-def _as_tagged(text: str, entities: Entities, fields: Record) -> Record:
+def _as_tagged(text: str, entities: Entities, fields: Record, _unit: str) -> Record:
     return {**fields, "text": text, "entities": list(entities)}
 
 
-def _for_label_studio(text: str, entities: Entities, fields: Record, unit: str = CODE_POINTS) -> Record:
+def _for_label_studio(text: str, entities: Entities, fields: Record, unit: str) -> Record:
     return as_task(text, ({**entity, "label": entity["entity_group"]} for entity in entities), fields, unit)
 
 
-def _for_doccano(text: str, entities: Entities, fields: Record, unit: str = "utf-16") -> Record:
+def _for_doccano(text: str, entities: Entities, fields: Record, unit: str) -> Record:
     spans = [[in_unit(text, e["start"], unit), in_unit(text, e["end"], unit), e["entity_group"]] for e in entities]
     return {**fields, "text": text, "label": spans}
 
 
-def _for_prodigy(text: str, entities: Entities, fields: Record) -> Record:
+def _for_prodigy(text: str, entities: Entities, fields: Record, _unit: str) -> Record:
     """Prodigy takes only spans of whole tokens, so the record brings tokens that its spans fit."""
     return fields | span_fields(replace(sentence_from_text(text, entities), notes={"text": text}))
 
 
-SHAPES: dict[str, Callable[..., Record]] = {
+SHAPES: dict[str, Callable[[str, Entities, Record, str], Record]] = {
     "jsonl": _as_tagged,
     "label-studio": _for_label_studio,
     "doccano": _for_doccano,
     "prodigy": _for_prodigy,
     "spans": _for_prodigy,  # its name in `write_corpus`
 }
-IN_ANY_UNIT = ("label-studio", "doccano")  # the other shapes always count code points
+USUAL_UNITS = {"label-studio": CODE_POINTS, "doccano": "utf-16"}  # the other shapes can count only code points
 
 
 def preannotated(
@@ -46,7 +46,7 @@ def preannotated(
 ) -> Record:
     """Return a record in one of the `SHAPES`. A field that could be taken for its text or labels gets "data_" first.
 
-    `unit` is what the offsets count, for a shape that is `IN_ANY_UNIT`. By default it is that tool's usual one.
+    `unit` is what the offsets count, for a shape in `USUAL_UNITS`, which gives the default.
     """
     kept = {}
     for name, value in fields.items():
@@ -54,7 +54,7 @@ def preannotated(
             while name in fields or name in kept:
                 name = f"data_{name}"
         kept[name] = value
-    return SHAPES[shape](text, entities, kept, *([unit] if unit else []))
+    return SHAPES[shape](text, entities, kept, unit or USUAL_UNITS.get(shape, CODE_POINTS))
 
 
 def has_labels(record: Mapping[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from hf_neurocrf.corpus.files import check_new_file, whole_file
 from hf_neurocrf.corpus.formats import FORMATS, choose_format, format_to_write
 from hf_neurocrf.corpus.offsets import span_edges
-from hf_neurocrf.corpus.roles import ID_NAME
+from hf_neurocrf.corpus.roles import id_fields
 from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
 from hf_neurocrf.corpus.writing import UNKNOWN_MARK, write_file
 from hf_neurocrf.errors import NeuroCRFError
@@ -42,7 +42,7 @@ def write_predictions(
     mark, rows = unknown_tag or UNKNOWN_MARK, []
     for index, (sentence, tags) in enumerate(zip(sentences, predicted, strict=True)):
         words, gold = sentence.words, sentence.tags
-        notes = {name: note for name, note in sentence.notes.items() if ID_NAME.search(name)}
+        notes = id_fields(sentence.notes)
         if found and sentence.source and index in found:
             words, gold, tags = as_words(sentence.source, found[index])
             notes = _text_fields(sentence.source, found[index])

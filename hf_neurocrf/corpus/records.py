@@ -14,13 +14,13 @@ from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, choose_unit
 from hf_neurocrf.corpus.offsets import marked_spans, read_text
 from hf_neurocrf.corpus.record_shapes import as_plain_record, spaced_fields, split_at_spaces
 from hf_neurocrf.corpus.roles import (
-    ID_NAME,
     SPAN_NAMES,
     TAG_NAMES,
     Group,
     Request,
     Role,
     find_columns,
+    id_fields,
     is_among,
     named_column,
     names_documents,
@@ -112,7 +112,7 @@ def _group(
     record: Record, text: str | None, spans: list[Marked], unit: str, request: Request, prefix: str, number: Any
 ) -> Group:
     place, source = f"{prefix}{number}", None
-    ids = {name: value for name, value in record.items() if ID_NAME.search(name)}
+    ids = id_fields(record)
     if text is None:
         columns, notes = _from_lists(record, request, place)
         if {"text", "spans"} <= record.keys() and request.roles[1].chosen is None and "word" in columns:

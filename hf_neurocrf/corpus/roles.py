@@ -21,7 +21,7 @@ SPAN_NAMES: Tiers = (("spans", "entities"),)
 PREDICTED_NAMES: Tiers = (("predicted", "predictions", "prediction", "pred", "predicted_tags", "predicted_tag"),)
 SENTENCE_NAMES: Tiers = (("sentence_id", "sent_id", "sentence_idx", "sentence_no", "sid"), ("sentence", "sent"))
 _DOCUMENT_NAMES = {whole + part for whole in ("doc", "document", "file") for part in ("", "id", "name")}
-ID_NAME = re.compile(r"(?i:(^|[\W_])(uu)?id|^_(input|task)_hash)$|[a-z]I[Dd]$")  # of a field that identifies a record
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(uu)?id|^_(input|task)_hash)$|[a-z]I[Dd]$")
 
 
 class Role(NamedTuple):
@@ -163,3 +163,8 @@ def other_columns(roles: Sequence[Role], names: Sequence[str], used: Sequence[in
             is_free = name and name not in others and all(name != role.name for role in roles)
             others[name if is_free else f"{name or 'column'}{index + 1}"] = index
     return others
+
+
+def id_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields that identify a record, such as "id" and "doc_id"."""
+    return {name: value for name, value in fields.items() if _ID_NAME.search(name)}

@@ -94,7 +94,7 @@ def _write_weights(tagger: Tagger, folder: Path) -> dict[str, Any]:
         "graphs": None if is_window else _write_graphs(tagger, folder),
         "tokens": core.ids.settings._asdict() if isinstance(core.ids, PieceIds) else None,
         "splitting": core.splitting.to_dict(),
-        "column_names": tagger.texts.column_names,
+        "data_columns": tagger.texts.data_columns,
         "hand_features": core.ids.hand.settings,
     }
 

@@ -1,4 +1,4 @@
-"""Scoring a tagger on labelled data, by the path that the pipeline takes."""
+"""Scoring a model or a bundle on labelled data, by the path that the pipeline takes."""
 
 import logging
 from bisect import bisect_right
@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.offsets import is_document
 from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
 from hf_neurocrf.runtime.chains import Chains
+from hf_neurocrf.runtime.core import Core
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.documents import ByPassage, Document, DocumentReader, joined_tags, shifted
 from hf_neurocrf.runtime.views import Views
@@ -25,9 +26,6 @@ from hf_neurocrf.tags.schemes import Scheme, scheme_of_held_out
 from hf_neurocrf.tags.scoring import Scores, labelled_spans, score_tags, with_spans
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text.splitting import PART_COLUMNS, PLACE, SplitText
-
-if TYPE_CHECKING:
-    from hf_neurocrf.inference.tagger import Tagger
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +55,7 @@ class _Compared(NamedTuple):
 
 
 def evaluate(
-    tagger: "Tagger",
+    core: Core,
     sentences: Sequence[Sentence],
     scheme: str | None,
     strict: bool,
@@ -65,20 +63,19 @@ def evaluate(
     temperatures: Sequence[float] = (),
 ) -> Evaluation:
     """Tag and score the sentences, and judge the spans' scores at any `temperatures`. See `Tagger.evaluate`."""
-    sentences, config = list(as_sentences(sentences)), tagger.model.config
+    sentences = list(as_sentences(sentences))
     gold = [sentence.tags for sentence in sentences]
-    schemes = config.tag_scheme, scheme_of_held_out(gold, config.data_tag_scheme, scheme)
+    schemes = core.labels.scheme, scheme_of_held_out(gold, core.labels.data_scheme, scheme)
     texts = {index: text for index, sentence in enumerate(sentences) if (text := sentence.annotation)}
-    names = tagger.tokenizer.column_names
-    warn_of_missing_input(tagger, sentences)
-    reader = DocumentReader(tagger.core, tagger.splitting, decoding)
+    warn_of_missing_input(core, sentences)
+    reader = DocumentReader(core, core.splitting, decoding)
 
     def from_words(sentence: Sentence) -> Document:
-        columns = {name: sentence.columns[name] for name in names if name in sentence.columns}
+        columns = {name: sentence.columns[name] for name in core.ids.hand.columns if name in sentence.columns}
         return reader.from_words(sentence.words, columns)._replace(part_of=sentence.document)
 
     documents = [reader.from_text(texts[i].text) if i in texts else from_words(s) for i, s in enumerate(sentences)]
-    read = reader.read(partial(_tags_and_spans, tagger.core.views, decoding.threshold, temperatures), documents)
+    read = reader.read(partial(_tags_and_spans, core.views, decoding.threshold, temperatures), documents)
     found = [[tags for tags, *_ in passages] for passages in read]
     compared = [
         _by_offsets(texts[index], document.split, tags, *schemes, strict)
@@ -119,16 +116,14 @@ def _judge(
     return Judged(np.reshape(scores, (-1, width)), np.array(is_right, bool), sum(len(each.gold) for each in compared))
 
 
-def warn_of_missing_input(tagger: "Tagger", sentences: Sequence[Sentence]) -> None:
+def warn_of_missing_input(core: Core, sentences: Sequence[Sentence]) -> None:
     """Warn if the sentences lack what the model was trained with: a column, their raw text, or their documents."""
-    names = [name for name in tagger.tokenizer.column_names if name not in PART_COLUMNS]
+    names = [name for name in core.ids.hand.columns if name not in PART_COLUMNS]
     if missing := [name for name in names if not any(name in sentence.columns for sentence in sentences)]:
         logger.warning(f"scoring without the {missing[0]} column, which the model was trained with")
-    if PLACE in tagger.tokenizer.column_names and not all(sentence.annotation for sentence in sentences):
-        logger.warning(
-            f"scoring on split words, but the model learnt from raw text, split into {tagger.splitting.unit}"
-        )
-    if tagger.splitting.context and all(each.document is None and not is_document(each) for each in sentences):
+    if PLACE in core.ids.hand.columns and not all(sentence.annotation for sentence in sentences):
+        logger.warning(f"scoring on split words, but the model learnt from raw text, split into {core.splitting.unit}")
+    if core.splitting.context and all(each.document is None and not is_document(each) for each in sentences):
         logger.warning("scoring each sentence alone, but the model learnt with context: the data marks no documents")
 
 

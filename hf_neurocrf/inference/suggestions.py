@@ -1,15 +1,14 @@
 """Choosing the texts that are most worth labelling next: active learning."""
 
 import logging
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from hashlib import blake2b
 from heapq import heapify, heappop, heappush, nlargest
 from itertools import tee
 from typing import Any, NamedTuple
 
+from hf_neurocrf.corpus.leaks import text_key
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import check_positive
@@ -102,13 +101,13 @@ def suggest(
 
 def _new_texts(pool: Iterable[Any], labelled: Iterable[str | Sentence]) -> Iterator[tuple[int, str, dict[str, Any]]]:
     """Yield the index, the text and the other fields of each item that is not to be left out."""
-    reasons = {_key(_text_of(each)): "already labelled" for each in labelled} | {_key(""): "blank"}
+    reasons = {text_key(_text_of(each)): "already labelled" for each in labelled} | {text_key(""): "blank"}
     left_out: Counter[str] = Counter()
     for index, item in enumerate(pool):
         fields = dict(item) if isinstance(item, Mapping) else {"text": item}
         if not isinstance(text := fields.pop("text", None), str):
             raise NeuroCRFError(f"item {index} of the pool must be a text, or a mapping with one, but is {item!r:.60}")
-        if (key := _key(text)) in reasons:
+        if (key := text_key(text)) in reasons:
             left_out[reasons[key]] += 1
         else:
             reasons[key] = "duplicates"
@@ -123,12 +122,6 @@ def _text_of(labelled: Any) -> str:
     if not isinstance(labelled, str):
         raise NeuroCRFError(f"what is labelled must be texts or sentences, but has {labelled!r:.60}")
     return labelled
-
-
-def _key(text: str) -> bytes:
-    """Spacing is left out, so that a raw text matches the words that it was split into."""
-    plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return blake2b(plain.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
 def _candidates(tagger: TextTagger, items: Iterator[Any], options: Mapping[str, Any]) -> Iterator[_Candidate]:

@@ -82,9 +82,7 @@ class Tagger:
         splitting = self.tokenizer.splitting_for(config)
         self.core = Core(Labels.of(config), self.tokenizer.new_ids(), self._scorer, splitting, batch_tokens)
         self.views = TensorViews(self.core)
-        # A column goes by the model's name for it, or by the one it had in the training dataset.
-        trained = (config.data_columns or {}).get("extra", {})
-        self.texts = TextTagger(self.core, {key: name for name, key in trained.items() if isinstance(key, str)})
+        self.texts = TextTagger(self.core, config.data_columns)
 
     @property
     def model(self) -> NeuroCRFForTokenClassification:
@@ -132,9 +130,7 @@ class Tagger:
         if Path(name_or_dir).is_file():
             raise NeuroCRFError(f"{name_or_dir} is a file: give the model's folder")
         if is_bundle(name_or_dir):
-            raise NeuroCRFError(
-                f"{name_or_dir} is a bundle, for `neurocrf tag` and `runtime.load`: give the model here"
-            )
+            raise NeuroCRFError(f"{name_or_dir} is a bundle, which `runtime.load` opens: give the model here")
         source: dict[str, Any] = {"revision": revision or "main", **hub_options, "trust_remote_code": False}
         folder = Path(name_or_dir, source.get("subfolder", ""))
 
@@ -277,7 +273,7 @@ class Tagger:
         Returns:
             The `Scores`, such as `f1`, and each sentence's predicted tags in the sentences' own scheme.
         """
-        found = evaluate(self, sentences, scheme, strict, decoding)
+        found = evaluate(self.core, sentences, scheme, strict, decoding)
         return found.scores, found.tags
 
     def calibration(
@@ -291,7 +287,7 @@ class Tagger:
         Returns:
             The `Calibration`: its `error`, the `bins` of a reliability diagram, and precision and recall at `cutoffs`.
         """
-        return evaluate(self, sentences, scheme, False, decoding, temperatures=[1.0]).calibration()
+        return evaluate(self.core, sentences, scheme, False, decoding, temperatures=[1.0]).calibration()
 
     def read(
         self,

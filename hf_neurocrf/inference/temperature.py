@@ -50,7 +50,7 @@ def calibrate(tagger: Tagger, sentences: Sequence[Sentence], scheme: str | None 
     documents = [sentence.document if tagger.splitting.context else None for sentence in sentences]
     blocks = blocks_of_neighbours(documents, len(sentences) // stride)
     sample = [sentences[index] for block in blocks[::stride] for index in block]
-    judged = evaluate(tagger, sample, scheme, False, Decoding(), TEMPERATURES).judged
+    judged = evaluate(tagger.core, sample, scheme, False, Decoding(), TEMPERATURES).judged
     assert judged
     if (found := len(judged.scores)) < _LEAST_SPANS:
         logger.info(f"no temperature is fitted: that takes {_LEAST_SPANS} predicted spans, and there are {found}")

@@ -51,7 +51,7 @@ def load(folder: str | Path) -> TextTagger:
         raise NeuroCRFError(f"{folder} holds no {SETTINGS_FILE}: make a bundle with export_bundle or neurocrf export")
     try:
         settings = json.loads((folder / SETTINGS_FILE).read_bytes())
-        return TextTagger(_core(folder, settings), settings.get("column_names"))
+        return TextTagger(_core(folder, settings), settings.get("data_columns"))
     except (NeuroCRFError, MemoryError):
         raise
     except Exception as error:  # the readers of a damaged file raise errors of many types

@@ -31,12 +31,14 @@ class TextTagger:
 
     Args:
         core: what tags the texts' words.
-        other_names: for each column that an input may call by another name, the model's name for it.
+        data_columns: how the training data was read, as the fields of `Columns`. An input's column may go by the
+            model's name for it, or by the name that it had there.
     """
 
-    def __init__(self, core: Core, other_names: Mapping[str, str] | None = None) -> None:
-        self.core = core
-        self.column_names = {**(other_names or {}), **{name: name for name in core.ids.hand.columns}}
+    def __init__(self, core: Core, data_columns: Mapping[str, Any] | None = None) -> None:
+        self.core, self.data_columns = core, dict(data_columns or {})
+        other_names = {key: name for name, key in self.data_columns.get("extra", {}).items() if isinstance(key, str)}
+        self.column_names = other_names | {name: name for name in core.ids.hand.columns}
 
     def __call__(self, texts: Any, **options: Any) -> Any:
         """Find the entities in one text or in many.

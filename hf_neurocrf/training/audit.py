@@ -16,7 +16,7 @@ import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.highlighting import Highlighted, highlight, section
-from hf_neurocrf.corpus.roles import ID_NAME
+from hf_neurocrf.corpus.roles import id_fields
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
@@ -162,7 +162,7 @@ def audit(
         if unused := [name for name, value in training.items() if value is not None]:
             raise NeuroCRFError(f"{argument(unused[0])} is for cross-validation, and a model was given")
         found, splitting = scheme_of_held_out(tags, tagger.model.config.data_tag_scheme, scheme), tagger.splitting
-        warn_of_missing_input(tagger, sentences)
+        warn_of_missing_input(tagger.core, sentences)
         _warn_of_missing_types(tagger.core, sentences, found)
         disputes = _disputes(tagger, _rows(sentences, splitting, token_ranges, found), found)
     else:
@@ -267,8 +267,7 @@ def _describe(dispute: _Dispute, sentence: Sentence, splitting: Splitting, token
         return {"type": type_name(kind), "text": text, "start": start, "end": end}
 
     labelled, predicted = [*map(shown, given)], [*map(shown, suggested)]
-    fields = sentence.source.ids if sentence.source else sentence.notes
-    ids = {name: value for name, value in fields.items() if ID_NAME.search(name)}
+    ids = id_fields(sentence.source.ids if sentence.source else sentence.notes)
     return Suspect(
         index + 1, sentence.place, probability, list(passage.words), labelled, predicted, written, first, ids
     )

@@ -164,7 +164,7 @@ def train(
             card = with_temperature(card, temperature.calibrate(tagger, data.validation, scheme))
         run.save(model, card)  # before it is scored, which may fail
         split, scored = data.scored
-        scores, predictions, spans, _ = evaluate(tagger, scored, scheme, False, Decoding())
+        scores, predictions, spans, _ = evaluate(tagger.core, scored, scheme, False, Decoding())
         card = replace(card, evaluation=evaluation(scores, data_name, split))
         run.finish(card)
         if teaching and run.arguments.should_save:

@@ -47,7 +47,8 @@ def test_audit_cross_validates_without_a_model(run, tmp_path):
 @pytest.mark.parametrize("shape", ["jsonl", "label-studio", "doccano", "prodigy"])
 def test_suggestions_read_back_with_their_ids_and_are_not_suggested_again(run, model, tmp_path, shape):
     records = [{"id": f"doc-{n}", "body": f"\U0001f600 {text}", "label": "news"} for n, text in enumerate(TEXTS)]
-    pool, output = write(tmp_path / "pool.jsonl", records), tmp_path / "chosen.jsonl"
+    pool = write(tmp_path / "pool.jsonl", records)
+    output = tmp_path / ("chosen.json" if shape == "label-studio" else "chosen.jsonl")
     run("suggest", model, pool, "--count", 4, "--to-format", shape, "--output", output)
     tagger, chosen = Tagger.from_pretrained(model), read_corpus(output, keep_all=True)
     assert len(chosen) == 4

@@ -38,9 +38,15 @@ def model(rounds):
 
 def test_every_file_is_trained_on_described_and_scored(run, rounds, model):
     assert "13 texts" in (model / "README.md").read_text()
-    assert json.loads(run("stats", *rounds, "--test", "", "--json"))["types"] == {"LOC": 8, "PER": 5}
+    assert json.loads(run("stats", *rounds, "", "--test", "", "--json"))["types"] == {"LOC": 8, "PER": 5}
     types = json.loads(run("evaluate", model, *rounds, "--json"))["types"]
     assert {name: (row["gold"], row["f1"]) for name, row in types.items()} == {"LOC": (8, 1), "PER": (5, 1)}
+
+
+@pytest.mark.parametrize("command", ["stats", "audit", "evaluate"])
+def test_an_empty_name_is_no_file(run, model, command):
+    before = [model] if command == "evaluate" else []
+    assert "give a file" in run(command, *before, "", status=1)
 
 
 def test_a_configurations_data_replaces_the_shared_data(run, rounds, tmp_path):
@@ -78,6 +84,11 @@ def test_suggestions_count_offsets_as_the_tool_does(run, model, tmp_path, shape,
     )
     assert read_corpus(output, offsets=unit)[0].annotation.spans == [(10, 17, "LOC")]
     assert "--offsets takes" in run("suggest", model, pool, "--offsets", unit, status=1)
+
+
+def test_tasks_for_label_studio_are_not_written_as_json_lines(run, rounds, model, tmp_path):
+    options = ["--to-format", "label-studio", "--output", tmp_path / "next.jsonl"]
+    assert "one list of tasks" in run("suggest", model, rounds[0], *options, status=1)
 
 
 @pytest.mark.parametrize(("shape", "warns"), [("jsonl", True), ("conll", True), ("spans", False)])

@@ -32,6 +32,14 @@ def test_evaluate_reads_the_training_columns_unless_told_otherwise(run, trained,
     assert "not trained with a x column" in run("evaluate", trained[0], no_pos, "--extra-column", "x=2", status=1)
 
 
+def test_a_bundle_scores_as_its_model_does_and_reads_the_same_columns(run, trained, data, tmp_path):
+    run("export", trained[0], "--bundle", "--output", bundle := tmp_path / "bundle")
+    options = [data, "--calibration", "--label-bias", "O=12"]
+    assert run("evaluate", bundle, *options) == run("evaluate", trained[0], *options)
+    no_pos = write_conll(tmp_path / "test.txt", SENTENCES)
+    assert "cannot be both the tag and the pos" in run("evaluate", bundle, no_pos, status=1)
+
+
 def test_scores_come_with_their_variants_and_the_commonest_errors(run, tmp_path):
     (tmp_path / "tags.txt").write_text("a B-X I-X\nb I-X I-X\n\nc B-X O\nd I-X B-X\ne B-Y B-X\n")
     scores = json.loads(run("score", tmp_path / "tags.txt", "--json"))

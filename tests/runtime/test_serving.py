@@ -56,6 +56,8 @@ def test_the_slim_distribution_installs_small_from_a_wheel_and_from_git_and_comp
             assert found
             assert "--decoder" in options or [e["word"] for e in found] == [e["word"] for e in load(bundle)(TEXT)]
     assert set(tmp_path.rglob("*.nbc")) == compiled
+    scored = run(programs / "neurocrf", "evaluate", BUNDLES / "window", ROOT / "examples/data/held-out.jsonl", "--json")
+    assert json.loads(scored.stdout)["mode"] == "offsets"
     files = (path for path in (tmp_path / "venv").rglob("*") if path.is_file() and not path.is_symlink())
     assert sum(path.stat().st_size for path in files) < 450e6
     refused = run(programs / "neurocrf", "tag", ROOT / "tests/saved/window-low-rank", input=TEXT, check=False)

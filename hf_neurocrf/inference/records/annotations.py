@@ -7,7 +7,7 @@ from typing import Any
 
 from hf_neurocrf.corpus.highlighting import PAGE_END, highlight, page_start, section
 from hf_neurocrf.corpus.label_studio import as_task
-from hf_neurocrf.corpus.roles import ID_NAME
+from hf_neurocrf.corpus.roles import id_fields
 from hf_neurocrf.corpus.writing import format_sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.records.chunks import Tagged, Writer
@@ -47,7 +47,7 @@ class HtmlWriter(Writer):
     def encode(self, tagged: Tagged) -> bytes:
         chunk, sections = tagged.chunk, []
         for index, text, found in zip(tagged.kept, tagged.texts, tagged.found, strict=True):
-            ids = [f"{name} {value}" for name, value in chunk.records[index].items() if ID_NAME.search(name)]
+            ids = [f"{name} {value}" for name, value in id_fields(chunk.records[index]).items()]
             paths = [(f"{path['score']:.4f}", path["entities"]) for path in found] if self.has_paths else [("", found)]
             if text.strip():
                 versions = [(caption, highlight(text, entities)) for caption, entities in paths]

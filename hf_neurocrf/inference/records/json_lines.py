@@ -1,11 +1,13 @@
-"""Reading and writing JSON Lines."""
+"""Reading and writing JSON Lines, and JSON lists."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
+from hf_neurocrf.corpus.containers import Records, json_document
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.records.chunks import Chunk, Record, Source, Tagged, Writer
 from hf_neurocrf.inference.records.columns import TEXT, check_unused, find_text_column
@@ -37,16 +39,25 @@ class JsonChunk(Chunk):
 
 
 def read_json_lines(source: Source) -> Iterator[Chunk]:
-    """Read an object from each line that is not blank. The first chunk that has fields decides the text's column."""
-    prefix, column = f"{source.path}:", None
-    filled = ((number, line) for number, line in enumerate(raw_lines(source), 1) if not line.isspace())
-    for index, group in enumerate(source.groups(filled, lambda item: len(item[1]))):
+    """Read an object from each line, or from a list. The first chunk that has fields decides the text's column."""
+    (objects, prefix), column = _numbered_objects(source), None
+    for group in source.groups(objects, lambda item: len(item[1])):
         numbers, lines = [number for number, _ in group], [line for _, line in group]
-        if index == 0 and lines and _DOCUMENT.match(lines[0]):
-            raise NeuroCRFError(f"{prefix}{numbers[0]}: expected JSON Lines, which has one whole object on each line")
         if column is None and (names := _field_names(lines)):
             column = find_text_column(names, source.text_column, f"{prefix}{numbers[0]}")
         yield JsonChunk(prefix, numbers, [], TEXT if column is None else column, lines, source.encoding)
+
+
+def _numbered_objects(source: Source) -> Records:
+    """Return the lines that are not blank. A JSON document is read whole, and its records are rewritten as lines."""
+    filled = ((number, line) for number, line in enumerate(raw_lines(source), 1) if not line.isspace())
+    first = list(islice(filled, 1))
+    lines = chain(first, filled)
+    if not (first and _DOCUMENT.match(first[0][1])):
+        return lines, f"{source.path}:"
+    document = json_document(((number, line.rstrip()) for number, line in lines), source.path)
+    records = document if isinstance(document, list) else [document]
+    return enumerate(map(to_json, records), 1), f"{source.path}: record "
 
 
 def _field_names(lines: list[str]) -> list[str]:
