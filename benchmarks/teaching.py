@@ -1,6 +1,6 @@
 """Window students of a teacher, with and without CoNLL-2003's gold data: their scores, and their speed beside its own.
 
-python -m benchmarks.teaching DATA TEACHER --cache FILE [--cases gold none] [--seeds 1] [--epochs 10]
+python -m benchmarks.teaching DATA TEACHER --cache FILE [--cases gold none] [--texts N] [--seeds 1] [--epochs 10]
 """
 
 import json
@@ -32,11 +32,12 @@ parser.add_argument("data", type=Path)
 parser.add_argument("teacher")
 parser.add_argument("--cache", required=True)
 parser.add_argument("--cases", nargs="+", choices=["gold", "150-sentences", "none"], default=["gold", "none"])
+parser.add_argument("--texts", type=int, help="how many of the news texts to take; all by default")
 parser.add_argument("--seeds", type=int, nargs="+", default=[1])
 parser.add_argument("--epochs", type=int, default=10)
 arguments = parser.parse_args()
 
-data, texts = arguments.data, news(arguments.data)
+data, texts = arguments.data, news(arguments.data)[: arguments.texts]
 gold, validation, test = (read_corpus(find(data, f"conll2003/eng.{part}")) for part in ("train", "testa", "testb"))
 settings = {"teacher": arguments.teacher, "unlabelled": texts, "teacher_cache": arguments.cache, "calibrate": False}
 settings |= {"model_settings": {"vectors": [find(data, "vectors/glove.6B.50d.txt"), "google-bert/bert-base-uncased"]}}
@@ -52,6 +53,7 @@ for seed in arguments.seeds:
             result = train(output=folder, test=test, num_train_epochs=arguments.epochs, seed=seed, **parts, **settings)
         student = Tagger(result.model, result.tokenizer)
         row = {"case": case, "seed": seed, "epochs": arguments.epochs, "data": result.card.data, "f1": result.scores.f1}
+        row["validation_f1"] = student.evaluate(validation)[0].f1
         row["faster_by"] = round(
             characters_a_second(student.texts, timed) / characters_a_second(open_tagger(arguments.teacher), timed[::60])
         )
