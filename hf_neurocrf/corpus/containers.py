@@ -39,14 +39,31 @@ def json_records(lines: Iterator[tuple[int, str]], path: Path, problems: Problem
 
 
 def json_document(lines: Iterable[tuple[int, str]], path: Path) -> Any:
-    """Parse numbered lines, which have no endings, as one JSON value. Blank ones may be left out."""
+    """Parse numbered lines as one JSON value. Blank ones may be left out."""
     document, written = io.StringIO(), 1
     for number, line in lines:
-        document.write("\n" * (number - written) + line)  # blank lines are put back, so that errors name the right line
+        document.write("\n" * (number - written))  # blank lines are put back, so that errors name the right line
+        document.write(line.rstrip("\r\n"))
         written = number
         if document.tell() > MAX_CHARACTERS:
             raise NeuroCRFError(f"{path}: a JSON document of over {MAX_CHARACTERS:,} characters: save it as JSON Lines")
     return _parse(document.getvalue(), path, 1)
+
+
+def parse_json(text: str) -> Any:
+    """Parse one JSON value. The caller adds the place to an error."""
+    try:
+        value = json.loads(text)
+        if _SURROGATE.search(text):
+            json.dumps(value, ensure_ascii=False).encode()  # raises on half of a surrogate pair, which is not text
+    except json.JSONDecodeError as error:
+        raise NeuroCRFError(f"not JSON: {error.msg}, column {error.colno}") from error
+    except UnicodeEncodeError as error:
+        half = error.object[error.start]
+        raise NeuroCRFError(f"a string has half a character, {half!a}: it was cut or misdecoded") from error
+    except (ValueError, RecursionError) as error:
+        raise NeuroCRFError(f"this JSON cannot be read: {error}") from error
+    return value
 
 
 def parquet_records(path: Path) -> Records:
@@ -62,16 +79,10 @@ def _parsed_lines(lines: Iterator[tuple[int, str]], path: Path, problems: Proble
 def _parse(text: str, path: Path, number: int) -> Any:
     """Parse JSON text that starts at line `number` of the file."""
     try:
-        value = json.loads(text)
-        if _SURROGATE.search(text):
-            json.dumps(value, ensure_ascii=False).encode()  # raises on half of a surrogate pair, which is not text
-    except json.JSONDecodeError as error:
-        raise NeuroCRFError(
-            f"{path}:{number + error.lineno - 1}: not JSON: {error.msg}, column {error.colno}"
-        ) from error
-    except (ValueError, RecursionError) as error:
-        raise NeuroCRFError(f"{path}:{number}: this JSON cannot be read: {error}") from error
-    return value
+        return parse_json(text)
+    except NeuroCRFError as error:
+        line = number + getattr(error.__cause__, "lineno", 1) - 1
+        raise NeuroCRFError(f"{path}:{line}: {error}") from error
 
 
 def _unwrapped(document: Any) -> list[Any]:

@@ -136,7 +136,7 @@ def test_cut_words_overlaps_and_rejected_records_follow_the_rule_and_are_reporte
         (lines({"text": "a", "label": [[0, 2, "X"]]}), "from 0 to 2 is not within"),
         (lines({"text": "a", "label": [[0, 1, 7]]}), "a start, an end and a label"),
         (lines({"text": "a", "tokens": ["b"], "spans": []}), "not the words of the text"),
-        (lines({"tokens": ["\ud83d"], "tags": ["O"]}), "a.json:1: this JSON cannot be read"),
+        (lines({"tokens": ["\ud83d"], "tags": ["O"]}), "a.json:1: a string has half a character"),
         ("[" * 100_000, "cannot be read"),
         ("[[1]]", "record 1: expected an object"),
     ],

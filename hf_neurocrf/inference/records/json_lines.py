@@ -1,20 +1,18 @@
 """Reading and writing JSON Lines, and JSON lists."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from hf_neurocrf.corpus.containers import Records, json_document
+from hf_neurocrf.corpus.containers import Records, json_document, parse_json
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.records.chunks import Chunk, Record, Source, Tagged, Writer
 from hf_neurocrf.inference.records.columns import TEXT, check_unused, find_text_column
 from hf_neurocrf.inference.records.json_text import in_ascii, to_json
 from hf_neurocrf.inference.records.lines import decoding_error, raw_lines
 
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _DOCUMENT = re.compile(r"\s*(\[|\{\s*$)")  # how a list, or an indented object, starts
 
 
@@ -55,7 +53,7 @@ def _numbered_objects(source: Source) -> Records:
     lines = chain(first, filled)
     if not (first and _DOCUMENT.match(first[0][1])):
         return lines, f"{source.path}:"
-    document = json_document(((number, line.rstrip()) for number, line in lines), source.path)
+    document = json_document(lines, source.path)
     records = document if isinstance(document, list) else [document]
     return enumerate(map(to_json, records), 1), f"{source.path}: record "
 
@@ -66,15 +64,9 @@ def _field_names(lines: list[str]) -> list[str]:
 
 def _parse(line: str) -> Record | NeuroCRFError:
     try:
-        record = json.loads(line)
-        if _SURROGATE.search(line):
-            json.dumps(record, ensure_ascii=False).encode()
-    except json.JSONDecodeError as error:
-        return NeuroCRFError(f"not JSON: {error.msg}, column {error.pos + 1}")
-    except UnicodeEncodeError as error:
-        return NeuroCRFError(f"a string has half a character, {error.object[error.start]!a}: it was cut or misdecoded")
-    except (ValueError, RecursionError) as error:
-        return NeuroCRFError(f"this JSON cannot be read: {error}")
+        record = parse_json(line.rstrip("\r\n"))
+    except NeuroCRFError as error:
+        return error
     return record if isinstance(record, dict) else NeuroCRFError(f"expected a JSON object, but found {record!r:.60}")
 
 
