@@ -71,7 +71,7 @@ def read_for_model(
 ) -> tuple[Sequence[Sentence], str | None, Columns]:
     """Read data as the model's own was read. Return it with its scheme, if that is known already, and its columns."""
     columns, own = source.columns(Columns(**tagger.data_columns)), tagger.core.labels.scheme
-    if unused := columns.extra.keys() - tagger.core.ids.hand.columns:
+    if unused := columns.extra.keys() - tagger.core.columns:
         raise NeuroCRFError(f"the model was not trained with a {min(unused)} column")
     scheme = source.scheme or (None if own.has_spans else own.name)
     source = replace(source, scheme=scheme)

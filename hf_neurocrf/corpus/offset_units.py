@@ -41,6 +41,8 @@ def in_code_points(text: str, offset: int, unit: str) -> int:
 
 def in_unit(text: str, offset: int, unit: str) -> int:
     """Convert an offset from code points to the unit."""
+    if unit == CODE_POINTS:
+        return offset
     before = text[:offset]
     length = len(before.encode("utf-16-le", "surrogatepass")) // 2 if unit.startswith("utf-16") else offset
     return length - (before.count("\r\n") if unit.endswith("lf") else 0)

@@ -71,7 +71,7 @@ def evaluate(
     reader = DocumentReader(core, core.splitting, decoding)
 
     def from_words(sentence: Sentence) -> Document:
-        columns = {name: sentence.columns[name] for name in core.ids.hand.columns if name in sentence.columns}
+        columns = {name: sentence.columns[name] for name in core.columns if name in sentence.columns}
         return reader.from_words(sentence.words, columns)._replace(part_of=sentence.document)
 
     documents = [reader.from_text(texts[i].text) if i in texts else from_words(s) for i, s in enumerate(sentences)]
@@ -118,10 +118,10 @@ def _judge(
 
 def warn_of_missing_input(core: Core, sentences: Sequence[Sentence]) -> None:
     """Warn if the sentences lack what the model was trained with: a column, their raw text, or their documents."""
-    names = [name for name in core.ids.hand.columns if name not in PART_COLUMNS]
+    names = [name for name in core.columns if name not in PART_COLUMNS]
     if missing := [name for name in names if not any(name in sentence.columns for sentence in sentences)]:
         logger.warning(f"scoring without the {missing[0]} column, which the model was trained with")
-    if PLACE in core.ids.hand.columns and not all(sentence.annotation for sentence in sentences):
+    if PLACE in core.columns and not all(sentence.annotation for sentence in sentences):
         logger.warning(f"scoring on split words, but the model learnt from raw text, split into {core.splitting.unit}")
     if core.splitting.context and all(each.document is None and not is_document(each) for each in sentences):
         logger.warning("scoring each sentence alone, but the model learnt with context: the data marks no documents")

@@ -1,6 +1,6 @@
 """The one way to tag split words: to ids, to scores, to paths. `Tagger`, the pipeline and bundles all run on it."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import chain, repeat
 from math import inf
 from typing import Any, NamedTuple
@@ -52,14 +52,14 @@ class Core:
     def __init__(
         self, labels: Labels, ids: WordIds | PieceIds, score: Score, splitting: Splitting, batch_tokens: int
     ) -> None:
-        self.labels, self.ids, self.score, self.splitting, self.batch_tokens = (
-            labels,
-            ids,
-            score,
-            splitting,
-            batch_tokens,
-        )
+        self.labels, self.ids, self.score = labels, ids, score
+        self.splitting, self.batch_tokens = splitting, batch_tokens
         self.views, self._label_sets = Views(labels), LabelSets(labels)
+
+    @property
+    def columns(self) -> Collection[str]:
+        """The names of the columns, such as POS, that the model has features of."""
+        return self.ids.hand.columns
 
     def read(self, view: View[Item], job: Job) -> list[list[Item]]:
         """Decode each sentence, and return what `view` makes of its path: nothing, for a sentence without words."""

@@ -38,7 +38,7 @@ class TextTagger:
     def __init__(self, core: Core, data_columns: Mapping[str, Any] | None = None) -> None:
         self.core, self.data_columns = core, dict(data_columns or {})
         other_names = {key: name for name, key in self.data_columns.get("extra", {}).items() if isinstance(key, str)}
-        self.column_names = other_names | {name: name for name in core.ids.hand.columns}
+        self.column_names = other_names | {name: name for name in core.columns}
 
     def __call__(self, texts: Any, **options: Any) -> Any:
         """Find the entities in one text or in many.
