@@ -82,6 +82,9 @@ FILES = {
     "A.JSONL.GZ": gzip.compress(jsonl(RECORDS).encode()),
     "list.json": json.dumps(RECORDS),
     "indented.json.gz": gzip.compress(("\ufeff\n" + json.dumps(RECORDS, indent=2, ensure_ascii=False)).encode()),
+    "wrapped.json": json.dumps({"data": RECORDS}),
+    "wrapped-lines.json": json.dumps({"data": RECORDS}).replace("[", "[\n"),
+    "wrapped-indented.json": json.dumps({"data": RECORDS}, indent=2),
     "a.csv": table(RECORDS),
     "excel.CSV": "\ufeff" + table(RECORDS, ";").replace("\r\n", "\r\n\r\n"),
     "hint.csv": "sep=:\n" + table(RECORDS, ":"),
@@ -199,6 +202,17 @@ def test_records_can_become_conll_or_tasks(tag, tmp_path):
     assert [task["data"] for task in tasks] == [record for record in RECORDS if record["text"]]
 
 
+@pytest.mark.parametrize("document", [TEXTS, {"texts": TEXTS}])
+def test_each_string_of_a_list_is_a_text(tag, document):
+    assert parsed(tag("a.json", json.dumps(document))) == with_entities([{"text": text} for text in TEXTS])
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_one_record_that_holds_a_list_is_not_unwrapped(tag, indent):
+    record = {"replies": RECORDS, "text": TEXTS[0]}
+    assert parsed(tag("a.json", json.dumps(record, indent=indent))) == with_entities([record])
+
+
 GOOD = '{"text": "Ada"}\n'
 
 
@@ -208,6 +222,7 @@ GOOD = '{"text": "Ada"}\n'
         ("a.jsonl", GOOD + "{oops\n" + GOOD, "a.jsonl:2: not JSON"),
         ("a.jsonl", GOOD + "\n3\n" + GOOD, "a.jsonl:3: expected a JSON object"),
         ("a.jsonl", '{"id": 1}\n' + GOOD * 2, "a.jsonl:1: there is no field 'text'"),
+        ("a.jsonl", '{"text": ["Ada"]}\n' + GOOD * 2, "a.jsonl:1: the text must be a string"),
         ("a.jsonl", GOOD * 2 + '{"text": ["Ada"]}', "a.jsonl:3: the text must be a string"),
         ("a.jsonl", GOOD + '{"text": "a", "b": "\\ud83d"}\n' + GOOD, "a.jsonl:2: a string has half a character"),
         ("a.txt", b"Ada\nZo\xeb\nAda\n", "a.txt:2: not utf-8 text; name its encoding with --encoding"),

@@ -13,7 +13,7 @@ from hf_neurocrf.inference.records.columns import TEXT, check_unused, find_text_
 from hf_neurocrf.inference.records.json_text import in_ascii, to_json
 from hf_neurocrf.inference.records.lines import decoding_error, raw_lines
 
-_DOCUMENT = re.compile(r"\s*(\[|\{\s*$)")  # how a list, or an indented object, starts
+_DOCUMENT = re.compile(r"\s*(\[|\{(.*\[)?\s*$)")  # how a list, or an object of several lines, starts
 
 
 @dataclass
@@ -49,13 +49,26 @@ def read_json_lines(source: Source) -> Iterator[Chunk]:
 def _numbered_objects(source: Source) -> Records:
     """Return the lines that are not blank. A JSON document is read whole, and its records are rewritten as lines."""
     filled = ((number, line) for number, line in enumerate(raw_lines(source), 1) if not line.isspace())
-    first = list(islice(filled, 1))
-    lines = chain(first, filled)
-    if not (first and _DOCUMENT.match(first[0][1])):
+    first = list(islice(filled, 1 if source.is_typed else 2))
+    lines, opening = chain(first, filled), first[0][1] if first else ""
+    is_whole_file = len(first) == 1 and not source.is_typed
+    if not (_DOCUMENT.match(opening) or (is_whole_file and _wraps_list(_parse(opening)))):
         return lines, f"{source.path}:"
-    document = json_document(lines, source.path)
-    records = document if isinstance(document, list) else [document]
-    return enumerate(map(to_json, records), 1), f"{source.path}: record "
+    return enumerate(map(to_json, _records(json_document(lines, source.path))), 1), f"{source.path}: record "
+
+
+def _wraps_list(value: Any) -> bool:
+    """An object with other fields too may be a record, and is never unwrapped, since they would be lost."""
+    return isinstance(value, dict) and list(map(type, value.values())) == [list]
+
+
+def _records(document: Any) -> list[Any]:
+    """Return the objects of a JSON document. Those of a list of strings have one field, the text."""
+    if _wraps_list(document):
+        (document,) = document.values()
+    if not isinstance(document, list):
+        return [document]
+    return [{TEXT: text} for text in document] if all(isinstance(each, str) for each in document) else document
 
 
 def _field_names(lines: list[str]) -> list[str]:
