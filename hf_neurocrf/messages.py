@@ -36,3 +36,8 @@ def showing_options(names: Mapping[str, str]) -> Iterator[None]:
 def printable(text: str) -> str:
     """Return users' text with its control characters escaped, so that it cannot drive a terminal or break a line."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shortened(text: str, width: int = 200) -> str:
+    """Return users' text as `printable` does, with "..." in place of what is past the width."""
+    return printable(text[:width]) + ("..." if len(text) > width else "")

@@ -48,7 +48,7 @@ def audit(
     training: CrossValidation,
     files: options.TrainingFiles = None,
     model: Annotated[
-        str | None, Option(help="The folder or Hub id of a model to judge by. It finds most in data that is new to it.")
+        str | None, Option(help="The model or bundle to judge by. It finds most in data that is new to it.")
     ] = None,
     count: Annotated[int, Option(help="The most sentences to list.", min=1)] = 100,
     as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False,
@@ -66,12 +66,12 @@ def audit(
     if not model and (device or revision):
         raise NeuroCRFError(f"{'--device' if device else '--revision'} is for --model: give that too, or leave it out")
     check_new_file(html)
-    from hf_neurocrf.inference.tagger import Tagger
+    from hf_neurocrf.inference.opening import open_tagger
     from hf_neurocrf.training.audit import audit as find_suspects
 
     if model:
-        tagger = Tagger.from_pretrained(model, device or "cpu", revision)
-        sentences, scheme, _ = read_for_model(source, files, tagger.texts)
+        tagger = open_tagger(model, device or "cpu", revision)
+        sentences, scheme, _ = read_for_model(source, files, tagger)
         suspects = find_suspects(sentences, tagger, count, scheme=scheme)
     else:
         suspects = find_suspects(source.read_all(files), None, count, scheme=source.scheme, **training.arguments())

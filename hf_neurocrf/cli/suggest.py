@@ -13,7 +13,7 @@ from hf_neurocrf.cli import options
 from hf_neurocrf.cli.tag import Input
 from hf_neurocrf.corpus.files import check_new_file
 from hf_neurocrf.corpus.formats import choose_format
-from hf_neurocrf.corpus.offset_units import UNITS
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, UNITS, is_uneven
 from hf_neurocrf.corpus.preannotation import SHAPES, USUAL_UNITS, has_labels, preannotated
 from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.corpus.reading import read_corpus
@@ -67,12 +67,17 @@ def suggest(
     chosen = choose(tagger, _unlabelled(source, problems), count, known, **asdict(text_options))
     if not chosen:
         raise NeuroCRFError(f"{pool} has no text that is still to be labelled")
-    records = (preannotated(shape, each.text, each.entities, each.fields[_OTHERS], unit) for each in chosen)
+    written = unit or USUAL_UNITS.get(shape, CODE_POINTS)
+    records = (preannotated(shape, each.text, each.entities, each.fields[_OTHERS], written) for each in chosen)
     lines = "".join(f"{to_json(record)}\n" for record in records)
     with open_output(output) as file:
         piece = (in_ascii(lines) if output is None and sys.stdout.isatty() else lines).encode()
         (JsonListWriter if is_list else JsonLinesWriter)().write(iter([piece]), file)
-    logger.info(f"chose {len(chosen):,} texts" + (": the pool has no more" if len(chosen) < count else ""))
+    logger.info(f"texts chosen: {len(chosen):,}" + (", and the pool has no more" if len(chosen) < count else ""))
+    if written != CODE_POINTS and any(is_uneven(each.text) for each in chosen):
+        logger.warning(
+            f"some texts have emoji or CRLF, which tools count differently: read them with --offsets {written}"
+        )
 
 
 def _unlabelled(source: Source, problems: Problems) -> Iterator[dict[str, Any]]:

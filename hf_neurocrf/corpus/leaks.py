@@ -9,25 +9,25 @@ from hf_neurocrf.corpus.sentence import Sentence, row_name
 _USUAL_SHARE = 0.1  # a clean split repeats a few short sentences, such as datelines and greetings
 
 
-def find_leaks(training: Iterable[Sentence], held_out: Mapping[str, Sequence[Sentence]]) -> list[str]:
+def find_leaks(
+    training: Iterable[str | Sentence], held_out: Mapping[str, Sequence[Sentence]], called: str = "the training data"
+) -> list[str]:
     """Return a warning for each named part of which many sentences are in the training data."""
-    keys = {name: [_key(sentence) for sentence in part] for name, part in held_out.items()}
+    keys = {name: list(map(text_key, part)) for name, part in held_out.items()}
     wanted = set().union(*keys.values()) - {text_key("")}
-    seen = wanted.intersection(map(_key, training)) if wanted else set()
+    seen = wanted.intersection(map(text_key, training)) if wanted else set()
     counts = {name: sum(key in seen for key in part) for name, part in keys.items()}
     return [
-        f"{counts[name]:,} of the {len(part):,} {name} {row_name(part)}s are in the training data too, "
+        f"{counts[name]:,} of the {len(part):,} {name} {row_name(part)}s are in {called} too, "
         "so scores on them will be too high"
         for name, part in held_out.items()
         if counts[name] > _USUAL_SHARE * len(part)
     ]
 
 
-def text_key(text: str) -> bytes:
+def text_key(text: str | Sentence) -> bytes:
     """Return a digest that ignores case and spacing, so that a raw text matches the words that it was split into."""
+    if isinstance(text, Sentence):
+        text = text.source.text if text.source else " ".join(text.words)
     plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
     return blake2b(plain.encode(errors="surrogatepass"), digest_size=16).digest()
-
-
-def _key(sentence: Sentence) -> bytes:
-    return text_key(" ".join(sentence.words))

@@ -31,9 +31,14 @@ class Marked(NamedTuple):
         return self.text is None or found.split() in (self.text.split(), self.text.replace("\\n", " ").split())
 
 
+def is_uneven(text: str) -> bool:
+    """Tell whether a text has a character or a line end that some units count differently."""
+    return bool(_UNEVEN.search(text))
+
+
 def in_code_points(text: str, offset: int, unit: str) -> int:
     """Convert an offset. The result is -1 if it lies outside the text, or inside a character."""
-    if unit == CODE_POINTS or not _UNEVEN.search(text):
+    if unit == CODE_POINTS or not is_uneven(text):
         return offset if 0 <= offset <= len(text) else -1
     places = _places(text, unit)
     return places[offset] if 0 <= offset < len(places) else -1
@@ -53,7 +58,7 @@ def choose_unit(texts: Iterable[tuple[str, Sequence[Marked]]], place: str, is_do
 
     With `is_documented`, the format is known to count code points, which win unless another unit clearly does.
     """
-    uneven = [(text, span) for text, spans in texts if _UNEVEN.search(text) for span in spans]
+    uneven = [(text, span) for text, spans in texts if is_uneven(text) for span in spans]
     readings = {unit: [_reading(text, span, unit) for text, span in uneven] for unit in UNITS}
     possible = [row for row in zip(*readings.values(), strict=True) if not all(each.is_impossible for each in row)]
     readings = {unit: [row[index] for row in possible] for index, unit in enumerate(UNITS)}

@@ -41,12 +41,10 @@ SHAPES: dict[str, Callable[[str, Entities, Record, str], Record]] = {
 USUAL_UNITS = {"label-studio": CODE_POINTS, "doccano": "utf-16"}  # the other shapes can count only code points
 
 
-def preannotated(
-    shape: str, text: str, entities: Entities, fields: Mapping[str, Any], unit: str | None = None
-) -> Record:
+def preannotated(shape: str, text: str, entities: Entities, fields: Mapping[str, Any], unit: str) -> Record:
     """Return a record in one of the `SHAPES`. A field that could be taken for its text or labels gets "data_" first.
 
-    `unit` is what the offsets count, for a shape in `USUAL_UNITS`, which gives the default.
+    `unit` is what the offsets count, for a shape in `USUAL_UNITS`.
     """
     kept = {}
     for name, value in fields.items():
@@ -54,7 +52,7 @@ def preannotated(
             while name in fields or name in kept:
                 name = f"data_{name}"
         kept[name] = value
-    return SHAPES[shape](text, entities, kept, unit or USUAL_UNITS.get(shape, CODE_POINTS))
+    return SHAPES[shape](text, entities, kept, unit)
 
 
 def has_labels(record: Mapping[str, Any]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.corpus.sentence import AnnotatedText, Columns
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.messages import argument
+from hf_neurocrf.messages import argument, shortened
 
 Tiers = tuple[tuple[str, ...], ...]  # groups of column names; a name in an earlier group is preferred
 
@@ -142,7 +142,7 @@ def find_columns(roles: Sequence[Role], names: Sequence[str], place: str, free: 
             # Only the plural names are listed, which keeps the message short.
             sought = role.chosen or " or ".join(name for tier in role.usual for name in tier if name.endswith("s"))
             if any(names):
-                remedy = f"choose one of {', '.join(names):.300} with {argument(role.argument_name)}"
+                remedy = f"choose one of {shortened(', '.join(names), 300)} with {argument(role.argument_name)}"
             else:
                 remedy = f"give its number with {argument(role.argument_name)}, or pass {argument('header=True')}"
             raise NeuroCRFError(f"{place}: there is no {role.name} column {sought}: {remedy}")

@@ -101,7 +101,7 @@ def suggest(
 
 def _new_texts(pool: Iterable[Any], labelled: Iterable[str | Sentence]) -> Iterator[tuple[int, str, dict[str, Any]]]:
     """Yield the index, the text and the other fields of each item that is not to be left out."""
-    reasons = {text_key(_text_of(each)): "already labelled" for each in labelled} | {text_key(""): "blank"}
+    reasons = {_labelled_key(each): "already labelled" for each in labelled} | {text_key(""): "blank"}
     left_out: Counter[str] = Counter()
     for index, item in enumerate(pool):
         fields = dict(item) if isinstance(item, Mapping) else {"text": item}
@@ -116,12 +116,10 @@ def _new_texts(pool: Iterable[Any], labelled: Iterable[str | Sentence]) -> Itera
         logger.info(f"texts left out as {reason}: {number:,}")
 
 
-def _text_of(labelled: Any) -> str:
-    if isinstance(labelled, Sentence):
-        return labelled.source.text if labelled.source else " ".join(labelled.words)
-    if not isinstance(labelled, str):
+def _labelled_key(labelled: Any) -> bytes:
+    if not isinstance(labelled, str | Sentence):
         raise NeuroCRFError(f"what is labelled must be texts or sentences, but has {labelled!r:.60}")
-    return labelled
+    return text_key(labelled)
 
 
 def _candidates(tagger: TextTagger, items: Iterator[Any], options: Mapping[str, Any]) -> Iterator[_Candidate]:

@@ -10,7 +10,7 @@ import numpy as np
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.kernels.queries import check_count
 from hf_neurocrf.limits import check_positive
-from hf_neurocrf.messages import argument
+from hf_neurocrf.messages import argument, shortened
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.tags.spans import parse_tag
 
@@ -98,7 +98,8 @@ class Decoding:
                 for label in labels.names
             ]
             if not any(chosen):
-                raise NeuroCRFError(f"the model has no label or type {name!r} to bias: {', '.join(labels.names):.200}")
+                known = shortened(", ".join(labels.names))
+                raise NeuroCRFError(f"the model has no label or type {name!r} to bias: {known}")
             bias = float(amount) * np.array(chosen) + (0.0 if bias is None else bias)
         return bias
 

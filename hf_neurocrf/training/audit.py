@@ -23,10 +23,11 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.evaluation import warn_of_missing_input
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.limits import check_positive
-from hf_neurocrf.messages import argument, printable
+from hf_neurocrf.messages import argument, shortened
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.core import Core, Job
 from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.tags.offsets import over_characters
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.scoring import labelled_spans
@@ -90,7 +91,8 @@ class Suspect:
 
     def heading(self) -> str:
         """Return a line that says where the sentence is, and how probable its labels are."""
-        places = ", ".join(filter(None, [self.place, *(f"{name} {value!s:.60}" for name, value in self.ids.items())]))
+        ids = (shortened(f"{name} {value}") for name, value in self.ids.items())
+        places = ", ".join(filter(None, [self.place, *ids]))
         row, place = "sentence" if self.text is None else "text", f" ({places})" if places else ""
         return f"{row} {self.sentence}{place}, probability {self.probability:.2g}"
 
@@ -114,7 +116,7 @@ class _Dispute(NamedTuple):
 
 def audit(
     sentences: Sentences,
-    tagger: Tagger | None = None,
+    tagger: Tagger | TextTagger | None = None,
     count: int = 100,
     *,
     scheme: str | None = None,
@@ -130,8 +132,8 @@ def audit(
 
     Args:
         sentences: the corpus: a list of `Sentence`, or a `datasets` split.
-        tagger: a model to judge by. It finds most if it was not trained on this corpus. Without one, the corpus is
-            divided into folds, and each is judged by a model that is trained on the others.
+        tagger: a model or a loaded bundle to judge by. It finds most if it was not trained on this corpus. Without
+            one, the corpus is divided into folds, and each is judged by a model that is trained on the others.
         count: the most sentences to list.
         scheme: the scheme of the corpus's tags. By default it is recognised.
         folds: without a tagger, how many models to train; 3 by default.
@@ -161,10 +163,11 @@ def audit(
         training = {"folds": folds, "encoder": encoder, "model_settings": model_settings, **training_arguments}
         if unused := [name for name, value in training.items() if value is not None]:
             raise NeuroCRFError(f"{argument(unused[0])} is for cross-validation, and a model was given")
-        found, splitting = scheme_of_held_out(tags, tagger.model.config.data_tag_scheme, scheme), tagger.splitting
-        warn_of_missing_input(tagger.core, sentences)
-        _warn_of_missing_types(tagger.core, sentences, found)
-        disputes = _disputes(tagger, _rows(sentences, splitting, token_ranges, found), found)
+        core = tagger.core
+        found, splitting = scheme_of_held_out(tags, core.labels.data_scheme, scheme), core.splitting
+        warn_of_missing_input(core, sentences)
+        _warn_of_missing_types(core, sentences, found)
+        disputes = _disputes(core, _rows(sentences, splitting, token_ranges, found), found)
     else:
         found = scheme_of_data(tags, scheme)
         splitting = with_places(choose_splitting(sentences, None), annotated_texts(sentences), is_transformer=False)
@@ -207,19 +210,18 @@ def _cross_validate(
         with TemporaryDirectory() as folder:
             run = Run(data, Path(folder), options, model_settings, _FOLD_SETTINGS | dict(training_arguments))
             model, _ = run.fit()
-        yield from _disputes(Tagger(model, run.tokenizer), rows[fold::folds], scheme)
+        yield from _disputes(Tagger(model, run.tokenizer).core, rows[fold::folds], scheme)
 
 
-def _disputes(tagger: Tagger, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute]:
-    core, names = tagger.core, tagger.tokenizer.column_names
+def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute]:
     own = core.labels.scheme
     ids = {own.meaning(label): index for index, label in enumerate(core.labels.names)}
     for first in range(0, len(rows), _ROWS_PER_CALL):
         group = rows[first : first + _ROWS_PER_CALL]
         passages = [row.passage for row in group]
-        columns = [{name: each.columns[name] for name in names if name in each.columns} for each in passages]
+        columns = [{name: each.columns[name] for name in core.columns if name in each.columns} for each in passages]
         job = Job([each.words for each in passages], columns, None, Decoding(), None)
-        if tagger.splitting.context:
+        if core.splitting.context:
             job = job._replace(documents=[each.document for each in passages])
         for row, (tags, marginals) in zip(group, core.read(partial(_tags_and_marginals, core), job), strict=True):
             gold = row.passage.tags
@@ -245,8 +247,8 @@ def _warn_of_missing_types(core: Core, sentences: Sentences, scheme: Scheme) -> 
     known = {parse_tag(label).type if scheme.has_spans else label for label in core.labels.names}
     missing = Counter(span.type for each in sentences for span in scheme.read(each.tags) if span.type not in known)
     if missing:
-        counts = printable(", ".join(f"{name} ({count:,})" for name, count in missing.most_common()))
-        logger.warning(f"the model cannot mark {counts:.200}, so those are listed first")
+        counts = shortened(", ".join(f"{name} ({count:,})" for name, count in missing.most_common()))
+        logger.warning(f"the model cannot mark {counts}, so those are listed first")
 
 
 def _describe(dispute: _Dispute, sentence: Sentence, splitting: Splitting, token_ranges: TokenRanges | None) -> Suspect:

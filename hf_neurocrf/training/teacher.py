@@ -23,7 +23,7 @@ from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.loading import loading
 from hf_neurocrf.inference.tagger import Tagger
-from hf_neurocrf.messages import argument, printable
+from hf_neurocrf.messages import argument, shortened
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
@@ -184,4 +184,4 @@ def _types(tags: Iterable[str], scheme: Scheme) -> set[str]:
 
 
 def _listed(types: set[str]) -> str:
-    return f"{printable(', '.join(sorted(types))):.200}" if any(types) else "spans without a type" if types else "none"
+    return shortened(", ".join(sorted(types))) if any(types) else "spans without a type" if types else "none"

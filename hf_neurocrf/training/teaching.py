@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from hf_neurocrf.corpus.leaks import find_leaks
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import Card
 from hf_neurocrf.messages import argument
@@ -51,6 +52,9 @@ class Teaching:
         """Add the teacher's texts to the gold data, which decides the types, and which alone validates."""
         teacher = Teacher(self._teacher, self._temperature, self._device)
         types = teacher.shared_types((tag for sentence in gold.training for tag in sentence.tags), gold.scheme)
+        held_out = {"validation": gold.validation, "test": gold.test or ()}
+        for leak in find_leaks(self._texts, held_out, "the unlabelled texts"):
+            logger.warning(leak)
         return replace(gold, taught=teacher.teach(self._texts, self._cache, types, gold.scheme))
 
     def alone(

@@ -65,6 +65,22 @@ def test_held_out_texts_that_were_trained_on_are_counted(run, rounds, tmp_path, 
     assert "8 of the 13 test texts are in the training data too" in caplog.text
 
 
+def test_held_out_texts_that_a_teacher_tags_are_counted(run, rounds, model, tmp_path, caplog):
+    first, second = rounds
+    teaching = ["--teacher", model, "--unlabelled", second, "--validation", first]
+    run("train", "--train", first, "--test", second, *teaching, "--epochs", 1, "--output", tmp_path)
+    assert "5 of the 5 test texts are in the unlabelled texts too" in caplog.text
+    assert "validation texts are in the unlabelled" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("a" * 100, "a" * 100), ("a" * 300, "a" * 197 + "...")], ids=["whole", "cut"]
+)
+def test_an_id_that_is_cut_says_so(run, model, tmp_path, name, shown):
+    (wrong := tmp_path / "a.jsonl").write_text(json.dumps({"id": name, "text": "Agathe", "label": [[0, 6, "X"]]}))
+    assert f"id {shown})" in run("audit", wrong, "--model", model)
+
+
 def test_a_wrong_label_is_shown_as_written_with_its_id(run, rounds, model, tmp_path):
     wrong = export(tmp_path / "3.jsonl", ["Merci d'Agathe !"], "LOC")
     heading, text, *_ = run("audit", *rounds, wrong, "--model", model).splitlines()
@@ -75,7 +91,7 @@ def test_a_wrong_label_is_shown_as_written_with_its_id(run, rounds, model, tmp_p
 
 @pytest.mark.parametrize("shape", ["label-studio", "doccano"])
 @pytest.mark.parametrize(("unit", "start"), [("code-points", 10), ("utf-16", 11), ("lf", 9), ("utf-16-lf", 10)])
-def test_suggestions_count_offsets_as_the_tool_does(run, model, tmp_path, shape, unit, start):
+def test_suggestions_count_offsets_as_the_tool_does(run, model, tmp_path, caplog, shape, unit, start):
     (pool := tmp_path / "pool.jsonl").write_text(json.dumps({"text": TEXT}))
     run("suggest", model, pool, "--to-format", shape, "--offsets", unit, "--output", output := tmp_path / "next.json")
     (task,) = json.loads(output.read_text("utf-8"))
@@ -83,6 +99,7 @@ def test_suggestions_count_offsets_as_the_tool_does(run, model, tmp_path, shape,
         task["label"][0][0] if shape == "doccano" else task["predictions"][0]["result"][0]["value"]["start"]
     )
     assert read_corpus(output, offsets=unit)[0].annotation.spans == [(10, 17, "LOC")]
+    assert (f"read them with --offsets {unit}" in caplog.text) == (unit != "code-points")
     assert "--offsets takes" in run("suggest", model, pool, "--offsets", unit, status=1)
 
 

@@ -32,10 +32,14 @@ def test_evaluate_reads_the_training_columns_unless_told_otherwise(run, trained,
     assert "not trained with a x column" in run("evaluate", trained[0], no_pos, "--extra-column", "x=2", status=1)
 
 
-def test_a_bundle_scores_as_its_model_does_and_reads_the_same_columns(run, trained, data, tmp_path):
+def test_a_bundle_scores_and_audits_as_its_model_does_and_reads_the_same_columns(run, trained, data, tmp_path):
     run("export", trained[0], "--bundle", "--output", bundle := tmp_path / "bundle")
     options = [data, "--calibration", "--label-bias", "O=12"]
     assert run("evaluate", bundle, *options) == run("evaluate", trained[0], *options)
+    (wrong := tmp_path / "wrong.txt").write_text(data.read_text().replace("PER", "LOC"))
+    audited = run("audit", wrong, "--model", bundle)
+    assert "suggested: [Ada" in audited
+    assert audited == run("audit", wrong, "--model", trained[0])
     no_pos = write_conll(tmp_path / "test.txt", SENTENCES)
     assert "cannot be both the tag and the pos" in run("evaluate", bundle, no_pos, status=1)
 

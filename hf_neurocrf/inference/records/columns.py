@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from hf_neurocrf.corpus.roles import Role, named_column
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.messages import argument
+from hf_neurocrf.messages import argument, shortened
 
 TEXT, ENTITIES, N_BEST = "text", "entities", "n_best"
 
@@ -18,7 +18,7 @@ def find_text_column(names: Sequence[str], chosen: int | str | None, place: str)
     index = named_column(Role("text", "text_column=...", chosen, _TEXT_NAMES), names, place)
     if index is None:
         raise NeuroCRFError(
-            f"{place}: there is no column {chosen or TEXT!r} among {', '.join(names):.200}: "
+            f"{place}: there is no column {chosen or TEXT!r} among {shortened(', '.join(names))}: "
             f"name the column of texts with {argument('text_column=...')}"
         )
     return names[index]
