@@ -11,10 +11,10 @@ from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
 from hf_neurocrf.corpus.leaks import find_leaks
 from hf_neurocrf.corpus.sentence import Sentence, row_name
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.messages import argument
+from hf_neurocrf.messages import argument, shortened
 from hf_neurocrf.runtime.groups import blocks_of_neighbours
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
-from hf_neurocrf.tags.spans import read_spans
+from hf_neurocrf.tags.spans import read_spans, type_name
 from hf_neurocrf.tags.statistics import describe_tags, find_problems
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.training.passages import as_rows, split_off_ends, unmixed
@@ -72,6 +72,7 @@ class RunData:
             if any(sentence.source for sentence in training):  # an empty text would validate nothing
                 training = [sentence for sentence in training if sentence.words]
             training, validation = _hold_out_of_documents(training, validation_size, found)
+            _warn_of_types_held_out(training, validation, found)
         data = cls(training, validation, test, found)
         if data.validates_nothing:
             logger.warning("the validation data has no spans, so the last epoch, with the least training loss, is kept")
@@ -117,6 +118,18 @@ def _hold_out_of_documents(sentences: Sentences, count: int | None, scheme: Sche
         starts = [replace(start, notes=whole.notes) for start, whole in zip(starts, sentences, strict=True)]
         return (starts, ends) if ends else hold_out(sentences)
     return hold_out(sentences if texts else as_rows(sentences, Splitting(), None, scheme), count)
+
+
+def _warn_of_types_held_out(training: Sentences, validation: Sentences, scheme: Scheme) -> None:
+    unseen = {span.type for tags in _tags(validation) for span in scheme.read(tags)}
+    for tags in _tags(training):
+        unseen -= {span.type for span in scheme.read(tags)}
+        if not unseen:
+            return
+    logger.warning(
+        f"every example of {shortened(', '.join(sorted(map(type_name, unseen))))} is held out for validation, so none "
+        f"is learnt: give {argument('validation')}, or set {argument('validation_size')} to 0"
+    )
 
 
 def hold_out(sentences: Sentences, count: int | None = None) -> tuple[Sentences, Sentences]:

@@ -17,6 +17,7 @@ from hf_neurocrf import (
     sentence_from_text,
     train,
 )
+from hf_neurocrf.training.data import RunData
 from hf_neurocrf.training.passages import as_rows
 from tests.tiny import SENTENCES, SMALL_ENCODERS, save_backbone
 
@@ -109,6 +110,12 @@ def test_an_empty_text_is_never_all_that_is_held_out(tmp_path):
     assert train(texts, tmp_path / "a", encoder="features", max_steps=1, disable_tqdm=True).scores.words == 3
     with pytest.raises(NeuroCRFError, match="training needs at least one"):
         train(texts[3:], tmp_path / "b")
+
+
+@pytest.mark.parametrize(("opening", "warns"), [("We agree.", True), ("We met in [Oslo].", False)])
+def test_holding_out_every_span_of_a_type_brings_a_warning(caplog, opening, warns):
+    RunData.prepare([marked(f"{opening}\n\nSigned in [Rome]")] * 6, None, None, None)
+    assert ("every example of LOC is held out" in caplog.text) == warns
 
 
 def test_validation_scores_texts_as_the_pipeline_tags_them(tmp_path):
