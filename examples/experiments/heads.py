@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 from examples.experiments.commands import Commands
-from examples.experiments.tables import gain, minutes, score, table
+from examples.experiments.tables import gain, score, table
 from hf_neurocrf import Columns, FullRankCRFHead, compare, read_corpus
 from hf_neurocrf.models.heads import HEADS
 
@@ -95,8 +95,8 @@ def render(results: Path) -> str:
         folder = _folder(results, task, training)
         for name in names:
             gained = "" if name == "low-rank" else gain(folder, "low-rank", name)
-            rows.append([f"{task}, {training}", name, score(folder, name), gained, minutes(folder, name)])
-    return table(["Task and training", "Head", "Validation F1", "Gain over low-rank", "Minutes"], rows)
+            rows.append([f"{task}, {training}", name, score(folder, name), gained])
+    return table(["Task and training", "Head", "Validation F1", "Gain over low-rank"], rows)
 
 
 def _folder(results: Path, task: str, training: str) -> Path:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from examples.experiments.commands import CHUNKING, CHUNKING_TEST, GLOVE, MINILM, NER, NER_TEST, VECTORS, Commands
-from examples.experiments.tables import minutes, score, table
+from examples.experiments.tables import score, table
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,9 @@ class Recipes:
             commands.compare(recipe.name, recipe.options, {recipe.name: ""}, recipe.seeds)
 
     def render(self, results: Path) -> str:
-        rows = [
-            [r.title, score(results / r.name, r.name), r.published, minutes(results / r.name, r.name)]
-            for r in self.recipes
-        ]
+        rows = [[r.title, score(results / r.name, r.name), r.published] for r in self.recipes]
         commands = "\n".join(command(recipe) for recipe in self.recipes)
-        return f"{table(['Model and data', 'Test score', 'Published', 'Minutes'], rows)}\n\n```sh\n{commands}\n```"
+        return f"{table(['Model and data', 'Test score', 'Published'], rows)}\n\n```sh\n{commands}\n```"
 
 
 def command(recipe: Recipe) -> str:
