@@ -1,9 +1,9 @@
 """spaCy's entity recogniser, trained on annotated texts and scored on raw ones by exact character offsets.
 
-    python -m benchmarks.spacy_ner TRAIN VALIDATION TEST [--vectors en_core_web_lg] [--seeds 1 2 3]
+    python -m benchmarks.spacy_ner TRAIN VALIDATION TEST [--optimize accuracy] [--vectors NAME] [--seeds 1 2 3]
 
-The network and the schedule are those of `spacy init config --pipeline ner`, with the word vectors of a pipeline that
-is installed, or of its folder. Training stops when the validation F1 does, and keeps the best model.
+The network and the schedule are those of `spacy init config --pipeline ner --optimize ...`, with the word vectors of a
+pipeline that is installed, or of its folder. Training stops when the validation F1 does, and keeps the best model.
 """
 
 import json
@@ -40,10 +40,12 @@ def save_as_docs(texts: Iterable[AnnotatedText], path: Path) -> str:
     return str(path)
 
 
-def fit(training: list[AnnotatedText], validation: list[AnnotatedText], vectors: str, seed: int) -> spacy.Language:
+def fit(
+    training: list[AnnotatedText], validation: list[AnnotatedText], optimize: str, vectors: str, seed: int
+) -> spacy.Language:
     with TemporaryDirectory() as name, redirect_stdout(sys.stderr):
         folder = Path(name)
-        init_config(lang="en", pipeline=["ner"]).to_disk(folder / "config.cfg")
+        init_config(lang="en", pipeline=["ner"], optimize=optimize).to_disk(folder / "config.cfg")
         settings = {
             "paths.train": save_as_docs(training, folder / "train.spacy"),
             "paths.dev": save_as_docs(validation, folder / "dev.spacy"),
@@ -66,11 +68,13 @@ if __name__ == "__main__":
     parser = ArgumentParser()
     for part in ("train", "validation", "test"):
         parser.add_argument(part, type=read_texts)
+    parser.add_argument("--optimize", choices=["efficiency", "accuracy"], default="accuracy")
     parser.add_argument("--vectors", default="en_core_web_lg")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     arguments = parser.parse_args()
     for seed in arguments.seeds:
         start = time.process_time()
-        nlp = fit(arguments.train, arguments.validation, arguments.vectors, seed)
-        row = {"spacy": spacy.__version__, "seed": seed, "cpu_minutes": round((time.process_time() - start) / 60, 1)}
+        nlp = fit(arguments.train, arguments.validation, arguments.optimize, arguments.vectors, seed)
+        minutes = round((time.process_time() - start) / 60, 1)
+        row = {"spacy": spacy.__version__, "optimize": arguments.optimize, "seed": seed, "cpu_minutes": minutes}
         print(json.dumps(row | {"f1": f1(nlp, arguments.test)}), flush=True)
