@@ -108,7 +108,7 @@ def refusals(folder: Path):
         "words in a text": ("a " * 5 * MAX_WORDS, ["tag", folder / "model-1"]),
         "characters in a line": ("a" * 2 * MAX_CHARACTERS, ["stats"]),
         "full-rank weights": (many, training),
-        "full-rank scores": (many[: many.index("a t300")] + ("a t0\n" * 20_000 + "\n") * 4, training),
+        "full-rank scores": ("a " * 120_000, ["tag", folder / "full-rank"]),
     }
     for limit, (content, args) in cases.items():
         (folder / "past.txt").write_text(content)

@@ -31,7 +31,7 @@ from hf_neurocrf.runtime import load
 from hf_neurocrf.tags.scoring import score_tags
 
 _SAMPLE = 50  # sentences that a transformer is timed on, taken at even steps through the file
-_STOCK_BATCH_SIZES = (2, 4, 8)
+_STOCK_BATCH_SIZES = (1, 2, 4, 8)
 
 
 def beside_crfsuite(train_file: str, test_file: str, *folders: str) -> Iterator[dict]:
