@@ -90,6 +90,7 @@ def largest(source: str, folder: Path):
         "a text of sentences": ["tag", folder / "model-1", folder / "sentences.txt"],
         "one passage": ["tag", folder / "model-1", folder / "unbroken.txt"],
         "full rank, 100 labels": ["tag", folder / "full-rank", folder / "60000.txt"],
+        "full rank, tags alone": ["tag", folder / "full-rank", folder / "60000.txt", "--format", "conll"],
         "one long sentence": ["train", "--train", folder / "uneven.conll", "--output", folder / "u", "--epochs", 1],
     }
     for case, args in cases.items():
