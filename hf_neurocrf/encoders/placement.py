@@ -1,4 +1,4 @@
-"""A tagger around an encoder that was loaded with a `device_map`, offloaded or quantised, and so cannot be moved."""
+"""A tagger around an encoder that is tied to a device: by a `device_map`, offloading, quantisation or Hub kernels."""
 
 from typing import Any
 
@@ -6,6 +6,32 @@ import torch
 
 # What the Trainer, PEFT and `save_pretrained` ask of the outermost model.
 _QUANTIZATION = ("hf_quantizer", "is_quantized", "quantization_method", "is_loaded_in_4bit", "is_loaded_in_8bit")
+# Where Transformers records that it has bound Hub kernels to a model's layers.
+_KERNEL_STATE = ("_use_kernels", "_kernels_mode", "_kernels_device", "kernel_config")
+
+
+def _of_encoder(name: str) -> Any:
+    return property(lambda self: getattr(self.encoder, name), lambda self, value: setattr(self.encoder, name, value))
+
+
+class KernelsOfEncoder:
+    """Leaves a tagger's Hub kernels to its encoder, which binds them again whenever its mode changes.
+
+    The Trainer turns them off through the outermost model, since `DataParallel`'s replicas would share bound layers.
+    """
+
+    use_kernels = _of_encoder("use_kernels")
+    kernels_mode = _of_encoder("kernels_mode")
+    set_use_kernels = _of_encoder("set_use_kernels")
+    reset_kernels = _of_encoder("reset_kernels")
+    _use_kernels = _of_encoder("_use_kernels")  # which `transformers.kernelize` sets
+
+
+def encoder_alone(model: Any) -> Any:
+    """Return the encoder of an encoder-decoder, and have it say which Hub kernels its layers were given."""
+    encoder = model.get_encoder()
+    vars(encoder).update({name: getattr(model, name) for name in _KERNEL_STATE if hasattr(model, name)})
+    return encoder
 
 
 def place_beside_encoder(model: Any) -> None:

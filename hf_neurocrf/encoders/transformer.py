@@ -18,7 +18,7 @@ from transformers import (
     PreTrainedModel,
 )
 
-from hf_neurocrf.encoders.placement import input_device
+from hf_neurocrf.encoders.placement import encoder_alone, input_device
 from hf_neurocrf.encoders.profile import EncoderProfile, Recipe
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.loading import no_loading_report
@@ -108,7 +108,7 @@ def as_encoder(model: Any) -> PreTrainedModel:
     elif isinstance(getattr(model, "pooler", None), nn.Module):
         model.pooler.requires_grad_(False)  # the model calls it in any case
     model.config.use_cache, model.config.return_dict = False, True
-    return model.get_encoder() if model.config.is_encoder_decoder else model
+    return encoder_alone(model) if model.config.is_encoder_decoder else model
 
 
 def token_limit(encoder: PreTrainedModel) -> int:

@@ -17,7 +17,7 @@ from hf_neurocrf.chain.potentials import check_shape
 from hf_neurocrf.encoders.base import WordModel
 from hf_neurocrf.encoders.layers import reset_lstm
 from hf_neurocrf.encoders.lookup import pop_features_for_output
-from hf_neurocrf.encoders.placement import place_beside_encoder
+from hf_neurocrf.encoders.placement import KernelsOfEncoder, place_beside_encoder
 from hf_neurocrf.encoders.rows import encode_documents, encode_rows
 from hf_neurocrf.encoders.transformer import build_encoder, hub_options, load_encoder, output_width, token_limit
 from hf_neurocrf.errors import NeuroCRFError
@@ -41,11 +41,12 @@ _FIXED_BY_TRAINING = {"text_config", "transition_scale", "trained_layers", "lstm
 _FIXED_BY_TRAINING |= {"feature_sizes", "num_columns", "feature_dim"}
 
 
-class NeuroCRFForTokenClassification(PreTrainedModel):
+class NeuroCRFForTokenClassification(KernelsOfEncoder, PreTrainedModel):
     """A sequence tagger: any encoder under a CRF head, in place of `AutoModelForTokenClassification`.
 
     The chain runs over words, each represented by its first token. In eval mode `logits.argmax(-1)` is the Viterbi
-    path, so code written for a softmax tagger works unchanged.
+    path, so code written for a softmax tagger works unchanged. The backbone is `model.encoder`, and also has the name
+    that a stock tagger gives it, such as `model.bert`.
 
     Make one with `from_encoder_pretrained`, `from_token_classifier` or `hf_neurocrf.build_model`, and open a saved one
     with `from_pretrained`.
@@ -71,6 +72,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
     supports_gradient_checkpointing = True
     encoder_inputs: tuple[str, ...] = ()
     """The names of the further inputs that this model's encoder takes, such as "bbox"."""
+    _stock_name = ""
     # The encoder decides which attention implementation runs, so this class accepts them all.
     _supports_sdpa = _supports_flash_attn = _supports_flex_attn = _supports_attention_backend = True
     _keep_in_fp32_modules_strict = ["classifier"]  # noqa: RUF012
@@ -80,6 +82,7 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
         if config.text_config is None:
             raise NeuroCRFError("the config names no encoder: give it a text_config, or use from_encoder_pretrained")
         self.encoder = build_encoder(config.text_config) if encoder is None else encoder
+        self._stock_name = self.encoder.base_model_prefix
         self.encoder_inputs = own_inputs(self.encoder, type(self).forward)
         self.trained_layers = classifier_layers(config.text_config, config.trained_layers)
         self.dropout = nn.Dropout(config.classifier_dropout)
@@ -101,6 +104,16 @@ class NeuroCRFForTokenClassification(PreTrainedModel):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         MODELS.add(self)
+
+    def __getattr__(self, name: str) -> Any:
+        return super().__getattr__(self._own_name(name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(self._own_name(name), value)
+
+    def _own_name(self, name: str) -> str:
+        """Return "encoder" for a stock tagger's name for its backbone, such as "bert", and any other name as it is."""
+        return "encoder" if name == self._stock_name else name
 
     @property
     def encoder_window(self) -> int:

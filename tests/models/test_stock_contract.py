@@ -249,3 +249,28 @@ def test_neftune_works_or_is_refused_by_name(backbone, tmp_path, encoder):
     else:
         with pytest.raises(NeuroCRFError, match="cannot take neftune_noise_alpha"):
             train(SENTENCES, tmp_path, encoder=encoder, **options)
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        ("bert", "bert"),
+        ("xlm-roberta", "roberta"),
+        ("distilbert", "distilbert"),
+        ("deberta-v2", "deberta"),
+        ("gpt2", "transformer"),
+        ("t5", "transformer"),
+        ("modernbert", "model"),
+        ("llama", "model"),
+    ],
+)
+def test_the_backbone_is_frozen_and_replaced_under_its_stock_name(load, backbone, family, name):
+    model = load(backbone(family))
+    names = list(model.state_dict())
+    assert getattr(model, name) is model.base_model
+    setattr(model, name, frozen := copy.deepcopy(getattr(model, name)).requires_grad_(False))
+    assert model.base_model is frozen
+    assert list(model.state_dict()) == names
+    trained = {key.split(".")[0] for key, weight in model.named_parameters() if weight.requires_grad}
+    assert trained - {"head"} in ({"classifier"}, {"score"})
+    assert not hasattr(model, "electra")
