@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hf_neurocrf.corpus.offset_units import CODE_POINTS, in_unit
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, offsets_in
 from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, Request, is_among
 from hf_neurocrf.errors import NeuroCRFError
 
@@ -67,14 +67,15 @@ def as_task(
     Each span has "start", "end" and "label", and may have a "score". `fields`, such as an id, go in the task's data.
     The offsets are written in `unit`.
     """
+    offsets = offsets_in(text, unit)
     result = [
         {
             "from_name": "label",
             "to_name": "text",
             "type": "labels",
             "value": {
-                "start": in_unit(text, span["start"], unit),
-                "end": in_unit(text, span["end"], unit),
+                "start": offsets[span["start"]],
+                "end": offsets[span["end"]],
                 "text": text[span["start"] : span["end"]],
                 "labels": [span["label"]],
             },

@@ -2,8 +2,10 @@
 
 import logging
 import re
+from array import array
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from hf_neurocrf.errors import NeuroCRFError
@@ -36,21 +38,23 @@ def is_uneven(text: str) -> bool:
     return bool(_UNEVEN.search(text))
 
 
-def in_code_points(text: str, offset: int, unit: str) -> int:
-    """Convert an offset. The result is -1 if it lies outside the text, or inside a character."""
+def offsets_in(text: str, unit: str) -> Sequence[int]:
+    """Return the offset, in the unit, of each code point and of the text's end. Call it once for a text."""
     if unit == CODE_POINTS or not is_uneven(text):
-        return offset if 0 <= offset <= len(text) else -1
-    places = _places(text, unit)
-    return places[offset] if 0 <= offset < len(places) else -1
+        return range(len(text) + 1)
+    widths = bytearray([1]) * len(text)
+    for found in _UNEVEN.finditer(text):
+        if found[0] == "\r\n":
+            widths[found.end() - 1] = 0 if unit.endswith("lf") else 1
+        elif unit.startswith("utf-16"):
+            widths[found.start()] = 2
+    return array("q", accumulate(widths, initial=0))
 
 
-def in_unit(text: str, offset: int, unit: str) -> int:
-    """Convert an offset from code points to the unit."""
-    if unit == CODE_POINTS:
-        return offset
-    before = text[:offset]
-    length = len(before.encode("utf-16-le", "surrogatepass")) // 2 if unit.startswith("utf-16") else offset
-    return length - (before.count("\r\n") if unit.endswith("lf") else 0)
+def in_code_points(offsets: Sequence[int], offset: int) -> int:
+    """Return the code point that has this one of a text's `offsets`, or -1 outside the text and inside a character."""
+    index = bisect_right(offsets, offset) - 1
+    return index if offsets[index] == offset else -1
 
 
 def choose_unit(texts: Iterable[tuple[str, Sequence[Marked]]], place: str, is_documented: bool) -> str:
@@ -58,8 +62,8 @@ def choose_unit(texts: Iterable[tuple[str, Sequence[Marked]]], place: str, is_do
 
     With `is_documented`, the format is known to count code points, which win unless another unit clearly does.
     """
-    uneven = [(text, span) for text, spans in texts if is_uneven(text) for span in spans]
-    readings = {unit: [_reading(text, span, unit) for text, span in uneven] for unit in UNITS}
+    uneven = [(text, spans) for text, spans in texts if is_uneven(text)]
+    readings = {unit: [each for text, spans in uneven for each in _readings(text, spans, unit)] for unit in UNITS}
     possible = [row for row in zip(*readings.values(), strict=True) if not all(each.is_impossible for each in row)]
     readings = {unit: [row[index] for row in possible] for index, unit in enumerate(UNITS)}
     best = min(UNITS, key=lambda unit: _faults(readings[unit]))
@@ -76,16 +80,6 @@ def choose_unit(texts: Iterable[tuple[str, Sequence[Marked]]], place: str, is_do
     return best
 
 
-@lru_cache(maxsize=len(UNITS))
-def _places(text: str, unit: str) -> list[int]:
-    """Return the code point at each offset of the unit."""
-    places = []
-    for index, character in enumerate(text):
-        if not (unit.endswith("lf") and index and text.startswith("\r\n", index - 1)):
-            places += [index, -1] if unit.startswith("utf-16") and character > "\uffff" else [index]
-    return [*places, len(text)]
-
-
 class _Reading(NamedTuple):
     """Where a span lies under one unit, and how well it fits there."""
 
@@ -95,8 +89,13 @@ class _Reading(NamedTuple):
     flaws: int  # its edges that cut a word, and 1 for a space at either end
 
 
-def _reading(text: str, span: Marked, unit: str) -> _Reading:
-    start, stop = in_code_points(text, span.start, unit), in_code_points(text, span.stop, unit)
+def _readings(text: str, spans: Sequence[Marked], unit: str) -> list[_Reading]:
+    offsets = offsets_in(text, unit)
+    return [_reading(text, span, offsets) for span in spans]
+
+
+def _reading(text: str, span: Marked, offsets: Sequence[int]) -> _Reading:
+    start, stop = in_code_points(offsets, span.start), in_code_points(offsets, span.stop)
     if not 0 <= start <= stop or not span.has_text(text[start:stop]):
         return _Reading(-1, -1, True, 0)
     cuts = sum(text[edge - 1 : edge + 1].isalnum() for edge in (start, stop) if 0 < edge < len(text))

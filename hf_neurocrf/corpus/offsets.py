@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, in_code_points
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, in_code_points, offsets_in
 from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.corpus.roles import plain_name
 from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
@@ -80,7 +80,8 @@ def read_text(
         changes: where to count split words and dropped spans.
         unit: what the offsets count.
     """
-    distinct = dict.fromkeys(_span(item, text, unit, place) for item in given)
+    offsets = offsets_in(text, unit)
+    distinct = dict.fromkeys(_span(item, text, offsets, unit, place) for item in given)
     spans = [span for span in distinct if span.start < span.stop]
     kept = set(without_overlaps(spans))
     for span in sorted(distinct.keys() - kept, key=lambda span: (span.start - span.stop, span)):
@@ -145,9 +146,9 @@ def marked_spans(items: Iterable[Any], place: str) -> list[Marked]:
     return spans
 
 
-def _span(given: Marked, text: str, unit: str, place: str) -> Span:
+def _span(given: Marked, text: str, offsets: Sequence[int], unit: str, place: str) -> Span:
     """Check a span against its text, and return it in code points, without any spaces at its ends."""
-    start, stop, label = in_code_points(text, given.start, unit), in_code_points(text, given.stop, unit), given.label
+    start, stop, label = in_code_points(offsets, given.start), in_code_points(offsets, given.stop), given.label
     if not 0 <= start <= stop:
         raise NeuroCRFError(
             f"{place}: the span from {given.start} to {given.stop} is not within the text's {len(text)} characters"

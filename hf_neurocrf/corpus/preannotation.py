@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hf_neurocrf.corpus.label_studio import as_task
-from hf_neurocrf.corpus.offset_units import CODE_POINTS, in_unit
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, offsets_in
 from hf_neurocrf.corpus.offsets import sentence_from_text, span_fields
 from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, is_among
 
@@ -22,7 +22,8 @@ def _for_label_studio(text: str, entities: Entities, fields: Record, unit: str) 
 
 
 def _for_doccano(text: str, entities: Entities, fields: Record, unit: str) -> Record:
-    spans = [[in_unit(text, e["start"], unit), in_unit(text, e["end"], unit), e["entity_group"]] for e in entities]
+    offsets = offsets_in(text, unit)
+    spans = [[offsets[entity["start"]], offsets[entity["end"]], entity["entity_group"]] for entity in entities]
     return {**fields, "text": text, "label": spans}
 
 
