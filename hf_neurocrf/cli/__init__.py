@@ -8,8 +8,11 @@ import gc
 import io
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated
 
@@ -74,7 +77,8 @@ def main(args: Sequence[str] | None = None) -> None:
     args = list(sys.argv[1:] if args is None else args)
     try:
         try:
-            app(args, prog_name="neurocrf", obj=args)
+            with _cleaning_up_at_sigterm():
+                app(args, prog_name="neurocrf", obj=args)
         finally:
             sys.stdout.flush()  # here a failure can be caught, which it cannot be as the interpreter exits
     except BrokenPipeError:  # the program that reads our output has closed it, as `head` does
@@ -84,9 +88,36 @@ def main(args: Sequence[str] | None = None) -> None:
         if error.name not in _NOT_IN_SLIM:
             raise
         sys.exit(f"error: this needs {error.name}: install the whole hf-neurocrf. The slim one tags with bundles only")
+    except RecursionError as error:  # from the libraries that read options, configs and logs as JSON
+        print(f"error: a value is nested too deeply ({error})", file=sys.stderr)
+        sys.exit(1)
     except (NeuroCRFError, OSError) as error:
         print(f"error: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
         sys.exit(1)
+
+
+class _Terminated(SystemExit):
+    """The process got SIGTERM."""
+
+
+@contextmanager
+def _cleaning_up_at_sigterm() -> Iterator[None]:
+    """At SIGTERM, leave the block as at Ctrl-C, which removes its drafts, and only then die of the signal."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        if not isinstance(sys.exception(), _Terminated):  # a second signal must not cut the cleaning short
+            raise _Terminated(128 + signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if isinstance(sys.exception(), _Terminated):
+            signal.raise_signal(signal.SIGTERM)
 
 
 def _quieten(_transformers: object) -> None:

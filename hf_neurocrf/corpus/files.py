@@ -1,14 +1,16 @@
 """Files, plain or gzipped, with errors that name them."""
 
 import gzip
+import os
 import re
+import shutil
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from secrets import token_hex
 from typing import IO, Any
 
 from hf_neurocrf.errors import NeuroCRFError
@@ -66,7 +68,7 @@ def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
 
 def check_new_file(path: Path | None) -> None:
     """Raise unless a new file can be made at `path`. None means that no file was asked for, and is accepted."""
-    if path and path.exists():
+    if path and os.path.lexists(path):
         raise NeuroCRFError(f"{path} already exists: choose another name, or remove it")
     if path and not path.parent.is_dir():
         raise NeuroCRFError(f"cannot write {path}: there is no folder {path.parent}")
@@ -74,13 +76,46 @@ def check_new_file(path: Path | None) -> None:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a draft of the same name, which becomes `path` if the block succeeds. Otherwise nothing is left."""
+    """Yield a draft of the same name, which becomes `path` if the block succeeds. Otherwise nothing is left.
+
+    The draft may be made a folder, and `path` may then be an empty one. Nothing is ever replaced: if the name has been
+    taken by the time that the draft is whole, the draft gets another, which the error gives.
+    """
+    home, token = path if path.is_dir() else path.parent, token_hex(4)
+    draft = home / f".writing-{token}" / path.name
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
-            yield (draft := Path(folder, path.name))
-            draft.rename(path)
+        draft.parent.mkdir()  # on Windows, what is made in one of tempfile's folders stays the owner's alone
+        yield draft
+        try:
+            (_move_folder if draft.is_dir() else _move_file)(draft, path)
+        except OSError:
+            if not os.path.lexists(path):
+                raise
+            kept = draft.rename(home / f"{token}-{path.name}")
+            raise NeuroCRFError(f"{path} was taken meanwhile, and is not replaced: the results are in {kept}") from None
     except OSError as error:
         raise OSError(f"could not write {path}: {error.strerror or error}") from error
+    finally:
+        shutil.rmtree(draft.parent, ignore_errors=True)
+
+
+def _move_file(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)  # unlike renaming, this fails if the name is taken
+    except OSError:  # or if the file system has no hard links
+        path.touch(exist_ok=False)
+        draft.replace(path)
+
+
+def _move_folder(draft: Path, path: Path) -> None:
+    """Fill a folder that exists, and never replace it: it has its own rights, and may be a mount or be in use."""
+    if not path.exists():
+        draft.rename(path)
+        return
+    if set(path.iterdir()) - {draft.parent}:
+        raise FileExistsError
+    for file in list(draft.iterdir()):
+        _move_file(file, path / file.name)
 
 
 def open_file(path: Path, mode: str, **options: Any) -> IO[Any]:

@@ -30,12 +30,11 @@ def write_predictions(
     """Write each word with its gold and predicted tags, for `neurocrf score` or, in CoNLL columns, for conlleval.
 
     Args:
-        path: the new file, whose name gives the format.
+        path: the new file, which has passed `check_predictions_file`. Its name gives the format.
         sentences, predicted: the gold sentences, and each one's predicted tags.
         unknown_tag: what to write for an unknown tag.
         found: the character spans that were found in each text that has them, by the sentence's index.
     """
-    check_predictions_file(path)
     format = choose_format(path, None)
     if found and not FORMATS[format].holds_text:
         logger.warning(f"{format} cannot hold the texts, their ids and their offsets, which a .jsonl file would")

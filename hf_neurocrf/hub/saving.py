@@ -7,11 +7,11 @@ process dies after that, the next load or save moves the rest. A reader that a s
 import os
 import re
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
@@ -38,8 +38,9 @@ def staged(folder: Path) -> Iterator[Path]:
         raise NeuroCRFError(f"{folder} is a file: the output must be a folder")
     folder.mkdir(parents=True, exist_ok=True)
     discard_drafts(folder, _ABANDONED)
-    draft = Path(tempfile.mkdtemp(prefix=_DRAFT, dir=folder))
+    draft = folder / f"{_DRAFT}{token_hex(4)}"
     try:
+        draft.mkdir()  # on Windows, what is made in one of tempfile's folders stays the owner's alone
         yield draft
         (draft / _STALE).write_text("\n".join(_replaced_weights(folder, draft)))
         for path in filter(Path.is_file, draft.rglob("*")):
