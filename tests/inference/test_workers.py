@@ -4,15 +4,19 @@ import multiprocessing
 import operator
 import os
 import signal
+import subprocess
+import sys
+import threading
 import time
 from functools import partial
 from itertools import count, islice
+from types import SimpleNamespace
 
 import pytest
 
 from hf_neurocrf import NeuroCRFError
 from hf_neurocrf.corpus.problems import Problems
-from hf_neurocrf.inference.records.workers import mapping
+from hf_neurocrf.inference.records.workers import end_with_parent, mapping
 
 START = partial(partial, operator.call)
 
@@ -32,6 +36,34 @@ def test_results_keep_their_order_and_reading_stays_close_behind_until_a_worker_
             list(map_items([partial(signal.raise_signal, signal.SIGKILL), partial(time.sleep, 600)]))
     assert multiprocessing.active_children() == []
     assert "OMP_NUM_THREADS" not in os.environ
+
+
+def test_a_worker_ends_with_its_parent_where_an_orphan_keeps_its_parents_id(monkeypatch):
+    """That is so on Windows, where joblib and multiprocessing both give a worker a handle to wait on."""
+    parent_died, ended = threading.Event(), threading.Event()
+    parent = SimpleNamespace(pid=os.getppid(), sentinel=1, join=parent_died.wait)
+    monkeypatch.setattr(multiprocessing, "parent_process", lambda: parent)
+    monkeypatch.setattr(os, "_exit", lambda _status: ended.set())
+    end_with_parent.__wrapped__()
+    assert not ended.wait(0.1)
+    parent_died.set()
+    assert ended.wait(60)
+
+
+def test_joblibs_workers_end_with_their_parent():
+    code = """
+import joblib, time
+from hf_neurocrf.inference.records.workers import end_with_parent
+def work():
+    end_with_parent()
+    print("started", flush=True)
+    time.sleep(200)
+joblib.Parallel(2)(joblib.delayed(work)() for _ in range(2))
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert all(process.stdout.readline() for _ in range(2))
+        process.kill()
+        process.communicate(timeout=100)  # each worker holds stdout open until it ends
 
 
 def test_a_job_that_cannot_start_says_why():

@@ -8,11 +8,13 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
@@ -102,7 +104,7 @@ class _Worker:
 def _serve(start: Start, pipe: Connection, options: Mapping[str, str]) -> None:
     """Send one reply when the job is ready, and then one for each item. A reply is a result and an error."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which stops the workers
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    end_with_parent()
     with showing_options(options), suppress(EOFError, ConnectionError):
         job, error = _attempt(start)
         pipe.send((None, error))
@@ -119,11 +121,20 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Except
         return None, RuntimeError(f"in a worker process:\n{traceback.format_exc()}")
 
 
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)
+@cache
+def end_with_parent() -> None:
+    """Make this worker process, of ours or of joblib's, end as soon as the process that started it has."""
+
+    def watch(parent: Any) -> None:
+        if parent.sentinel is not None:
+            parent.join()
+        else:  # joblib gives a sentinel only on Windows, where alone an orphan keeps its parent's id
+            while os.getppid() == parent.pid:
+                time.sleep(0.5)
+        os._exit(1)
+
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=watch, args=[parent], daemon=True).start()
 
 
 def _worker_variables(workers: int) -> dict[str, str]:

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import shutil
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
@@ -21,6 +20,7 @@ from filelock import FileLock, Timeout
 from hf_neurocrf.errors import DivergedError, NeuroCRFError
 from hf_neurocrf.hub.push import model_files
 from hf_neurocrf.hub.saving import finish_save
+from hf_neurocrf.inference.records.workers import end_with_parent
 from hf_neurocrf.messages import argument, option_names, printable, showing_options
 from hf_neurocrf.training import checkpoints
 from hf_neurocrf.training.experiments.identity import Job, identify
@@ -123,7 +123,7 @@ def _run(
         options: how that process's messages name arguments.
     """
     if os.getpid() != parent:
-        _end_with(parent)
+        end_with_parent()  # or it would train on, in a folder that a repeated command takes
     if model_files(folder) and not checkpoints.was_saving(folder):  # it finished, but was killed before it was logged
         shutil.rmtree(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -166,15 +166,3 @@ def _logging_to(path: Path) -> Iterator[list[str]]:
             package.removeHandler(handler)
             package.setLevel(before[0])
             package.propagate = before[1]
-
-
-@cache
-def _end_with(parent: int) -> None:
-    """End this worker when its parent dies. Otherwise it would train on, in a folder that a repeated command takes."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
