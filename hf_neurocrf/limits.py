@@ -7,6 +7,7 @@ from hf_neurocrf.errors import NeuroCRFError
 MAX_LABELS = 1024
 MAX_WORDS = 1_000_000  # in one sequence
 MAX_CHARACTERS = 2**27  # in one line, or in a JSON document, which is parsed whole
+MAX_NESTING = 100  # lists and objects inside one another, in a record: libraries walk them by recursion
 MAX_PAIR_WEIGHTS = 2**28  # of a full-rank head: 4 GiB in float32 with gradients and Adam's two moments
 MAX_PAIR_SCORES = 2**30  # of a full-rank head, for one batch: 4 GiB in float32
 MAX_PATHS = 1_000_000  # n-best paths, samples or prefixes in a beam, for one sentence
@@ -23,6 +24,16 @@ def check_positive(count: object, name: str) -> None:
     """Refuse an argument that is not a positive whole number. `name` is what the message calls it."""
     if not (isinstance(count, Integral) and int(count) > 0):
         raise NeuroCRFError(f"{name} must be a positive whole number, got {count!r:.40}")
+
+
+def check_nesting(value: object, limit: int = MAX_NESTING) -> None:
+    """Refuse a value whose lists and mappings, with itself counted, are nested more than `limit` deep."""
+    level = [value]
+    for _ in range(limit + 1):
+        if not (nested := [each for each in level if isinstance(each, (dict, list, tuple))]):
+            return
+        level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
+    raise NeuroCRFError(f"lists or objects are nested more than {limit} deep: flatten them, or store them as a string")
 
 
 def check_pair_scores(count: int) -> None:

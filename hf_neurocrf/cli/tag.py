@@ -85,7 +85,8 @@ class Input:
         chosen = None if self.text_column is None else column(self.text_column)
         is_typed = file == _STANDARD and sys.stdin.isatty()
         format = "whole" if self.whole else format
-        return Source(file, format, self.encoding, chosen, self.delimiter, is_typed, batch_size, self.quotes)
+        is_given = self.input_format is not None
+        return Source(file, format, self.encoding, chosen, self.delimiter, is_typed, batch_size, self.quotes, is_given)
 
 
 def tag(

@@ -12,7 +12,7 @@ from hf_neurocrf.corpus.files import open_file, reading
 from hf_neurocrf.corpus.label_studio import is_task
 from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.limits import MAX_CHARACTERS
+from hf_neurocrf.limits import MAX_CHARACTERS, MAX_NESTING, check_nesting
 
 # Each record with its number, and what a message puts before that number, such as "train.json: record ".
 Records = tuple[Iterator[tuple[int, Any]], str]
@@ -63,6 +63,8 @@ def parse_json(text: str) -> Any:
         raise NeuroCRFError(f"a string has half a character, {half!a}: it was cut or misdecoded") from error
     except (ValueError, RecursionError) as error:
         raise NeuroCRFError(f"this JSON cannot be read: {error}") from error
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        check_nesting(value)
     return value
 
 

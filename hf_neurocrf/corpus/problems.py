@@ -14,7 +14,12 @@ _NAMED = 3  # how many of the rows that were passed over are named
 
 
 class Problems:
-    """Counts changes and bad rows. `on_error` is "stop", to raise at a bad row, or "skip"."""
+    """Counts changes and bad rows. `on_error` is "stop", to raise for the first bad row, or "skip".
+
+    Attributes:
+        has_good_rows: whether any row could be used, which the reader sets. If none can, the fault is the whole file's
+            or an option's, so "skip" is neither obeyed nor advised.
+    """
 
     def __init__(self, on_error: str = "stop") -> None:
         if on_error not in ("stop", "skip"):
@@ -22,7 +27,8 @@ class Problems:
         self._skips = on_error == "skip"
         self._counts: Counter[str] = Counter()
         self._first: dict[str, str] = {}
-        self._bad_rows: list[str] = []
+        self._first_bad_rows: list[str] = []
+        self._bad_rows, self.has_good_rows = 0, False
 
     def add(self, kind: str, example: str) -> None:
         """Count a change of some kind, such as "spans left out"."""
@@ -30,11 +36,10 @@ class Problems:
         self._first.setdefault(kind, example)
 
     def bad_row(self, message: str) -> None:
-        """Raise, or count the row as passed over."""
-        if not self._skips:
-            skip = argument("on_error='skip'")
-            raise NeuroCRFError(f"{message}. To pass over such rows, give {skip}")
-        self._bad_rows.append(message)
+        """Count a row that is passed over. Under "stop", `check` raises for it."""
+        self._bad_rows += 1
+        if self._bad_rows <= _NAMED:
+            self._first_bad_rows.append(message)
 
     @contextmanager
     def row(self) -> Iterator[None]:
@@ -44,12 +49,22 @@ class Problems:
         except NeuroCRFError as error:
             self.bad_row(str(error))
 
+    def check(self) -> None:
+        """Under "stop", raise for the first bad row, if there has been one."""
+        if self._bad_rows and not self._skips:
+            skip = argument("on_error='skip'")
+            advice = f". To pass over such rows, give {skip}" if self.has_good_rows else ""
+            raise NeuroCRFError(self._first_bad_rows[0] + advice) from None
+
     def report(self) -> None:
-        """Log a warning for each kind of change, and one for the bad rows."""
+        """At the end, raise unless the bad rows may be passed over. Warn of them, and of each kind of change."""
+        self.check()
+        if self._bad_rows and not self.has_good_rows:
+            raise NeuroCRFError(f"{self._first_bad_rows[0]}. Passing over the bad rows would leave nothing")
         for kind, count in self._counts.items():
             logger.warning(f"{kind}: {count:,}, the first at {self._first[kind]}")
         if any(kind.startswith("words split") for kind in self._counts):
             logger.info("no action is needed: that split is only for lists of words, and a model reads the text itself")
         if self._bad_rows:
-            named = "".join(f"\n  {printable(message)}" for message in self._bad_rows[:_NAMED])
-            logger.warning(f"bad rows passed over: {len(self._bad_rows):,}, starting with{named}")
+            named = "".join(f"\n  {printable(message)}" for message in self._first_bad_rows)
+            logger.warning(f"bad rows passed over: {self._bad_rows:,}, starting with{named}")

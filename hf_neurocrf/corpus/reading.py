@@ -1,6 +1,6 @@
 """Reading a file of any format into sentences, and checking their tags."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -135,9 +135,23 @@ def _read(
         raise NeuroCRFError(f"label_names must be a list of strings, not the one string {request.label_names!r:.60}")
     if not all(request.label_names or ()):
         raise NeuroCRFError(f"one of {argument('label_names')} is empty")
+    try:  # under "stop" too the whole file is read, to learn whether "skip" would help
+        groups = _good_groups(read_groups(request, guess_format=format is None), request)
+    except NeuroCRFError:
+        request.problems.check()  # a bad row before this fault may be its cause
+        raise
+    request.problems.has_good_rows = any(group.numbers for group in groups)
+    request.problems.report()
+    if not request.problems.has_good_rows:
+        raise NeuroCRFError(f"{path}: the file holds no sentences")
+    return groups
+
+
+def _good_groups(found: Iterable[Group], request: Request) -> list[Group]:
+    """Return the sentences whose tags can all be read, with those tags in their usual spelling."""
     places: dict[str, str] = {}  # where each tag is first seen
-    groups, tagged = [], [role for role in roles if role.holds_tags]
-    for group in read_groups(request, guess_format=format is None):
+    groups, tagged = [], [role for role in request.roles if role.holds_tags]
+    for group in found:
         if len(group.numbers) > MAX_WORDS:
             raise NeuroCRFError(f"{group.prefix}{group.numbers[0]}: a sentence of over {MAX_WORDS:,} words: split it")
         if _has_its_tags(group, request):
@@ -149,9 +163,6 @@ def _read(
     places.pop(request.unknown_tag, None)  # type: ignore[arg-type]
     spellings, faults = usual_spellings(places, request)
     groups = [group for group in groups if not faults or _has_good_tags(group, faults, request)]
-    request.problems.report()
-    if not any(group.numbers for group in groups):
-        raise NeuroCRFError(f"{path}: the file holds no sentences")
     for group in groups:
         for role in tagged:  # the mark for an unknown tag is the only one with no spelling
             group.columns[role.name][:] = [spellings.get(tag, UNKNOWN) for tag in group.columns[role.name]]

@@ -16,6 +16,7 @@ from hf_neurocrf.corpus.offsets import span_fields
 from hf_neurocrf.corpus.roles import SENTENCE_NAMES, TAG_NAMES, WORD_NAMES, is_among
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.corpus.table import DOCSTART
+from hf_neurocrf.limits import check_nesting
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN
 
 UNKNOWN_MARK = "?"
@@ -23,6 +24,8 @@ UNKNOWN_MARK = "?"
 
 def write_file(path: Path, sentences: Sequence[Sentence], format: str, unknown_tag: str = UNKNOWN_MARK) -> None:
     """Write as much of the sentences as the format can hold, in UTF-8. `write_corpus` checks what is lost."""
+    for sentence in sentences:
+        check_nesting(dict(sentence.notes))
     names = list(dict.fromkeys(name for sentence in sentences for name in sentence.columns))
     sentences = [_filled(sentence, names, unknown_tag) for sentence in sentences]
     if format == "parquet":

@@ -12,6 +12,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
+from hf_neurocrf.models.opening import check_finite
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.text.gazetteers import POSITION_NAMES
 
@@ -48,7 +49,7 @@ def transition_scores(model: NeuroCRFForTokenClassification) -> list[Transition]
         A `Transition(previous, label, score)` for each. None stands for the start or the end of the sentence.
 
     Raises:
-        NeuroCRFError: for the softmax head, which learns no transitions.
+        NeuroCRFError: for the softmax head, which learns no transitions, or if a weight is NaN or infinite.
 
     Examples:
         >>> from hf_neurocrf import Sentence, build_model, transition_scores
@@ -59,6 +60,7 @@ def transition_scores(model: NeuroCRFForTokenClassification) -> list[Transition]
     head, labels = model.classifier, model.config.labels
     if model.config.head == "softmax":
         raise NeuroCRFError("a softmax head learns no transitions")
+    check_finite(model, "the model")
     no_word = next(head.parameters()).new_zeros(1, 1, head.hidden_size)
     _, pairs, start, end = head.dense_scores(no_word, no_word[..., 0] == 0)
     rows = [start.tolist(), *pairs.reshape(len(labels), -1).tolist()]
@@ -108,6 +110,7 @@ def strongest_indicators(
     if not has_indicators(model):
         raise NeuroCRFError("only the features encoder has indicators, under a head that scores each label from them")
     check_positive(count, argument("count"))
+    check_finite(model, "the model")
     encoder, head = model.encoder, model.classifier
     assert isinstance(encoder, FeaturesModel)
     weight = head.get_parameter("label_weight" if model.config.head == "full-rank" else "weight")

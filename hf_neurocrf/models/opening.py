@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Callable, Mapping
+from math import inf
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 
 from hf_neurocrf.encoders.base import WordModel
-from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.errors import DivergedError, NeuroCRFError
 from hf_neurocrf.hub.saving import read_whole_save
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 
@@ -28,11 +30,23 @@ def open_model(from_pretrained: Callable[..., Any], name: Any, args: tuple[Any, 
             raise NeuroCRFError(f"the weights in {name} are cut short or damaged: {error}") from error
         if not lenient:
             _check_weights(name, report)
+            if not (torch.distributed.is_available() and torch.distributed.is_initialized()):  # they may be sharded
+                check_finite(model, f"the model in {name}")
         if isinstance(model.encoder, WordModel) and any(weight.is_meta for weight in model.encoder.parameters()):
             raise NeuroCRFError("a small encoder cannot be offloaded: give it one device in device_map")
         return model, report
 
     return read_whole_save(folder, load)
+
+
+def check_finite(model: torch.nn.Module, subject: str) -> None:
+    """Raise if a weight is NaN or infinite. A bias of the head may be -inf, which forbids a label or a pair."""
+    for name, weight in model.state_dict().items():
+        if weight.is_floating_point() and weight.element_size() > 1 and weight.numel() and not weight.is_meta:
+            least, most = weight.aminmax()  # unlike `isfinite`, this makes no copy
+            may_forbid = name.startswith("classifier.") and name.endswith("bias")
+            if not (most < inf and (least > -inf or may_forbid)):
+                raise DivergedError(f"{subject} is broken: {name} holds NaN or infinite weights. Train it again")
 
 
 def _up_to_date(config: NeuroCRFConfig, folder: Path) -> NeuroCRFConfig:

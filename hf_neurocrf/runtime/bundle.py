@@ -6,10 +6,11 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors.numpy import load as read_arrays
 from tokenizers import Tokenizer
 
-from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.errors import DivergedError, NeuroCRFError
 from hf_neurocrf.runtime.core import Core, Score
 from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.graphs import ENCODER_FILE, LAYERS_FILE, GraphScorer
@@ -75,6 +76,11 @@ def _core(folder: Path, settings: dict[str, Any]) -> Core:
     ids = PieceIds(backend, hand, TokenSettings(**tokens)) if tokens else WordIds(backend, hand)
     arrays = read_arrays((folder / WEIGHTS_FILE).read_bytes())
     _check_shapes(arrays, len(names), None if settings["graphs"] else hand.sizes)
+    for name, array in arrays.items():
+        # -inf forbids a label or a pair, and the activation may have no upper bound.
+        allowed = -np.inf if name in ("transitions", "start", "end", "bias", "pair_bias") else 0
+        if name != "bounds" and not (np.isfinite(array) | (array == allowed)).all():
+            raise DivergedError(f"the bundle {folder} is broken: {name} holds NaN or infinite weights")
     score: Score
     if graphs := settings["graphs"]:
         score = GraphScorer(folder, ArrayHead(arrays), **graphs, batch_tokens=settings["batch_tokens"])

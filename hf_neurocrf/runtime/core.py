@@ -1,13 +1,14 @@
 """The one way to tag split words: to ids, to scores, to paths. `Tagger`, the pipeline and bundles all run on it."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, repeat
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hf_neurocrf.errors import NeuroCRFError, OutOfMemoryError
+from hf_neurocrf.errors import DivergedError, NeuroCRFError, OutOfMemoryError
 from hf_neurocrf.kernels.batch import Batch
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.runtime.chains import Chains
@@ -65,13 +66,11 @@ class Core:
         """Decode each sentence, and return what `view` makes of its path: nothing, for a sentence without words."""
         bias = job.decoding.bias_over(self.labels)
         results: list[list[Item]] = [[] for _ in job.sentences]
-        try:
+        with _naming_faults(job.sentences):
             for indices, chains in self._chains(job):
                 paths = job.decoding.best_path(chains if bias is None else chains.biased(bias))
                 for index, found in zip(indices, view(chains, paths), strict=True):
                     results[index] = found
-        except MemoryError as error:
-            raise _naming_the_longest(error, job.sentences) from error
         return results
 
     def rank_paths(self, view: View[Any], n: int, job: Job) -> list[list[RankedPath]]:
@@ -79,7 +78,7 @@ class Core:
         job.decoding.check(self.labels, n, job.batch_size)
         bias = job.decoding.bias_over(self.labels)
         results: list[list[RankedPath]] = [[] if words else [RankedPath(0.0, 0.0, [])] for words in job.sentences]
-        try:
+        with _naming_faults(job.sentences):
             for indices, chains in self._chains(job):
                 ranked, log_probs = (chains if bias is None else chains.biased(bias)).topk(n)
                 for rank in range((log_probs > -inf).sum(1).max()):
@@ -89,8 +88,6 @@ class Core:
                     for index, path in zip(indices, found, strict=True):
                         if path.rank_score > -inf:
                             results[index].append(path)
-        except MemoryError as error:
-            raise _naming_the_longest(error, job.sentences) from error
         return results
 
     def _chains(self, job: Job) -> Iterator[tuple[list[int], Chains]]:
@@ -150,9 +147,16 @@ class Core:
         return self.ids.encode([job.sentences[i] for i in indices], columns)
 
 
-def _naming_the_longest(error: MemoryError, sentences: Sequence[Words]) -> OutOfMemoryError:
-    longest, kind = max(sentences, key=len), type(error) if isinstance(error, OutOfMemoryError) else OutOfMemoryError
-    return kind(
-        f"out of memory in tagging: the longest passage, which starts {' '.join(longest[:8])!r:.60}, has "
-        f"{len(longest):,} words with no break. Split it, or use smaller batches ({error})"
-    )
+@contextmanager
+def _naming_faults(sentences: Sequence[Words]) -> Iterator[None]:
+    """Blame the model for scores that are not numbers, and the longest passage for a lack of memory."""
+    try:
+        yield
+    except DivergedError as error:
+        raise DivergedError("the model is broken: its scores are NaN or infinite. Train it again") from error
+    except MemoryError as error:
+        longest = max(sentences, key=len)
+        raise (type(error) if isinstance(error, OutOfMemoryError) else OutOfMemoryError)(
+            f"out of memory in tagging: the longest passage, which starts {' '.join(longest[:8])!r:.60}, has "
+            f"{len(longest):,} words with no break. Split it, or use smaller batches ({error})"
+        ) from error

@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from hf_neurocrf.inference.opening import open_tagger
+from hf_neurocrf.inference.records.reading import read_chunks
 from tests.tiny import ROOT
 
 MODEL = ROOT / "tests/saved/window-low-rank"
@@ -239,11 +240,76 @@ def test_a_bad_record_stops_the_run_or_is_counted(tag, tmp_path, caplog, name, c
     assert message in caplog.text
 
 
-def test_a_row_of_parquet_is_named_and_skipped(tag, tmp_path):
-    content = parquet([{"text": None, "n": 1}, {"text": 5, "n": 2}])
-    assert "a.parquet: row 2: the text must be" in tag("a.parquet", content, status=1)
+def test_a_row_of_parquet_is_named_and_skipped(tag, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_neurocrf.text.units.MAX_WORDS", 2)
+    content = parquet([{"text": "Ada", "n": 1}, {"text": "one too many", "n": 2}])
+    assert "a.parquet: row 2: a text has more than 2 words" in tag("a.parquet", content, status=1)
     tag("a.parquet", content, "--output b.parquet --on-error skip")
-    assert read_back(tmp_path / "b.parquet") == [{"text": None, "n": 1, "entities": []}]
+    assert read_back(tmp_path / "b.parquet") == with_entities([{"text": "Ada", "n": 1}])
+
+
+NUMBERED = [{"id": number, "text": "Ada"} for number in (1, None, 3, 4, 5)]
+
+
+@pytest.mark.parametrize("on_error", ["stop", "skip"])
+@pytest.mark.parametrize(
+    ("name", "content", "options", "remedy"),
+    [
+        ("a.jsonl", jsonl(NUMBERED), "--text-column id", "--text-column"),
+        ("a.parquet", parquet(NUMBERED), "--text-column id", "--text-column"),
+        ("a.txt", b"\nZo\xeb\n" * 3, "", "--encoding"),
+        ("a.csv", "id,text\n" + "1,a,b\n" * 3, "", "expected 2 cells"),
+    ],
+    ids=["jsonl", "parquet", "lines", "csv"],
+)
+def test_a_fault_of_every_row_is_not_skipped(tag, run, tmp_path, name, content, options, remedy, on_error):
+    options = f"{options} --on-error {on_error} --output b.jsonl"
+    for message in (tag(name, content, options, status=1), run("suggest", MODEL, name, *options.split(), status=1)):
+        assert remedy in message
+        assert "--on-error" not in message
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_teacher_is_not_left_without_texts(run, data, tmp_path):
+    (pool := tmp_path / "a.jsonl").write_text(jsonl(NUMBERED))
+    teaching = ["--teacher", MODEL, "--unlabelled", pool, "--text-column", "id", "--on-error", "skip"]
+    message = run("train", "--train", data, "--output", tmp_path / "model", *teaching, status=1)
+    assert "name it with --text-column. Passing over the bad rows would leave nothing" in message
+
+
+def test_skip_is_advised_beside_a_good_row_and_obeyed_after_many_bad_ones(tag):
+    assert "give --on-error skip" in tag("a.jsonl", '{"text": 1}\n' + GOOD, status=1)
+    assert texts(tag("a.jsonl", '{"text": 1}\n' * 9 + GOOD, "--on-error skip")) == ["Ada"]
+
+
+@pytest.mark.parametrize("output", ["b.jsonl", "b.csv", "b.parquet", "b.html"])
+@pytest.mark.parametrize("depth", [500, 100_000])
+def test_a_deeply_nested_field_is_one_line_of_error(tag, output, depth):
+    record = f'{{"text": "Ada", "n": {"[" * depth}NaN{"]" * depth}}}\n'
+    for name, content in {"a.jsonl": GOOD + record, "a.json": f"[{record}]"}.items():
+        (message,) = tag(name, content, f"--output {output}", status=1).splitlines()
+        assert message.startswith(f"error: {name}:")
+
+
+def test_the_deepest_fields_that_are_written_can_be_read(tag, tmp_path):
+    def nested(depth):
+        return f'{{"text": "", "n": {"[" * depth}1{"]" * depth}}}\n'
+
+    for output, depth in {"b.jsonl": 99, "b.parquet": 49}.items():
+        assert "nested more than" in tag("a.jsonl", nested(depth + 1), f"--output {output}", status=1)
+        tag("a.jsonl", nested(depth), f"--output {output}")
+        assert read_back(tmp_path / output) == [json.loads(nested(depth)) | {"entities": []}]
+
+
+def test_a_file_that_appears_at_the_output_is_kept_and_so_are_the_results(tag, tmp_path, monkeypatch):
+    def interrupted(source):
+        (tmp_path / "b.jsonl").write_text("another's")
+        return read_chunks(source)
+
+    monkeypatch.setattr("hf_neurocrf.inference.records.run.read_chunks", interrupted)
+    message = tag("a.jsonl", jsonl(RECORDS), "--output b.jsonl", status=1)
+    assert (tmp_path / "b.jsonl").read_text() == "another's"
+    assert read_back(tmp_path / message.split()[-1]) == with_entities(RECORDS)
 
 
 @pytest.mark.parametrize(
@@ -334,6 +400,18 @@ def test_a_kill_leaves_no_output_and_no_process(tmp_path, victim):
         assert (process.returncode, len(message.splitlines()), list(tmp_path.iterdir())) == (1, 1, [])
 
 
+def test_sigterm_leaves_no_draft(tmp_path):
+    bundle = ROOT / "tests/saved/bundles-1/window"
+    command = [sys.executable, "-m", "hf_neurocrf", "tag", bundle, "--output", tmp_path / "b.jsonl"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        while not any(tmp_path.glob("*/unfinished")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.terminate()
+        assert process.wait(60) == -signal.SIGTERM
+    assert list(tmp_path.iterdir()) == []
+
+
 def texts(printed):
     return [record["text"] for record in parsed(printed)]
 
@@ -357,8 +435,9 @@ def test_a_nested_boolean_never_becomes_a_number(tag, wrap):
     assert "both numbers and booleans" in tag("a.jsonl", jsonl(records), "--output b.parquet", status=1)
 
 
-def test_json_lines_under_another_name_are_read_or_draw_a_warning(tag, caplog):
+def test_json_lines_under_another_name_are_not_taken_for_text(tag):
     assert texts(tag("a.jl", jsonl(RECORDS))) == TEXTS
     assert "only gzip" in tag("a.jsonl.bz2", b"BZh", status=1)
-    tag("a.jsonl.1", jsonl(RECORDS))
-    assert "give --input-format jsonl" in caplog.text
+    assert "give --input-format jsonl" in tag("a.jsonl.1", jsonl(RECORDS), status=1)
+    assert texts(tag("a.jsonl.1", jsonl(RECORDS), "--input-format jsonl")) == TEXTS
+    assert texts(tag("a.jsonl.1", GOOD, "--input-format lines")) == [GOOD.strip()]

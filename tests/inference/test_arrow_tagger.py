@@ -62,11 +62,14 @@ def test_a_model_is_loaded_once_and_again_when_it_changes(tmp_path, monkeypatch)
     assert fingerprint not in (Hasher.hash(ArrowTagger(folder)), Hasher.hash(ArrowTagger(MODEL, threshold=0.5)))
 
 
-def test_a_bad_text_is_named_or_gets_null():
-    table = pa.table({"text": [None, 5]})
-    with pytest.raises(NeuroCRFError, match="row 2 of the batch: the text must be a string"):
+def test_a_bad_text_is_named_or_gets_null_even_alone_in_its_batch(monkeypatch):
+    monkeypatch.setattr("hf_neurocrf.text.units.MAX_WORDS", 2)
+    table = pa.table({"text": [None, "one too many"]})
+    with pytest.raises(NeuroCRFError, match=r"row 2 of the batch: a text has more than 2 words.*on_error='skip'"):
         ArrowTagger(MODEL)(table)
-    assert ArrowTagger(MODEL, on_error="skip", n_best=2)(table)["entities"].to_pylist() == [[], None]
+    skipping = ArrowTagger(MODEL, on_error="skip", n_best=2)
+    assert skipping(table)["entities"].to_pylist() == [[], None]
+    assert skipping(table[1:])["entities"].to_pylist() == [None]
 
 
 def test_a_text_that_the_model_refuses_spoils_no_other(expected):
@@ -81,6 +84,8 @@ def test_a_text_that_the_model_refuses_spoils_no_other(expected):
         ({"colour": 1}, TABLE, "no argument colour"),
         ({"decoder": "best", "on_error": "skip"}, TABLE, "unknown decoder"),
         ({"text_column": "note"}, TABLE, "no column 'note' among id, text"),
+        ({"text_column": "id"}, TABLE, "must be a string.*name it with text_column=...$"),
+        ({"text_column": "id", "on_error": "skip"}, TABLE, "must be a string.*name it with text_column=...$"),
         ({"entities_column": "id"}, TABLE, "a column 'id' already"),
         ({}, ["Ada"], "expected a pyarrow RecordBatch"),
         ({}, {"text": "Ada"}, "with_format"),

@@ -12,7 +12,7 @@ from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.records.arrow_types import added_fields, pa
 from hf_neurocrf.inference.records.columns import ENTITIES, check_unused, find_text_column
-from hf_neurocrf.inference.records.texts import Settings, as_text, tag_each
+from hf_neurocrf.inference.records.texts import TRIAL_TEXT, Settings, as_text, tag_each
 from hf_neurocrf.runtime.entities import TEXT_OPTIONS
 from hf_neurocrf.runtime.groups import read_ahead
 
@@ -33,6 +33,7 @@ class ArrowTagger:
         text_column: the column of texts. By default it is `text`, or else `content`, `body`, `document` or `sentence`.
         entities_column: the name of the column to add. With `n_best`, a column `n_best` is added too.
         on_error: at a text that cannot be tagged, "stop" raises, and "skip" logs it and gives its row null entities.
+            A broken model, or a column that does not hold strings, raises under both.
         device: where to run the model.
         revision: the model's branch, tag or commit on the Hub.
         **options: as for the pipeline: `batch_size`, `n_best`, `ignore_labels`, the fields of `Decoding`, and
@@ -127,14 +128,19 @@ class ArrowTagger:
         with _OPENING:
             tagger = _opened(settings.model, settings.device, settings.revision, self._version, os.getpid())
         tag = partial(tagger, **settings.options)
-        tag([])  # so that a bad option is not taken for a bad text
+        tag([TRIAL_TEXT])
+        problems.has_good_rows = True  # a batch is only part of the data, and may hold nothing but bad texts
         at_least = settings.options.get("batch_size") or 0
         for texts in read_ahead(map(as_text, values), lambda text: len(str(text)), at_least):
+            for text in texts:
+                if isinstance(text, NeuroCRFError):  # an Arrow column has one type, so every row has this fault
+                    raise text
             found = tag_each(tag, texts)
             for index, result in enumerate(found):
                 if isinstance(result, NeuroCRFError):
                     problems.bad_row(f"row {done + index + 1} of the batch: {result}")
                     found[index] = None
+            problems.check()
             done += len(found)
             yield found
         problems.report()

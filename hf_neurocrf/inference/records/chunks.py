@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.records.columns import check_unused
 from hf_neurocrf.inference.records.json_text import to_json
-from hf_neurocrf.inference.records.texts import as_text
+from hf_neurocrf.inference.records.texts import as_text, no_text
 from hf_neurocrf.runtime.groups import read_ahead
 
 Record = dict[str, Any]
@@ -30,6 +30,7 @@ class Source:
     quotes: bool | None = (
         None  # whether a table's quotes enclose cells. By default they do, where that is not in doubt.
     )
+    is_format_given: bool = False  # by the user, and not by the file's name
 
     def groups(self, items: Iterable[Any], size: Callable[[Any], int]) -> Iterator[list[Any]]:
         """Group items as chunks. No items give one empty group, so that a writer still learns the columns."""
@@ -64,7 +65,7 @@ class Chunk(ABC):
 
     def texts(self) -> list[str | NeuroCRFError]:
         """Return each record's text, or the reason why it has none."""
-        missing = NeuroCRFError(f"there is no field {self.text_column!r}")
+        missing = no_text(f"there is no field {self.text_column!r}")
         return [as_text(r.get(self.text_column, missing) if isinstance(r, dict) else r) for r in self.records]
 
     def json_object(self, index: int) -> str:

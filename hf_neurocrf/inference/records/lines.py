@@ -1,6 +1,5 @@
 """Reading lines, and files that have a text on each."""
 
-import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +12,7 @@ from hf_neurocrf.inference.records.columns import TEXT
 from hf_neurocrf.limits import MAX_CHARACTERS
 from hf_neurocrf.messages import argument
 
-logger = logging.getLogger(__name__)
-
-_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
+_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*$')
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what errors="surrogateescape" turns an undecodable byte into
 
 
@@ -34,9 +31,12 @@ def read_lines(source: Source) -> Iterator[Chunk]:
     """Read a text from each line. A line ends in LF or CRLF, and a lone CR is part of its text."""
     first = 1
     for lines in source.groups(raw_lines(source), len):
-        if first == 1 and lines and _JSON_OBJECT.match(lines[0]):
-            remedy = argument("format='jsonl'")
-            logger.warning(f"{source.path}: each line is tagged as text: for JSON Lines, give {remedy}")
+        if first == 1 and lines and not source.is_format_given and _JSON_OBJECT.match(lines[0]):
+            jsonl = argument("format='jsonl'")
+            raise NeuroCRFError(
+                f"{source.path}:1: this line is JSON: end the file's name in .jsonl, or give {jsonl}, "
+                "or the format lines to tag it as text"
+            )
         texts = [line[:-2] if line.endswith("\r\n") else line.removesuffix("\n") for line in lines]
         yield LinesChunk(f"{source.path}:", range(first, first + len(lines)), [TEXT], TEXT, texts, source.encoding)
         first += len(lines)

@@ -16,12 +16,14 @@ from hf_neurocrf.inference.records.chunks import Chunk, Record, Source, Tagged, 
 from hf_neurocrf.inference.records.columns import check_distinct, find_text_column
 from hf_neurocrf.inference.records.layouts import common_layout
 from hf_neurocrf.inference.records.texts import as_text
+from hf_neurocrf.limits import check_nesting
 
 pq = import_module("pyarrow.parquet")
 
 _ROWS_PER_CHUNK, _BYTES_PER_CHUNK = 1024, 2**19
 _BYTES_PER_READ = 2**20
 _BYTES_PER_ROW_GROUP = 2**24
+_MAX_NESTING = 50  # pyarrow writes deeper lists, but does not read them back
 
 
 @dataclass
@@ -131,6 +133,7 @@ class ParquetWriter(Writer):
 
 def _array(name: str, values: list[Any], kind: pa.DataType | None, place: str) -> pa.Array:
     with _fitting(f"{place}: the field {name!r}"):
+        check_nesting(values, _MAX_NESTING)
         array = pa.array(values, kind)
         if _has_booleans_as_numbers(values, array.type):
             raise pa.ArrowTypeError("it has both numbers and booleans")
@@ -166,5 +169,5 @@ def _conformed(piece: _Piece, own: pa.Schema, schema: pa.Schema) -> pa.Table:
 def _fitting(subject: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OverflowError) as error:
+    except (pa.ArrowException, OverflowError, NeuroCRFError) as error:
         raise NeuroCRFError(f"{subject} cannot be given Parquet's types ({error}): write JSON Lines") from error

@@ -28,6 +28,8 @@ def read_texts(source: Source, problems: Problems) -> Iterator[tuple[int, str, R
             if isinstance(text, NeuroCRFError):
                 problems.bad_row(f"{chunk.place(index)}: {text}")
             else:
+                problems.has_good_rows |= bool(text.strip())
                 others = {name: value for name, value in chunk.records[index].items() if name != chunk.text_column}
                 yield chunk.numbers[index], text, others
+        problems.check()
     problems.report()

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.errors import CompileError, DivergedError, NeuroCRFError
 from hf_neurocrf.inference.records.columns import ENTITIES, N_BEST
 from hf_neurocrf.messages import argument
+
+TRIAL_TEXT = "A trial"  # if tagging this fails, the fault is the model's or an option's, and no record's
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,11 @@ class Settings:
         return [self.entities_column, N_BEST] if self.n_best else [self.entities_column]
 
     def open(self) -> Any:
-        """Load the model, and check the options against it, so that no later error is the options' fault."""
+        """Load the model, and try it with the options, so that a fault which every text would meet shows now."""
         from hf_neurocrf.inference.opening import open_tagger  # which loads numba, as `--help` need not
 
         tagger = open_tagger(self.model, self.device, self.revision)
-        tagger([], **self.options)
+        tagger([TRIAL_TEXT], **self.options)
         return tagger
 
     def added_columns(self, found: list[Any]) -> dict[str, list[Any]]:
@@ -51,7 +53,12 @@ def as_text(value: Any) -> str | NeuroCRFError:
     """Return a field as a text, of which a null is an empty one, or return the reason why it is none."""
     if isinstance(value, str | NeuroCRFError):
         return value
-    return "" if value is None else NeuroCRFError(f"the text must be a string, but is {value!r:.60}")
+    return "" if value is None else no_text(f"the text must be a string, but is {value!r:.60}")
+
+
+def no_text(reason: str) -> NeuroCRFError:
+    """Return the error for a record whose column of texts holds none."""
+    return NeuroCRFError(f"{reason}; if the texts are in another column, name it with {argument('text_column=...')}")
 
 
 def tag_each(tag: Callable[[list[str]], list[Any]], texts: Sequence[str | NeuroCRFError]) -> list[Any]:
@@ -64,7 +71,7 @@ def _by_halves(tag: Callable[[list[str]], list[Any]], texts: list[str]) -> list[
     try:
         return tag(texts)
     except NeuroCRFError as error:
-        if not texts:
+        if not texts or isinstance(error, DivergedError | CompileError):  # the model's fault, or the machine's
             raise
         if len(texts) == 1:
             return [error]
