@@ -1,5 +1,6 @@
 """The slim distribution, and the examples that serve a bundle."""
 
+import asyncio
 import json
 import os
 import runpy
@@ -7,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -84,6 +86,32 @@ def test_the_service_answers_many_requests_at_once_and_refuses_large_and_bad_one
     finally:
         server.terminate()
         server.wait()
+
+
+def test_the_service_bounds_how_much_it_holds_and_tags_at_once(monkeypatch):
+    entered, may_leave = [], threading.Event()
+
+    def tagger(texts):
+        if isinstance(texts, list):  # a request's, and not the one that loads the kernels
+            entered.append(texts)
+            assert may_leave.wait(60)
+        return []
+
+    monkeypatch.setenv("BUNDLE", "any")
+    monkeypatch.setattr("hf_neurocrf.runtime.load", lambda _folder: tagger)
+    transport = httpx.ASGITransport(runpy.run_path(str(ROOT / "examples/service.py"))["app"])
+
+    async def flood():
+        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+            posts = [asyncio.create_task(client.post("/entities", json={"texts": ["@"]})) for _ in range(65)]
+            assert (await next(asyncio.as_completed(posts))).status_code == 503
+            await asyncio.sleep(0.2)
+            assert len(entered) <= 2
+            may_leave.set()
+            assert [answer.status_code for answer in await asyncio.gather(*posts)].count(200) == 64
+            assert (await client.post("/entities", json={"texts": ["@" * 999_000]})).status_code == 422
+
+    asyncio.run(flood())
 
 
 @pytest.mark.slow
