@@ -1,12 +1,12 @@
 """Where a text breaks into paragraphs, lines and sentences. No span crosses a break that is in force."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 import regex
 
+from hf_neurocrf.text.sentences import sentence_starts
 from hf_neurocrf.text.units import IDEOGRAPHS, UNSPACED
 
 # "lines" are the line breaks that the writer meant, and "wraps" those that only keep a paragraph narrow.
@@ -20,12 +20,7 @@ _LIST_ITEM = regex.compile(
 _HEADING = regex.compile(r"#{1,6}\s|\|")  # a heading, or a table's row, in Markdown
 _ROUGH_WORD = regex.compile(rf"[{IDEOGRAPHS}{UNSPACED}]{{1,8}}|\w+")
 _FINAL_URL = regex.compile(r"(?<!\S)\w++://\S*+$")
-_INNER_STOP = re.compile(r"[.!?][^\s.!?]*+\s++\S")
-_NOT_FOR_SENTENCES = regex.compile(r"[^\S ]|\p{Surrogate}")
-# A stop after these may be an abbreviation's or an ordinal's, in a language that the sentence library is not told of.
-_DOUBTFUL_STOP = regex.compile(r"(?r)(?<![\w.,:/-])(?:\p{Lu}\p{Ll}{0,2}|\d{1,2})\.\s*")
 
-_BLOCK = 8192  # characters that the sentence library gets at once, since its time grows with their square
 _WIDTHS = range(20, 133)  # at which text is wrapped
 _LONGEST_WORD = 20  # in a script without spaces, the next word would otherwise be the whole line
 _SLACK = 0.9  # a wrapped line, with the next word, comes at least this near to the width
@@ -54,7 +49,7 @@ def find_breaks(text: str, kinds: Collection[str] = BREAKS) -> dict[str, list[in
             found[kind].append(following.start)
     if "sentences" in kinds:
         for start, end in pairwise([*found["lines"], len(text)]):
-            found["sentences"] += (start + offset for offset in _sentence_starts(text[start:end]))
+            found["sentences"] += (start + offset for offset in sentence_starts(text[start:end]))
     return {kind: found[kind] for kind in kinds}
 
 
@@ -62,7 +57,7 @@ def break_offsets(text: str, kinds: Collection[str]) -> Iterable[int]:
     """Return the offsets of all the breaks of these kinds, in any order. The text's own start may be left out."""
     if not text.isprintable():
         return chain.from_iterable(find_breaks(text, kinds).values())
-    return _sentence_starts(text) if "sentences" in kinds else ()  # it is one line, as many texts are
+    return sentence_starts(text) if "sentences" in kinds else ()  # it is one line, as many texts are
 
 
 def _paragraphs(text: str) -> Iterator[list[_Line]]:
@@ -112,28 +107,3 @@ def _is_prose(line: str) -> bool:
     words = _ROUGH_WORD.findall(line)
     small = sum(word[0].isalpha() and not word[0].isupper() for word in words)
     return small >= 2 and 3 * small >= len(words)
-
-
-def _sentence_starts(text: str) -> Iterator[int]:
-    """Yield where each sentence but the first starts. A missed break costs little, and a false one may cut a name."""
-    if text.isascii() and not _INNER_STOP.search(text):  # most lines are one sentence
-        return
-    import sentencex  # here, so that a model can be built and timed on a GPU machine that lacks it
-
-    text, first = text if text.isprintable() else _NOT_FOR_SENTENCES.sub(" ", text), 0
-    while True:
-        block = text[first : first + _BLOCK]
-        starts = [sentence["start_index"] for sentence in sentencex.get_sentence_boundaries("en", block)]
-        is_last = first + _BLOCK >= len(text)
-        starts = starts if is_last else starts[:-1]  # the block may end where a break only seems to be
-        yield from (first + start for before, start in pairwise(starts) if _is_sure(block, before, start))
-        if is_last:
-            return
-        first += max(starts[-1] if starts else 0, _BLOCK // 2)
-
-
-def _is_sure(text: str, before: int, start: int) -> bool:
-    """Tell whether a sentence surely starts at `start`. The one before it starts at `before`."""
-    is_set_apart = text[start - 1] == " " or not text[start - 1].isascii()  # a full-width stop needs no space
-    goes_on = text[start : start + 1].islower() and text[before:start].rstrip().endswith(("!", "?"))  # Mamma Mia! in
-    return is_set_apart and not goes_on and not _DOUBTFUL_STOP.match(text, before, start)
