@@ -24,7 +24,7 @@ _APOSTROPHE = r"['\u2019]"
 _MARK = r"[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}]"
 _GRAPHEME = rf"(?:\p{{GCB=RI}}{{1,2}}{_MARK}*|\X)"  # `\X` alone would count back through a run of flags at each one
 _CHARACTER = rf"(?![\s{_INVISIBLE}]){_GRAPHEME}"
-_CLITIC = rf"(?i:n{_APOSTROPHE}t|{_APOSTROPHE}(?:s|m|d|ll|re|ve))\b"
+CLITIC = rf"(?i:n{_APOSTROPHE}t|{_APOSTROPHE}(?:s|m|d|ll|re|ve))\b"
 _ABBREVIATIONS = (
     "Mr|Mrs|Ms|Dr|Prof|Sr|Jr|St|Mt|Gen|Gov|Sen|Rep|Lt|Col|Sgt|Capt|Inc|Corp|Co|Ltd|Bros|vs"
     "|Jan|Feb|Aug|Sep|Sept|Oct|Nov|Dec"
@@ -56,7 +56,7 @@ def _treebank_words(*first: str, letter: str, joiner: str, in_address: str, spac
         space: what follows an initial.
         other: the pattern for all that is left.
     """
-    letters = rf"(?:(?!{_CLITIC}){letter})+"
+    letters = rf"(?:(?!{CLITIC}){letter})+"
     return _rule(
         r"(?:[A-Za-z]++|[,.])(?= |$)",  # most words; the rules below would agree, more slowly
         *first,
@@ -65,9 +65,9 @@ def _treebank_words(*first: str, letter: str, joiner: str, in_address: str, spac
         r"(?:[A-Za-z]\.){2,}",  # U.S. and e.g.
         rf"(?:{_ABBREVIATIONS})\.",
         rf"\p{{Lu}}\.(?={space}\p{{Lu}})",  # an initial
-        _CLITIC,
+        CLITIC,
         # Joined inside a word: well-known, AT&T, O'Brien, example.org, 1,000.50, 10:30, 1/2
-        rf"[@#]?{letters}(?:(?:(?!{_CLITIC}){joiner}|\.(?![\p{{Lu}}])|(?<=\d)[,:/](?=\d)){letters})*",
+        rf"[@#]?{letters}(?:(?:(?!{CLITIC}){joiner}|\.(?![\p{{Lu}}])|(?<=\d)[,:/](?=\d)){letters})*",
         r"\.{2,}|-{2,}|``|''",  # an ellipsis, a dash, or a treebank's quotation mark
         other,
     )

@@ -13,7 +13,8 @@ from hf_neurocrf.tags.offsets import reachable
 from hf_neurocrf.text import units
 from hf_neurocrf.text.breaks import BREAKS, find_breaks
 from hf_neurocrf.text.lexicon import lexicon_words
-from hf_neurocrf.text.splitting import Splitting, TokenRanges
+from hf_neurocrf.text.sentences import sentence_starts
+from hf_neurocrf.text.splitting import DOCUMENT_WORDS, Splitting, TokenRanges
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +23,9 @@ _WORTH_PIECES = 0.01  # pieces cost little, so they are taken for a smaller gain
 _CROSSING_SHARE = 0.1  # of one type's spans, which may cross a kind of break before it is given up
 _CHARACTER_SHARE = 0.9  # under 1, because a corpus of characters may still keep numbers whole
 _MIN_CUTS = 3
+_MISCUT_SHARE = 0.005  # of the training words; a rule that cuts fewer is kept, for the marks that they do not have
+_OUTSIDE_NUMBERS = r"(?<!\d){0}|{0}(?!\d)"
+_LOOSE_PART = regex.compile(f"{units.CLITIC}|" + _OUTSIDE_NUMBERS.format(r"[\p{P}\p{S}]"))
 _LONE_MARK = regex.compile(r"\p{M}")  # such as a Thai vowel, which only a corpus of code points has as a word
 _ENGLISH_CLITIC = regex.compile(r"(?i)['\u2019](?:s|m|d|ll|re|ve|t|em|til)")
 
@@ -125,9 +129,52 @@ def _like_the_words(sentences: Sequence[Sentence]) -> Splitting:
     )
     in_pieces = sum(count for word, count in spellings.items() if _has_inner_mark(word))
     if lone_marks >= max(_MIN_CUTS, 10 * in_pieces):
-        return Splitting("pieces", lexicon=lexicon)
-    cuts = [name for name in ("hyphens", "elisions", "suffixes", "signs") if _is_cut(name, spellings, joints)]
-    return Splitting(cuts=cuts, lexicon=lexicon)
+        by_rule = Splitting("pieces", lexicon=lexicon)
+    else:
+        cuts = [name for name in ("hyphens", "elisions", "suffixes", "signs") if _is_cut(name, spellings, joints)]
+        by_rule = Splitting(cuts=cuts, lexicon=lexicon)
+    splitting = _at_spaces_if_better(by_rule, spellings)
+    return replace(splitting, breaks=("paragraphs", "lines")) if _are_records(sentences) else splitting
+
+
+def _at_spaces_if_better(by_rule: Splitting, spellings: Counter[str]) -> Splitting:
+    """Split at spaces, and at the marks that stand alone, if the rule cuts what the words keep, as in "Main St.,"."""
+    marked = {word: count for word, count in spellings.items() if not word.isalpha()}
+    alone: Counter[str] = Counter()
+    attached: Counter[str] = Counter()
+    for word, count in marked.items():
+        for part in {*_LOOSE_PART.findall(word)}:
+            kind = units.CLITIC if len(part) > 1 else part
+            (alone if part == word else attached)[kind] += count
+    loose = {kind for kind, count in alone.items() if count >= max(_MIN_CUTS, 10 * attached[kind])}
+    patterns = [units.CLITIC] if units.CLITIC in loose else []
+    if marks := regex.escape("".join(sorted(loose - {units.CLITIC}))):
+        patterns.append(_OUTSIDE_NUMBERS.format(f"[{marks}]"))
+    at_spaces = Splitting("pattern", "|".join(patterns) or r"\S+")
+
+    def words_cut(splitting: Splitting) -> int:
+        return sum(count for word, count in marked.items() if len(splitting.find_units(word)) > 1)
+
+    # In raw text, a lone mark or a word of the lexicon may touch its neighbour, from which only the rule would part it.
+    errors = words_cut(at_spaces) + sum(count for kind, count in alone.items() if kind not in loose)
+    errors += sum(spellings[word] for word in by_rule.lexicon)
+    if {"elisions", "suffixes"} & {*by_rule.cuts}:  # so may l' and 'da
+        errors += sum(count for word, count in marked.items() if word != word.strip("'\u2019"))
+    is_better = words_cut(by_rule) >= max(_MIN_CUTS, _MISCUT_SHARE * spellings.total(), 2 * errors)
+    return at_spaces if is_better else by_rule
+
+
+def _are_records(sentences: Sequence[Sentence]) -> bool:
+    """Tell whether sentence breaks would cut rows that seldom end in one (addresses), or most rows (citations)."""
+    cut = ended = 0
+    for sentence in sentences:
+        if len(sentence.words) > DOCUMENT_WORDS:  # it is trained on as its sentences
+            return False
+        row = " ".join(sentence.words)
+        starts = list(sentence_starts(f"{row} A"))
+        cut += any(start <= len(row) for start in starts)
+        ended += len(row) + 1 in starts
+    return cut >= _MIN_CUTS and (ended < 0.1 * len(sentences) or cut > 0.75 * len(sentences))
 
 
 def _is_cut(name: str, spellings: Counter[str], joints: Counter[tuple[str, str, str]]) -> bool:

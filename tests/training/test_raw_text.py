@@ -106,7 +106,7 @@ def test_encoding_for_a_trainer_of_ones_own_warns_of_spans_out_of_reach(build, c
 
 
 def test_an_empty_text_is_never_all_that_is_held_out(tmp_path):
-    texts = [marked(text) for text in ["To [Rome]."] * 3 + ["", "To [Rome]."]]
+    texts = [marked(text) for text in ["To [Oslo].", "To [Lima].", "To [Bern].", "", "To [Rome]."]]
     assert train(texts, tmp_path / "a", encoder="features", max_steps=1, disable_tqdm=True).scores.words == 3
     with pytest.raises(NeuroCRFError, match="training needs at least one"):
         train(texts[3:], tmp_path / "b")
@@ -114,7 +114,7 @@ def test_an_empty_text_is_never_all_that_is_held_out(tmp_path):
 
 @pytest.mark.parametrize(("opening", "warns"), [("We agree.", True), ("We met in [Oslo].", False)])
 def test_holding_out_every_span_of_a_type_brings_a_warning(caplog, opening, warns):
-    RunData.prepare([marked(f"{opening}\n\nSigned in [Rome]")] * 6, None, None, None)
+    RunData.prepare([marked(f"{n}: {opening}\n\nSigned in [Rome] {n}") for n in range(6)], None, None, None)
     assert ("every example of LOC is held out" in caplog.text) == warns
 
 
@@ -165,11 +165,54 @@ def test_a_file_with_no_sentence_breaks_is_cut_into_rows_but_never_inside_a_span
         ("ฉัน ไป เชียงใหม่", "ฉันไปเชียงใหม่"),
         ("서울 은 크다", "서울은 크다"),
         ("서 울 에 서", "서울에서"),
+        ("4 Elm Ave., Port Arden, #2 (rear)", "4 Elm Ave., Port Arden, #2 (rear)"),
+        ('she didn\'t say "no"', 'she didn\'t say "no"'),
+        ("Elm Ave., ( rear ) Arden, 1,200", "Elm Ave., (rear) Arden, 1,200"),
+        ("Ada 's house, Port - Arden, 10-12", "Ada's house, Port-Arden, 10-12"),
+        ("Arden , Elm Ave. #2 (rear)", "Arden, Elm Ave. #2 (rear)"),
     ],
 )
 def test_a_model_trained_on_split_words_splits_raw_text_into_them(words, text):
     sentence = Sentence(words.split(), ["B-LOC"] * len(words.split()))
     assert splitting_of([sentence] * 3).split(text).words == words.split()
+
+
+def test_words_that_keep_their_punctuation_are_tagged_in_raw_text_as_they_were_learnt(tmp_path):
+    tags = ["B-NUMBER", "B-STREET", "I-STREET", "B-UNIT", "I-UNIT", "B-TOWN", "B-STATE"]
+    texts = [f"{n} Harbour Terr. Flat #{n}, {town}, ZZ" for n, town in enumerate(["Arden", "Elmby", "Oakton"] * 3)]
+    train([Sentence(text.split(), tags) for text in texts], tmp_path, encoder="features", max_steps=40, **QUICK)
+    found = pipeline("ner", model=str(tmp_path), aggregation_strategy="simple")(texts[0])
+    assert [each["word"] for each in found] == ["0", "Harbour Terr.", "Flat #0,", "Arden,", "ZZ"]
+    assert len(Tagger.from_pretrained(tmp_path).splitting.split(texts[0]).passages) == 1
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        ["play some jazz"] * 1000,  # too few words keep a mark
+        ["it rained , we left , they stayed , all slept"] * 3,  # more marks were cut off than kept
+        ["研究 生命 的 起源"] * 3,
+    ],
+)
+def test_a_few_words_that_keep_a_mark_do_not_stop_marks_from_being_cut_off(others):
+    rows = [text.split() for text in [*others, *["play hello, world"] * 3]]
+    splitting = splitting_of([Sentence(words, ["B-LOC"] * len(words)) for words in rows])
+    assert splitting.split("play jazz, please!").words == ["play", "jazz", ",", "please", "!"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "breaks"),
+    [
+        (["Harbour Terr. Flat 2"] * 3 + ["Elm Road"] * 9, False),
+        (["Okafor . On Harbours . Arden Press ."] * 3, False),
+        (["It rained. We left."] * 3 + ["They stayed."] * 9, True),
+        (["play some jazz"] * 9, True),
+        (["It rained . We left . " * 50] * 3, True),
+    ],
+)
+def test_split_records_that_hold_stops_are_not_broken_into_sentences(rows, breaks):
+    splitting = splitting_of([Sentence(row.split(), ["B-LOC"] * len(row.split())) for row in rows])
+    assert ("sentences" in splitting.breaks) == breaks
 
 
 def test_a_trained_small_encoder_keeps_its_units(tmp_path):
