@@ -112,10 +112,11 @@ def test_an_empty_text_is_never_all_that_is_held_out(tmp_path):
         train(texts[3:], tmp_path / "b")
 
 
-@pytest.mark.parametrize(("opening", "warns"), [("We agree.", True), ("We met in [Oslo].", False)])
-def test_holding_out_every_span_of_a_type_brings_a_warning(caplog, opening, warns):
-    RunData.prepare([marked(f"{n}: {opening}\n\nSigned in [Rome] {n}") for n in range(6)], None, None, None)
-    assert ("every example of LOC is held out" in caplog.text) == warns
+@pytest.mark.parametrize(("opening", "held_out"), [("We agree.", 0), ("We met in [Oslo].", 6)])
+def test_the_ends_of_documents_are_not_held_out_if_they_have_every_span_of_a_type(opening, held_out):
+    data = RunData.prepare([marked(f"{n}: {opening}\n\nSigned in [Rome] {n}") for n in range(6)], None, None, None)
+    assert any(text.annotation.spans for text in data.training)
+    assert sum(text.annotation.text.startswith("Signed") for text in data.validation) == held_out
 
 
 def test_validation_scores_texts_as_the_pipeline_tags_them(tmp_path):
