@@ -1,5 +1,6 @@
 """Scoring with an encoder that onnxruntime runs."""
 
+import mmap
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from hf_neurocrf.text.token_ids import Tokens
 from hf_neurocrf.text.windows import CPU_CALL_COST, length_groups, token_windows
 
 ENCODER_FILE, LAYERS_FILE = "encoder.onnx", "layers.onnx"
+_QUANTISING_NODE = b"\x22\x15DynamicQuantizeLinear"  # a node's `op_type`, after protobuf's field number and length
 
 
 class GraphScorer:
@@ -31,6 +33,7 @@ class GraphScorer:
     def __init__(self, folder: Path, head: ArrayHead, has_layers: bool, limit: int, batch_tokens: int) -> None:
         self._arguments = folder.absolute(), head, has_layers, limit, batch_tokens
         self._encoder = _open_graph(folder / ENCODER_FILE)
+        self._mixes_rows = _quantises_activations(folder / ENCODER_FILE)
         self._layers = _open_graph(folder / LAYERS_FILE) if has_layers else None
         self._head, self._limit, self._batch_tokens = head, limit, batch_tokens
 
@@ -74,7 +77,7 @@ class GraphScorer:
     def _calls(self, lengths: np.ndarray) -> Iterator[list[int]]:
         """Yield the indices of the windows to encode together."""
         for group in length_groups(lengths.tolist(), CPU_CALL_COST):
-            for part in by_length(lengths[group].tolist(), None, self._batch_tokens):
+            for part in by_length(lengths[group].tolist(), 1 if self._mixes_rows else None, self._batch_tokens):
                 yield [group[index] for index in part]
 
 
@@ -86,6 +89,15 @@ def _open_graph(path: Path) -> Any:
     options, threads = onnxruntime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
     options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0  # it would not heed that variable itself
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def _quantises_activations(path: Path) -> bool:
+    """Tell whether a graph scales activations by their range in a whole call, where rows and padding affect each other.
+
+    The file is searched, because onnxruntime does not list a graph's nodes and a bundle does not need `onnx`.
+    """
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+        return contents.find(_QUANTISING_NODE) >= 0
 
 
 def _run(graph: Any, inputs: Mapping[str, np.ndarray]) -> np.ndarray:

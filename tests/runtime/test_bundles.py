@@ -19,7 +19,8 @@ from hf_neurocrf import (
     sentence_from_text,
 )
 from hf_neurocrf.cli import main
-from hf_neurocrf.runtime import load
+from hf_neurocrf.runtime import graphs, load
+from hf_neurocrf.text.splitting import Splitting
 from tests.tiny import HEADS, PLACES, ROOT, WITH_POS, save_token_classifier, shake
 
 TEXTS = [
@@ -83,6 +84,30 @@ def test_an_upgraded_tagger_keeps_its_layers_and_its_units_and_can_be_quantised(
         for name in ("exact", "small")
     )
     assert 0 < np.median(np.abs(np.subtract(exact, small))) < 0.02
+
+
+@pytest.mark.parametrize("context", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_int8_bundle_gives_a_text_the_same_answer_alone_and_in_any_company(build, tmp_path, context):
+    model, tokenizer = build("bert")
+    model.config.splitting = Splitting(context=context).to_dict()
+    export_bundle(model, tokenizer, tmp_path, int8=True)
+    tagger = load(tmp_path)
+    assert tagger.core.splitting.context == context
+    texts = [*TEXTS[:4], *(" ".join(sentence.words) for sentence in WITH_POS), "x " * 70, "to Oslo", "to Rome"]
+    alone = [tagger(text) for text in texts]
+    assert sum(map(len, alone)) > 20
+    for size in (None, 1, 3, 100):
+        assert tagger(texts, batch_size=size) == alone
+    assert pickle.loads(pickle.dumps(tagger))(texts[::-1]) == alone[::-1]
+
+
+def test_a_float_bundle_encodes_its_rows_together(monkeypatch):
+    run, rows = graphs._run, []
+    monkeypatch.setattr(
+        graphs, "_run", lambda graph, inputs: rows.append(len(inputs["input_ids"])) or run(graph, inputs)
+    )
+    load(ROOT / "tests/saved/bundles-1/transformer")(["to Oslo", "to Rome", "to Bonn"])
+    assert set(rows) == {3}
 
 
 def test_a_model_over_characters_splits_text_the_same_in_its_bundle(tmp_path):
