@@ -15,7 +15,14 @@ from hf_neurocrf.encoders.base import WordModel
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.saving import check_new_folder
 from hf_neurocrf.inference.arrays import PLAIN_HEADS, head_arrays, is_plain_window_model, window_arrays
-from hf_neurocrf.inference.graphs import check_exportable, example_inputs, export_graph, import_onnx, quietly
+from hf_neurocrf.inference.graphs import (
+    example_inputs,
+    export_graph,
+    exportable_copy,
+    import_onnx,
+    in_plain_torch,
+    quietly,
+)
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
@@ -29,6 +36,7 @@ _TOLERANCE = 1e-3  # on a posterior probability
 _ONE_FILE_BYTES = 2**30  # a larger encoder keeps its weights beside its graph, since protobuf stops at 2 GiB
 
 
+@in_plain_torch()
 def export_bundle(
     model: NeuroCRFForTokenClassification, tokenizer: Any, folder: str | Path, int8: bool = False
 ) -> None:
@@ -37,7 +45,7 @@ def export_bundle(
     Any encoder but the window one becomes an ONNX graph, which needs the package's `export` extra.
 
     Args:
-        model: a float32 model on the CPU.
+        model: the model, on any device and in any precision. It is left as it is, and a float32 copy is exported.
         tokenizer: the model's tokenizer.
         folder: a new or empty folder. The bundle appears there whole, or not at all.
         int8: whether to quantise a transformer's weights to 8 bits, which is smaller and faster, and less exact.
@@ -52,12 +60,11 @@ def export_bundle(
     """
     folder = Path(folder).resolve()
     check_new_folder(folder)
-    check_exportable(model)
     if type(model.classifier) not in PLAIN_HEADS:
         raise NeuroCRFError(f"a bundle cannot hold a {type(model.classifier).__name__}: merge any adapter first")
     if int8 and isinstance(model.encoder, WordModel):
         raise NeuroCRFError(f"{argument('int8')} is for a transformer: a small encoder would gain nothing")
-    tagger = Tagger(copy.deepcopy(model), tokenizer)
+    tagger = Tagger(exportable_copy(model), tokenizer)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with whole_file(folder) as draft:
         draft.mkdir()
@@ -65,7 +72,7 @@ def export_bundle(
         _write_settings(settings, draft)
         _try_out(tagger, draft)
         if int8:
-            _quantise(draft / ENCODER_FILE, _is_large(model))
+            _quantise(draft / ENCODER_FILE, _is_large(tagger.model))
             _write_settings(settings, draft)
 
 
@@ -103,7 +110,6 @@ def _write_graphs(tagger: Tagger, folder: Path) -> dict[str, Any]:
     """Write the encoder's graph, and that of any layers before the head. Return what `GraphScorer` must know."""
     import_onnx()
     model, example = tagger.model, example_inputs(tagger.tokenizer)
-    model.encoder.set_attn_implementation("eager")  # T5's fused attention does not export
     features = {"feature_ids": example["feature_ids"]} if tagger.tokenizer.word_features.sizes else {}
     inputs = {name: example[name] for name in ("input_ids", "attention_mask", "token_type_ids") if name in example}
     if isinstance(model.encoder, WordModel):

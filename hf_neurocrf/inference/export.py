@@ -1,14 +1,14 @@
 """One ONNX graph from token ids to the Viterbi path. torch exports the scores, and the decoder is written in ONNX."""
 
-import copy
 import json
 from pathlib import Path
 
 from torch import Tensor, nn
 
+from hf_neurocrf.corpus.files import whole_file
 from hf_neurocrf.encoders.lookup import pop_features_for_output
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.inference.graphs import check_exportable, example_inputs, export_graph, import_onnx
+from hf_neurocrf.inference.graphs import example_inputs, export_graph, exportable_copy, import_onnx, in_plain_torch
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 
@@ -65,6 +65,7 @@ viterbi (float[B, T, K] emissions, float[b, t, K, K] transitions, float[B, K] st
 """
 
 
+@in_plain_torch()
 def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokenizer, path: str | Path) -> None:
     """Write a model as one ONNX graph, with Viterbi decoding inside. This needs the package's `export` extra.
 
@@ -73,20 +74,19 @@ def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokeni
     `splitting`, which says how raw text must be split for it. `tokenizer.split` does that.
 
     Args:
-        model: a float32 model on the CPU, of under 2 GiB.
+        model: the model, on any device and in any precision. It is left as it is, and a float32 copy is exported.
         tokenizer: the model's tokenizer.
-        path: the file to write.
+        path: the file to write. An earlier file there is replaced only when the new one is whole.
 
     Raises:
-        NeuroCRFError: if the model is not of that kind, or torch cannot export its encoder.
+        NeuroCRFError: if the model takes 2 GiB or more in float32, is quantised, or torch cannot export its encoder.
 
     Examples:
         >>> from hf_neurocrf import Sentence, build_model, export_onnx
         >>> model, tokenizer = build_model([Sentence(["Ada", "left"], ["B-PER", "O"])])
         >>> export_onnx(model, tokenizer, "model.onnx")
     """
-    check_exportable(model)
-    onnx = import_onnx()
+    onnx, model = import_onnx(), exportable_copy(model)
     if sum(tensor.nbytes for tensor in model.state_dict().values()) >= _MAX_BYTES:
         raise NeuroCRFError("the model is over 2 GiB, which is the most that one ONNX file holds")
     names = ["input_ids", "attention_mask", "word_mask"]
@@ -104,7 +104,9 @@ def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokeni
     splitting = tokenizer.splitting_for(model.config).to_dict()
     metadata = {"labels": model.config.labels, "max_length": model.encoder_window, "splitting": splitting}
     onnx.helper.set_model_props(graph, {name: json.dumps(value) for name, value in metadata.items()})
-    Path(path).write_bytes(graph.SerializeToString())
+    with whole_file(Path(path)) as draft:
+        draft.write_bytes(graph.SerializeToString())
+        Path(path).unlink(missing_ok=True)
 
 
 class _Scores(nn.Module):
@@ -112,8 +114,7 @@ class _Scores(nn.Module):
 
     def __init__(self, model: NeuroCRFForTokenClassification) -> None:
         super().__init__()
-        self.model = copy.deepcopy(model)
-        self.model.encoder.set_attn_implementation("eager")  # T5's fused attention does not export
+        self.model = model
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor, word_mask: Tensor, feature_ids: Tensor | None = None

@@ -69,3 +69,14 @@ def test_the_example_runs_the_commands_graph_without_our_package(backbone, tmp_p
     code = f"{block}; runpy.run_path({str(ROOT / 'examples/onnx_inference.py')!r})"
     lines = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model.onnx", tmp_path, *words], text=True)
     assert [line.split()[1] for line in lines.splitlines()] == Tagger(model, tokenizer).tag([words])[0]
+
+
+@pytest.mark.slow
+def test_a_second_export_of_an_lstm_in_one_process_takes_any_length_too(build, tmp_path):
+    model, tokenizer = build("bilstm")
+    batch = tokenizer([WORDS], is_split_into_words=True, return_tensors="pt")
+    for name in ("first.onnx", "second.onnx"):
+        export_onnx(model, tokenizer, tmp_path / name)
+        session = onnxruntime.InferenceSession(tmp_path / name)
+        (tags,) = session.run(None, {given.name: batch[given.name].numpy() for given in session.get_inputs()})
+        assert tags.tolist() == model.distribution(**batch).argmax().tolist()

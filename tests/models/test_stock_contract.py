@@ -185,8 +185,10 @@ def test_cards_name_the_base_model(load, backbone, tmp_path):
 
 
 @pytest.mark.slow
-def test_qlora_trains_and_merges(load, backbone, tmp_path):
+def test_qlora_trains_and_merges(load, backbone, monkeypatch, tmp_path):
     pytest.importorskip("bitsandbytes")
+    # With these instructions bitsandbytes repacks the weights, which it cannot do for layers as narrow as these.
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)
     in_4_bits = BitsAndBytesConfig(load_in_4bit=True, llm_int8_skip_modules=["classifier"])
     options = {"quantization_config": in_4_bits, "device_map": "cpu"}
     tokenizer = AutoTokenizer.from_pretrained(backbone())

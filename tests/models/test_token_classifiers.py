@@ -9,15 +9,24 @@ from safetensors.torch import save_file
 from torch import nn
 from torch.testing import assert_close
 from transformers import (
+    CONFIG_MAPPING,
     AutoConfig,
     AutoModelForTokenClassification,
     AutoTokenizer,
     BertForSequenceClassification,
     BertModel,
     BertPreTrainedModel,
+    pipeline,
 )
 
-from hf_neurocrf import NeuroCRFError, NeuroCRFForTokenClassification
+from hf_neurocrf import (
+    NeuroCRFError,
+    NeuroCRFForTokenClassification,
+    NeuroCRFTokenizer,
+    export_bundle,
+    export_onnx,
+    train,
+)
 from hf_neurocrf.cli import main
 from tests.tiny import LABELS, SENTENCES, save_token_classifier, shake
 
@@ -114,3 +123,56 @@ def test_modernberts_two_layers_are_kept_through_saving_and_extending(backbone, 
     for each in (model, AutoModelForTokenClassification.from_pretrained(tmp_path / "ours"), model.extended(["B-X"])):
         chain = each.distribution(**batch)
         assert_close(chain.emissions[chain.mask][:, : len(LABELS)], stock(**batch).logits[chain.mask])
+
+
+@pytest.fixture
+def privacy_filter(backbone, tmp_path):
+    """A tagger with experts, attention sinks and its own 33 labels in BIOES."""
+    if "openai_privacy_filter" not in CONFIG_MAPPING:
+        pytest.skip("this Transformers lacks the architecture")
+    sizes = {"vocab_size": 300, "hidden_size": 16, "intermediate_size": 16, "head_dim": 8, "num_hidden_layers": 1}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 1, "num_local_experts": 4, "num_experts_per_tok": 2}
+    config = AutoConfig.for_model(
+        "openai_privacy_filter", **sizes, sliding_window=4, pad_token_id=3, eos_token_id=3, initializer_range=0.3
+    )
+    AutoModelForTokenClassification.from_config(config).save_pretrained(tmp_path / "stock")
+    AutoTokenizer.from_pretrained(backbone("gpt2"), pad_token="[SEP]").save_pretrained(tmp_path / "stock")
+    return tmp_path / "stock"
+
+
+@pytest.fixture
+def modernbert(backbone, tmp_path):
+    return save_token_classifier(backbone("modernbert"), tmp_path / "stock")
+
+
+@pytest.mark.parametrize(("family", "scheme"), [("privacy_filter", "BIOES"), ("modernbert", "IOB2")])
+def test_an_upgraded_tagger_keeps_its_scores_tags_text_and_trains_further(request, tmp_path, family, scheme):
+    source = request.getfixturevalue(family)
+    with pytest.raises(SystemExit, match="0"):
+        main(["upgrade", str(source), "--output", str(tmp_path / "ours")])
+    stock, ours = map(AutoModelForTokenClassification.from_pretrained, (source, tmp_path / "ours"))
+    assert (ours.config.scheme, ours.config.id2label) == (scheme, stock.config.id2label)
+    batch = AutoTokenizer.from_pretrained(tmp_path / "ours")(TEXTS, padding=True, return_tensors="pt")
+    chain = ours.distribution(**batch)
+    assert_close(chain.emissions[chain.mask], stock(batch["input_ids"], batch["attention_mask"]).logits[chain.mask])
+    found = pipeline("ner", model=str(tmp_path / "ours"), aggregation_strategy="simple")(TEXTS[0])
+    assert found
+    assert all(TEXTS[0][each["start"] : each["end"]] == each["word"] for each in found)
+    trained = train(SENTENCES * 4, tmp_path / "trained", encoder=str(tmp_path / "ours"), max_steps=3).model
+    assert trained.config.labels[: stock.config.num_labels] == ours.config.labels
+    before, after = (each.model.layers[0].mlp.parameters() for each in (ours, trained))
+    assert not any(map(torch.equal, before, after))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("export", [export_bundle, export_onnx])
+def test_an_encoder_that_routes_tokens_to_experts_is_refused_for_export_in_one_line(
+    privacy_filter, tmp_path, capfd, export
+):
+    model = NeuroCRFForTokenClassification.from_token_classifier(privacy_filter)
+    tokenizer = NeuroCRFTokenizer.from_encoder_pretrained(privacy_filter)
+    capfd.readouterr()
+    with pytest.raises(NeuroCRFError, match="cannot export this openai_privacy_filter encoder"):
+        export(model, tokenizer, tmp_path / "exported")
+    assert capfd.readouterr() == ("", "")
+    assert list(tmp_path.iterdir()) == [privacy_filter]
