@@ -1,18 +1,18 @@
 """The products of a vector with a matrix. A block of the result stays in registers while the matrix's rows pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from hf_neurocrf.kernels.jit import inline, routine
 from hf_neurocrf.kernels.memory import forbid_unrolling, load, moved, store
 from hf_neurocrf.kernels.rows import FIRST
-from hf_neurocrf.kernels.simd import LANES, SINGLE_LANES, broadcast, emit_larger, intrinsic
+from hf_neurocrf.kernels.simd import LANES, SINGLE_LANES, broadcast, emit_larger, intrinsic, variable
 
 _WIDEST = 12  # the most vectors in a block, of AVX2's 16 registers
 _USUAL = 8  # enough to keep two multiply-adds starting in each cycle
@@ -61,7 +61,7 @@ def _block(form: _Form) -> Callable[[Strided, Strided, int, Any, int], None]:
 
     @intrinsic
     def any_block(_typing: Any, weights: Any, matrix: Any, count: Any, out: Any, size: Any) -> Any:
-        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
             done = builder.append_basic_block()
             switch = builder.switch(args[-1], done)
             for vectors in range(1, _WIDEST + 1):
@@ -70,7 +70,6 @@ def _block(form: _Form) -> Callable[[Strided, Strided, int, Any, int], None]:
                 _emit_block(builder, form, vectors, args)
                 builder.branch(done)
             builder.position_at_end(done)
-            return context.get_dummy_value()
 
         return types.none(weights, matrix, types.intp, out, types.intp), generate
 
@@ -81,12 +80,29 @@ def _block(form: _Form) -> Callable[[Strided, Strided, int, Any, int], None]:
     return block
 
 
+@contextmanager
+def _loop(builder: Any, count: Any) -> Iterator[Any]:
+    """Emit a loop around the block's instructions, and yield its index, which runs from 0 to below `count`."""
+    before, test = builder.block, builder.append_basic_block()
+    builder.branch(test)
+    builder.position_at_end(test)
+    index = builder.phi(count.type)
+    index.add_incoming(count.type(0), before)
+    body, done = builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch(builder.icmp_signed("<", index, count), body, done)
+    builder.position_at_end(body)
+    yield index
+    index.add_incoming(builder.add(index, count.type(1), flags=["nsw"]), builder.block)
+    builder.branch(test)
+    builder.position_at_end(done)
+
+
 def _emit_block(builder: Any, form: _Form, vectors: int, args: Any) -> None:
     weights, matrix, count, out, _ = args
     lanes = form.vector.count
 
     def row_of(strided: Any, index: Any) -> Any:
-        first, stride = cgutils.unpack_tuple(builder, strided, 2)
+        first, stride = builder.extract_value(strided, 0), builder.extract_value(strided, 1)
         return builder.gep(first, [builder.mul(index, stride)])
 
     def vector_at(row: Any, place: int) -> Any:
@@ -103,10 +119,12 @@ def _emit_block(builder: Any, form: _Form, vectors: int, args: Any) -> None:
     hidden = builder.call(ir.InlineAsm(ir.FunctionType(count.type, [count.type]), "", "=r,0"), [count.type(1)])
     one = broadcast(builder, builder.sitofp(hidden, form.vector.element), lanes)
     empty = form.vector([-inf if form.maxima else 0.0] * lanes)
-    results = [cgutils.alloca_once_value(builder, empty) for _ in range(vectors)]
-    with cgutils.for_range(builder, count) as loop:
+    results = [variable(builder, form.vector) for _ in range(vectors)]
+    for result in results:
+        builder.store(empty, result)
+    with _loop(builder, count) as index:
         forbid_unrolling(builder)
-        weight, row = read(row_of(weights, loop.index), 0, form.weight_size), row_of(matrix, loop.index)
+        weight, row = read(row_of(weights, index), 0, form.weight_size), row_of(matrix, index)
         for place, result in enumerate(results):
             entry, kept = read(row, place, form.entry_size), builder.load(result)
             if form.maxima:

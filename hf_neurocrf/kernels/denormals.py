@@ -4,9 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from hf_neurocrf.kernels.simd import intrinsic
+from hf_neurocrf.kernels.simd import BYTE_POINTER, INT32, intrinsic, variable
 
 
 @intrinsic
@@ -14,7 +13,7 @@ def flush_denormals(_typing: Any) -> Any:
     """Make this thread round denormal floats to 0. Return the mode to restore."""
 
     def generate(_context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
-        mode = _use_mode(builder, "stmxcsr", cgutils.int32_t(0))
+        mode = _use_mode(builder, "stmxcsr", INT32(0))
         _use_mode(builder, "ldmxcsr", builder.or_(mode, mode.type(0x8040)))
         return mode
 
@@ -28,9 +27,9 @@ def restore_mode(_typing: Any, mode: Any) -> Any:
 
 def _use_mode(builder: Any, instruction: str, mode: Any) -> Any:
     """Emit an instruction that reads or writes x86's floating-point mode, and return its operand afterwards."""
-    slot = cgutils.alloca_once_value(builder, mode)
+    builder.store(mode, slot := variable(builder, mode.type))
     if builder.module.triple.startswith("x86_64"):
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{instruction}")
-        builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
+        kind = ir.FunctionType(ir.VoidType(), [BYTE_POINTER])
+        function = builder.module.declare_intrinsic(f"llvm.x86.sse.{instruction}", fnty=kind)
+        builder.call(function, [builder.bitcast(slot, BYTE_POINTER)])
     return builder.load(slot)

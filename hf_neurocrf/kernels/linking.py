@@ -1,4 +1,4 @@
-"""Compiling a function only to be linked into kernels. This and `cache` hold all our use of numba's private parts.
+"""Compiling a function only to be linked into kernels. It uses numba's private parts, as `cache` does.
 
 numba optimises each function with everything that it calls, and makes machine code of it, and then does both again
 for each of its callers. Doing them once, for the kernel, takes a third off the time to compile.
@@ -9,7 +9,10 @@ from typing import Any
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from hf_neurocrf.kernels.cache import check_overrides
 
+
+@check_overrides
 class LinkOnlyCompiler(Compiler):
     """numba's pipeline, for a function that Python never calls."""
 
@@ -18,6 +21,7 @@ class LinkOnlyCompiler(Compiler):
         return super().compile_extra(func)
 
 
+@check_overrides
 class _LinkOnlyLibrary(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         pass

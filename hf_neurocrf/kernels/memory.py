@@ -8,9 +8,18 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from hf_neurocrf.kernels.simd import LANES, VectorType, broadcast, convert, intrinsic, spread
+from hf_neurocrf.kernels.simd import (
+    BYTE_POINTER,
+    INT32,
+    LANES,
+    VectorType,
+    broadcast,
+    convert,
+    intrinsic,
+    spread,
+    variable,
+)
 
 _NATIVE_BITS = 512  # two of AVX2's registers, whose long chains of operations then overlap
 _CACHE_LINE = 64
@@ -62,13 +71,13 @@ def _bounded_loader(native: bool) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
             pointer, stored = _address(context, builder, array, args[:3], vector)
             count, size = builder.sub(args[3], args[2]), array.dtype.bitwidth // 8
-            result = cgutils.alloca_once(builder, stored)
+            result = variable(builder, stored)
             with builder.if_else(builder.icmp_signed(">=", count, count.type(vector.lanes))) as (whole, part):
                 with whole:
                     builder.store(builder.load(pointer, align=size, typ=stored), result)
                 with part:
                     rest = spread(builder, args[4], VectorType(vector.lanes, array.dtype.bitwidth))
-                    operands = [pointer, cgutils.int32_t(size), _first_lanes(builder, count, vector), rest]
+                    operands = [pointer, INT32(size), _first_lanes(builder, count, vector), rest]
                     builder.store(_call_masked(builder, "load", stored, stored, operands), result)
             return convert(builder, builder.load(result), vector.llvm)
 
@@ -86,7 +95,6 @@ def store(_typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         pointer, stored = _address(context, builder, array, args[:3], vector)
         builder.store(convert(builder, args[3], stored), pointer, align=array.dtype.bitwidth // 8)
-        return context.get_dummy_value()
 
     return types.none(array, types.intp, types.intp, vector), generate
 
@@ -103,9 +111,8 @@ def store_up_to(_typing: Any, array: Any, row: Any, column: Any, stop: Any, vect
             with whole:
                 builder.store(values, pointer, align=size)
             with part:
-                operands = [values, pointer, cgutils.int32_t(size), _first_lanes(builder, count, vector)]
+                operands = [values, pointer, INT32(size), _first_lanes(builder, count, vector)]
                 _call_masked(builder, "store", ir.VoidType(), stored, operands)
-        return context.get_dummy_value()
 
     return types.none(array, types.intp, types.intp, types.intp, vector), generate
 
@@ -142,12 +149,11 @@ def native_lanes(_typing: Any, array: Any) -> Any:
 def prefetch(_typing: Any, address: Any) -> Any:
     """Begin to fetch what a pointer points to, which need not exist."""
 
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        pointer = builder.bitcast(args[0], cgutils.voidptr_t)
-        hints = [cgutils.int32_t(value) for value in (0, 2, 1)]  # for reading, into the second level, as data
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, *[cgutils.int32_t] * 3])
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        pointer = builder.bitcast(args[0], BYTE_POINTER)
+        hints = [INT32(value) for value in (0, 2, 1)]  # for reading, into the second level, as data
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, *[INT32] * 3])
         builder.call(builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind), [pointer, *hints])
-        return context.get_dummy_value()
 
     return types.none(address), generate
 
@@ -169,7 +175,7 @@ def forbid_unrolling(builder: Any) -> None:
 
 def _first_lanes(builder: Any, count: Any, vector: VectorType) -> Any:
     """Return an LLVM mask that is true in the first `count` lanes."""
-    indices = ir.VectorType(cgutils.int32_t, vector.lanes)
+    indices = ir.VectorType(INT32, vector.lanes)
     return builder.icmp_signed(
         "<", indices([*range(vector.lanes)]), broadcast(builder, builder.trunc(count, indices.element), vector.lanes)
     )
@@ -178,7 +184,7 @@ def _first_lanes(builder: Any, count: Any, vector: VectorType) -> Any:
 def _call_masked(builder: Any, action: str, result: Any, stored: Any, operands: list[Any]) -> Any:
     name = f"llvm.masked.{action}.v{stored.count}{stored.element.intrinsic_name}.p0"
     kind = ir.FunctionType(result, [operand.type for operand in operands])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), operands)
 
 
 def _address(context: Any, builder: Any, kind: Any, place: Any, vector: VectorType) -> Any:

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES, SINGLE_LANES = 4, 8  # how many float64, and float32, fill a register
+INT32, BYTE_POINTER = ir.IntType(32), ir.IntType(8).as_pointer()
 Vector: TypeAlias = Any
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which numba's annotations do not say
 
@@ -47,9 +47,9 @@ def _fold(combine: Any) -> Any:
         def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
             (values,) = args
             while (half := values.type.count // 2) > 0:
-                places = [ir.VectorType(cgutils.int32_t, half)([*range(first, first + half)]) for first in (0, half)]
+                places = [ir.VectorType(INT32, half)([*range(first, first + half)]) for first in (0, half)]
                 values = combine(builder, *(builder.shuffle_vector(values, values, place) for place in places))
-            return convert(builder, builder.extract_element(values, cgutils.int32_t(0)), ir.DoubleType())
+            return convert(builder, builder.extract_element(values, INT32(0)), ir.DoubleType())
 
         return types.float64(vector), generate
 
@@ -127,6 +127,12 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
+def variable(builder: Any, kind: Any) -> Any:
+    """Emit a stack slot for a value of the LLVM type `kind`. It is in the entry block, so that a loop reuses it."""
+    with builder.goto_entry_block():
+        return builder.alloca(kind)
+
+
 def spread(builder: Any, value: Any, vector: VectorType) -> Any:
     """Broadcast an LLVM scalar to every lane. A vector is returned as it is."""
     if value.type == vector.llvm:
@@ -136,8 +142,8 @@ def spread(builder: Any, value: Any, vector: VectorType) -> Any:
 
 def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
     """Emit an LLVM vector that has the scalar in every lane."""
-    first = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, lanes)(None))
+    first = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT32, lanes)(None))
 
 
 def convert(builder: Any, value: Any, kind: Any) -> Any:

@@ -57,7 +57,7 @@ def test_a_damaged_cache_heals_and_a_full_disk_is_done_without(tmp_path):
         ("nbc", lambda data: data.replace(b"\x7fELF", b"\0\0\0\0")),
         ("nbi", lambda data: data[:40]),
     ]:
-        (file,) = tmp_path.rglob(f"*.{suffix}")
+        (file,) = tmp_path.rglob(f"*close_gaps*.{suffix}")
         file.write_bytes(damage(file.read_bytes()))
         assert [run(), run()] == ["True 0", "True 1"]
 
