@@ -9,7 +9,8 @@ from torch.testing import assert_close
 from transformers import AutoModelForTokenClassification
 
 from hf_neurocrf import NeuroCRFError, Tagger
-from tests.tiny import ENCODERS, HEADS, SENTENCES, SMALL_ENCODERS, start_lazy_device
+from hf_neurocrf.runtime.decoding import Decoding
+from tests.tiny import ENCODERS, HEADS, SENTENCES, SMALL_ENCODERS, approx_entities, start_lazy_device
 
 PAIRS = [*((encoder, "low-rank") for encoder in ENCODERS), ("bert", "softmax"), ("bert", "full-rank")]
 
@@ -98,3 +99,20 @@ def test_running_out_of_memory_names_the_longest_input(build):
     with pytest.raises(NeuroCRFError, match=r"out of memory.*'Ada left Paris', has 3 words") as raised:
         Tagger(model, tokenizer).tag([["to"], ["Ada", "left", "Paris"]])
     assert isinstance(raised.value, torch.OutOfMemoryError)
+
+
+@pytest.mark.parametrize(("encoder", "head"), [("window", "low-rank"), ("bert", "full-rank")])
+def test_tagging_gives_the_same_on_another_device(build, monkeypatch, encoder, head):
+    start_lazy_device()
+    for name in ("__enter__", "__exit__"):  # the lazy device has no inference mode
+        monkeypatch.setattr(torch.inference_mode, name, lambda *_: None)
+    model, tokenizer = build(encoder, head)
+    words = [sentence.words for sentence in SENTENCES]
+
+    def answers(model):
+        tagger = Tagger(model, tokenizer)
+        seen = tagger.read(lambda chain, _: chain.marginals()[:, :1, 0].tolist(), words, None, None, Decoding(), None)
+        return tagger.tag(words), [row[0] for row in seen], tagger.texts([" ".join(words[0])])[0]
+
+    tags, marginals, entities = answers(model)
+    assert answers(model.to("lazy")) == (tags, pytest.approx(marginals, abs=1e-5), approx_entities(entities))
