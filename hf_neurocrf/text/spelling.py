@@ -30,8 +30,12 @@ def _affix(part: slice, word: str) -> str:
     return word.lower()[part]
 
 
+def is_affix(name: str) -> bool:
+    return bool(_AFFIX.fullmatch(name))
+
+
 def is_spelling_feature(name: str) -> bool:
-    return name in ("caps", "shape") or bool(_AFFIX.fullmatch(name))
+    return name in ("caps", "shape") or is_affix(name)
 
 
 def spelling_feature(name: str) -> Callable[[str], str]:

@@ -1,14 +1,21 @@
-"""The words that a small encoder knows."""
+"""The words that a small encoder knows.
+
+They are saved with the model, so every list here is sorted: the order in which words came would give the text away.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import regex
 from tokenizers import normalizers
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]")
 PAD_ID, UNKNOWN_ID = 0, 1  # the ids of those two tokens; a hand feature's unknown value is 0
+
+# One character, or letters with any hyphens and apostrophes between them. No email address, URL or number is one.
+_PLAIN_WORD = regex.compile(r"\X|(?=.{2,24}$)[\p{L}\p{M}]+(?:[-'\u2019\u200c\u200d][\p{L}\p{M}]+){0,2}[.,;:]?")
 
 
 class WordVectors(NamedTuple):
@@ -23,26 +30,31 @@ class Vocabulary:
 
     Args:
         spellings: how often each word occurs in the training data, as it is written there.
+        stored: the counts of the training words that the model may hold, as `storable_words` returns them.
         vectors: sources of pretrained vectors, whose words are already normalised.
-        lowercase: whether words are looked up in lower case.
 
     Attributes:
-        words: the special tokens, the training words from the commonest down, and the other words that have a vector.
+        words: the special tokens, the repeated training words, those seen once, and the other words with a vector.
         trained_size: how many of `words` are special tokens or training words.
         common_size: how many of `words` are special tokens or were seen more than once.
     """
 
-    def __init__(self, spellings: Counter[str], vectors: Sequence[WordVectors], lowercase: bool) -> None:
+    def __init__(self, spellings: Counter[str], stored: Counter[str], vectors: Sequence[WordVectors]) -> None:
         self.spellings, self.vectors = spellings, vectors
-        counts = count_by(normaliser(lowercase), spellings)
-        trained = list(dict.fromkeys([*SPECIAL_TOKENS, *(word for word, _ in counts.most_common())]))
+        common = dict.fromkeys([*SPECIAL_TOKENS, *repeated(stored)])
+        trained = list(dict.fromkeys([*common, *sorted(stored)]))
         self.words = list(dict.fromkeys([*trained, *(word for source in vectors for word in source.words)]))
-        self.trained_size = len(trained)
-        self.common_size = len(SPECIAL_TOKENS) + len(repeated(counts))
+        self.trained_size, self.common_size = len(trained), len(common)
 
     def alphabet(self) -> str:
-        """Return the characters that occur more than once in the training data, commonest first."""
+        """Return the characters that occur more than once in the training data."""
         return "".join(repeated(Counter(character for word in self.spellings.elements() for character in word)))
+
+
+def storable_words(counts: Counter[str], min_count: int) -> Counter[str]:
+    """Keep the words that occur at least `min_count` times. One that occurs once must also be a plain word."""
+    kept = (word for word, count in counts.items() if count >= min_count and (count > 1 or _PLAIN_WORD.fullmatch(word)))
+    return Counter({word: counts[word] for word in sorted(kept)})
 
 
 def normaliser(lowercase: bool) -> Callable[[str], str]:
@@ -59,5 +71,5 @@ def count_by(key: Callable[[str], str], counts: Counter[str]) -> Counter[str]:
 
 
 def repeated(counts: Counter[str]) -> list[str]:
-    """Return the values that were counted more than once, commonest first."""
-    return [value for value, count in counts.most_common() if count > 1]
+    """Return the values that were counted more than once, sorted."""
+    return sorted(value for value, count in counts.items() if count > 1)

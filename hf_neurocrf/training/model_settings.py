@@ -23,6 +23,7 @@ class InputSettings:
     vectors: list[str | Path] | tuple[str | Path, ...] | str | Path = setting((), "a list of files or models")
     vectors_encoding: str = setting("utf-8", "a name")
     lowercase: bool = setting(True, "true or false")
+    min_count: int = setting(1, "a positive whole number", lambda count: count > 0)
 
     @classmethod
     def among(cls, settings: Mapping[str, Any]) -> Self:
@@ -76,4 +77,4 @@ def _is_empty_list(value: Any) -> bool:
 
 def _settings_of(config_class: type[WordConfig]) -> set[str]:
     vector_settings = {"vectors", "vectors_encoding"} if config_class.takes_vectors else set()
-    return own_fields(config_class) | {"lowercase"} | vector_settings
+    return own_fields(config_class) | {"lowercase", "min_count"} | vector_settings

@@ -27,7 +27,7 @@ from hf_neurocrf.models.word_tokenization import WordTokenizer
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.text.hand_features import HandFeatures
 from hf_neurocrf.text.splitting import PART_COLUMNS, Splitting, TokenRanges
-from hf_neurocrf.text.vocabulary import Vocabulary
+from hf_neurocrf.text.vocabulary import Vocabulary, count_by, normaliser, storable_words
 from hf_neurocrf.training.model_settings import InputSettings, check_setting_names, listed_gazetteers
 from hf_neurocrf.training.passages import as_rows
 from hf_neurocrf.training.splitter_choice import annotated_texts, choose_splitting, report, with_places
@@ -65,9 +65,10 @@ def build_model(
         splitting: how raw text is split, and so how any texts among the sentences are. By default it is chosen from
             the sentences, as `train` chooses it.
         **settings: fields of `NeuroCRFConfig`, such as `head`, and of a small encoder's config, such as `window`.
-            A small encoder also takes `lowercase=False`, to look words up as they are written. The window and BiLSTM
-            encoders take `vectors`, a list of vector files and of models whose input embeddings to use, and
-            `vectors_encoding` for those files. On a transformer, other settings go to its `from_pretrained`.
+            A small encoder also takes `lowercase=False`, to look words up as they are written, and `min_count`, how
+            often a training word must occur to be stored. The window and BiLSTM encoders take `vectors`, a list of
+            vector files and of models whose input embeddings to use, and `vectors_encoding` for those files. On a
+            transformer, other settings go to its `from_pretrained`.
 
     Returns:
         The model, in eval mode, and its tokenizer.
@@ -87,7 +88,7 @@ def build_model(
     check_setting_names(encoder, settings)
     for each in fields(InputSettings):
         settings.pop(each.name, None)
-    sentences = as_sentences(sentences)
+    sentences = as_sentences(sentences, settings.get("scheme"))
     token_ranges = transformer_tokens(encoder, transformer.hub_options(settings))
     if splitting is None:
         texts = annotated_texts(sentences)
@@ -164,8 +165,10 @@ def _on_small_encoder(
     if corpus.splitting.unit == "characters" and corpus.splitting.marks_places and "templates" not in given:
         spelling = [name for name in spelling if name in ("caps", "shape")]  # a character is its own affix
     learnt = corpus.tokenizer_settings(spelling if inputs.features is None else inputs.features)
-    vectors = load_all_vectors(inputs.vector_sources, corpus.spellings, inputs.vectors_encoding, inputs.lowercase)
-    vocabulary = Vocabulary(corpus.spellings, vectors, inputs.lowercase)
+    counts = count_by(normaliser(inputs.lowercase), corpus.spellings)
+    stored = storable_words(counts, inputs.min_count)
+    vectors = load_all_vectors(inputs.vector_sources, counts, stored, inputs.vectors_encoding, inputs.lowercase)
+    vocabulary = Vocabulary(corpus.spellings, stored, vectors)
     config.fit_vocabulary(vocabulary)
     learnt |= config.tokenizer_settings(vocabulary)
     tokenizer = WordTokenizer.from_vocabulary(vocabulary.words, inputs.lowercase, **learnt)

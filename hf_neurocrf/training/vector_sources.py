@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hf_neurocrf.corpus.word_vectors import coverage, read_vectors
 from hf_neurocrf.hub.loading import loading, no_loading_report
-from hf_neurocrf.text.vocabulary import WordVectors, count_by, normaliser
+from hf_neurocrf.text.vocabulary import WordVectors, normaliser
 
 logger = logging.getLogger(__name__)
 
@@ -23,15 +23,22 @@ def load_vectors(source: str | Path, words: Iterable[str] = (), encoding: str = 
 
 
 def load_all_vectors(
-    sources: Sequence[str | Path], spellings: Counter[str], encoding: str, lowercase: bool
+    sources: Sequence[str | Path], counts: Counter[str], stored: Iterable[str], encoding: str, lowercase: bool
 ) -> list[WordVectors]:
-    """Load each source with its words normalised as the tokenizer will, and log its share of the training words."""
+    """Load each source with its words normalised as the tokenizer will, and log its share of the training words.
+
+    Args:
+        sources: files, or models' folders or Hub ids.
+        counts: how often each normalised training word occurs.
+        stored: those of the training words that the model may hold, for which a model makes vectors.
+        encoding: the files' text encoding.
+        lowercase: whether words are looked up in lower case.
+    """
     normalise = normaliser(lowercase)
-    counts = count_by(normalise, spellings)
     loaded: dict[str | Path, WordVectors] = {}
     # Files come first, so that a model can give vectors for their words too.
     for name in sorted(sources, key=lambda name: not Path(name).is_file()):
-        wanted = chain(counts, *(source.words for source in loaded.values()))
+        wanted = chain(stored, *(source.words for source in loaded.values()))
         loaded[name] = _normalised(load_vectors(name, wanted, encoding), normalise)
         share = coverage(counts, loaded[name], lowercase=False)
         logger.info(f"{name} has vectors for {share:.1%} of the training words")

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hf_neurocrf.encoders.base import neighbours
 from hf_neurocrf.encoders.indicators.configuration import FeaturesConfig
-from hf_neurocrf.encoders.indicators.templates import WORD, parse_template
+from hf_neurocrf.encoders.indicators.templates import WORD, parse_template, shows_word_order
 from hf_neurocrf.errors import NeuroCRFError
 
 
@@ -53,7 +53,10 @@ class TemplateKeys:
 
 
 def find_indicators(config: FeaturesConfig, batches: Iterable[Mapping[str, Tensor]]) -> Tensor:
-    """Return the sorted keys of the indicators that fire in the batches, or of the commonest `max_indicators`."""
+    """Return the sorted keys of the indicators that fire in the batches, or of the commonest `max_indicators`.
+
+    One that joins several words must fire more than once, or the training text could be read back pair by pair.
+    """
     templates, found, counted = TemplateKeys(config), [], []
     for batch in batches:
         attended = batch["attention_mask"].bool()
@@ -62,9 +65,14 @@ def find_indicators(config: FeaturesConfig, batches: Iterable[Mapping[str, Tenso
         found.append(keys)
         counted.append(counts)
     keys, places = torch.cat(found).unique(return_inverse=True)
+    counts = torch.zeros_like(keys).index_add_(0, places, torch.cat(counted))
+    template_of_key = torch.bucketize(keys, torch.tensor(templates.first_keys[1:]), right=True)
+    kept = (counts > 1) | ~torch.tensor(list(map(shows_word_order, config.templates)))[template_of_key]
+    keys, counts = keys[kept], counts[kept]
+    if not len(keys):
+        raise NeuroCRFError("no template finds the same words twice in the training data: add one such as 'word[0]'")
     if len(keys) <= config.max_indicators:
         return keys
-    counts = torch.zeros_like(keys).index_add_(0, places, torch.cat(counted))
     # Indicators that were seen equally often stay or go together, unless that would leave none.
     too_rare = counts.topk(config.max_indicators + 1).values[-1]
     if counts.max() > too_rare:

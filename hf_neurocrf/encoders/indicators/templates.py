@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_TEMPLATE_OFFSET
+from hf_neurocrf.text.spelling import is_affix
 from hf_neurocrf.text.splitting import PART_COLUMNS, PLACE, WORD_END, WORD_START
 
 WORD = "word"
@@ -20,6 +21,11 @@ def parse_template(template: str) -> list[tuple[str, int]]:
     if max(abs(offset) for _, offset in parts) > MAX_TEMPLATE_OFFSET:
         raise NeuroCRFError(f"the template {template!r:.80} reaches further than {MAX_TEMPLATE_OFFSET} words")
     return parts
+
+
+def shows_word_order(template: str) -> bool:
+    """Tell whether a template joins words, or their affixes, from more than one position."""
+    return len({offset for name, offset in parse_template(template) if name == WORD or is_affix(name)}) > 1
 
 
 def default_templates(spelling: Collection[str], gazetteers: Iterable[str], columns: Collection[str]) -> list[str]:
