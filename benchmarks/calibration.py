@@ -16,7 +16,7 @@ from hf_neurocrf import NeuroCRFForTokenClassification, Tagger, calibrate, read_
 from hf_neurocrf.inference.evaluation import evaluate
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.tags.calibration import measure_calibration
-from hf_neurocrf.training.data import hold_out
+from hf_neurocrf.training.holding_out import hold_out
 
 CONLL = ("conll2003/eng.train", "conll2003/eng.testa", "conll2003/eng.testb")
 UPGRADED = "dslim/bert-base-NER"
@@ -26,6 +26,7 @@ CASES = {
     "conll2003-few": (*CONLL, 300, "window", None),
     "conll2000": ("conll2000/train.txt", None, "conll2000/test.txt", 2000, "window", 4),
     "wnut17": ("wnut17/train.conll", "wnut17/dev.conll", "wnut17/test.conll", 3394, "window", 6),
+    "wnut17-few": ("wnut17/train.conll", "wnut17/dev.conll", "wnut17/test.conll", 2000, "window", 8),
     "snips": ("snips/train.conll", "snips/dev.conll", "snips/test.conll", 3000, "window", 4),
     "ewt": ("ud_ewt/train.conllu", "ud_ewt/dev.conllu", "ud_ewt/test.conllu", 3000, "window", 4),
     "chinese": ("zh_segmentation/train.bmes", None, "zh_segmentation/test.bmes", 500, "features", 10),

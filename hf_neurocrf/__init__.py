@@ -29,3 +29,4 @@ def __getattr__(name: str) -> Any:
 # Each hook runs as soon as its module has been imported, or now if it already has.
 wrapt.register_post_import_hook(lambda _: import_module("hf_neurocrf.models.auto"), "transformers")
 wrapt.register_post_import_hook(lambda _: import_module("hf_neurocrf.inference.pipeline"), "transformers.pipelines")
+wrapt.register_post_import_hook("hf_neurocrf.hub.privacy:guard_the_trainer", "transformers.trainer")

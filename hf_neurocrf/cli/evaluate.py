@@ -75,7 +75,7 @@ def read_for_model(
         raise NeuroCRFError(f"the model was not trained with a {min(unused)} column")
     scheme = source.scheme or (None if own.has_spans else own.name)
     source = replace(source, scheme=scheme)
-    return joined([_read(source, name, columns) for name in names]), scheme, columns
+    return joined([_read(source, name, columns) for name in names], scheme), scheme, columns
 
 
 def _read(source: Source, name: str, columns: Columns) -> Sequence[Sentence]:

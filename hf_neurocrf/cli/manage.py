@@ -68,12 +68,20 @@ def push(
     folder: Annotated[Path, Argument(help="The folder of a saved model.")],
     repo: Annotated[str, Argument(help="The Hub id, such as my-name/my-tagger.")],
     private: Annotated[bool, Option("--private", help="If the repository is new, make it private.")] = False,
+    public: Annotated[
+        bool, Option("--public", help="Publish the model, even if it holds training words or a gazetteer.")
+    ] = False,
     revision: Annotated[str | None, Option(help="The branch to commit to.")] = None,
 ) -> None:
-    """Upload a model and its card to the Hub, and print the commit's id."""
+    """Upload a model and its card to the Hub, and print the commit's id.
+
+    A model that holds training words or a gazetteer, as every small encoder does, is private unless you say --public.
+    """
     from hf_neurocrf.hub.push import push_folder
 
-    print(push_folder(folder, repo, private or None, revision))
+    if private and public:
+        raise NeuroCRFError("give --private or --public, not both")
+    print(push_folder(folder, repo, False if public else private or None, revision, None, way_to_publish="--public"))
 
 
 def export(
@@ -97,7 +105,7 @@ def export(
 
     tagger = Tagger.from_pretrained(model, revision=revision)
     if bundle:
-        export_bundle(tagger.model.float(), tagger.tokenizer, output, int8)
+        export_bundle(tagger.model, tagger.tokenizer, output, int8)
     else:
-        export_onnx(tagger.model.float(), tagger.tokenizer, output)
+        export_onnx(tagger.model, tagger.tokenizer, output)
     print(f"wrote {output}")

@@ -16,6 +16,8 @@ _RENAMED = {
     "format='tsv'": "--input-format tsv",
     "format='jsonl'": "--input-format jsonl",
     "quotes=False": "--no-quotes",
+    "private=False": "--public",
+    "hub_private_repo=False": "--hub-private-repo false",
     "predicted": "--predicted-column",
     "DatasetSentences": "--dataset",
 }

@@ -12,6 +12,7 @@ from hf_neurocrf.corpus.arrow import DatasetSentences, load_splits
 from hf_neurocrf.corpus.formats import FORMATS
 from hf_neurocrf.corpus.offset_units import UNITS
 from hf_neurocrf.corpus.reading import read_corpus
+from hf_neurocrf.corpus.rounds import latest_copies
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
@@ -110,7 +111,7 @@ class Source(Files):
 
     def read_all(self, names: list[str]) -> Sequence[Sentence]:
         """Read these files or splits as one corpus."""
-        return joined(list(map(self.read, names)))
+        return joined(list(map(self.read, names)), self.scheme)
 
     def read(self, name: str, columns: Columns | None = None, keep_all: bool = False) -> Sequence[Sentence]:
         """Read the file or the split of this name. With `keep_all`, warn of a dataset's columns that are left out."""
@@ -127,9 +128,12 @@ class Source(Files):
         return sentences
 
 
-def joined(parts: list[Sequence[Sentence]]) -> Sequence[Sentence]:
-    """Return the parts as one corpus. A single part stays as it is, since a dataset's may be too large for memory."""
-    return parts[0] if len(parts) == 1 else [sentence for part in parts for sentence in part]
+def joined(parts: list[Sequence[Sentence]], scheme: str | None) -> Sequence[Sentence]:
+    """Return the parts as one corpus, in which a later file's copy of a text replaces an earlier one's.
+
+    A single part stays as it is, since a dataset's may be too large for memory.
+    """
+    return parts[0] if len(parts) == 1 else latest_copies([each for part in parts for each in part], scheme)
 
 
 def column(given: str) -> int | str:

@@ -1,6 +1,8 @@
 """Sentences from a `datasets` dataset. They stay in its Arrow files, so a corpus need not fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ from hf_neurocrf.corpus.roles import corpus_roles, find_columns
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.loading import loading
+from hf_neurocrf.tags.label_lists import may_have_position_last, with_position_first
 from hf_neurocrf.tags.spans import UNKNOWN
 
 _ROWS_PER_READ = 1000
@@ -36,9 +39,27 @@ def rows_as_strings(dataset: Any, names: Iterable[str]) -> Iterator[dict[str, An
         yield row | {name: _strings(name, row[name], known) for name, known in classes.items()}
 
 
-def as_sentences(data: Any) -> Sequence[Sentence]:
-    """Wrap a `datasets.Dataset` in `DatasetSentences`, with the default columns. Return anything else as it is."""
-    return DatasetSentences(data) if hasattr(data, "column_names") else data
+def as_sentences(data: Any, scheme: str | None = None) -> Sequence[Sentence]:
+    """Return a list of `Sentence`, or a `datasets.Dataset` with the default columns, as a file's reader would.
+
+    Tags such as PER-B become B-PER, unless `scheme` is "plain".
+    """
+    sentences = DatasetSentences(data) if hasattr(data, "column_names") else data
+    if (scheme or "").lower() == "plain" or not (turned := _turned_tags(sentences)):
+        return sentences
+    if isinstance(sentences, DatasetSentences):
+        return sentences._respelt(turned)
+    return [replace(each, tags=[turned.get(tag, tag) for tag in each.tags]) for each in sentences]
+
+
+def _turned_tags(sentences: Iterable[Sentence]) -> dict[str, str]:
+    """Return what `with_position_first` makes of all the tags. In most data, the first span ends the search."""
+    tags: set[str] = set()
+    for sentence in sentences:
+        if not all(map(may_have_position_last, sentence.tags)):
+            return {}
+        tags.update(sentence.tags)
+    return with_position_first(tags)
 
 
 class DatasetSentences(Sequence[Sentence]):
@@ -72,6 +93,7 @@ class DatasetSentences(Sequence[Sentence]):
         self.column_order = [names[index] for index in find_columns(corpus_roles(self.columns), names, "the dataset")]
         self._classes = [_class_names(name, dataset.features[name]) for name in self.column_order]
         self._table = dataset.select_columns(self.column_order).with_format(None)
+        self._spellings: Mapping[str, str] = {}
 
     def __len__(self) -> int:
         return len(self._table)
@@ -96,7 +118,12 @@ class DatasetSentences(Sequence[Sentence]):
         Returns:
             A view of those sentences, with the same columns.
         """
-        return DatasetSentences(self.dataset.select(indices), self.columns)
+        return DatasetSentences(self.dataset.select(indices), self.columns)._respelt(self._spellings)
+
+    def _respelt(self, spellings: Mapping[str, str]) -> "DatasetSentences":
+        respelt = copy(self)
+        respelt._spellings = spellings
+        return respelt
 
     def map(self, function: Callable[[list[Sentence]], Mapping[str, list[Any]]]) -> Any:
         """Apply a function to the sentences in batches, through `datasets.Dataset.map` and its cache.
@@ -121,6 +148,7 @@ class DatasetSentences(Sequence[Sentence]):
         for row, *cells in zip(rows, *(batch[name] for name in self.column_order), strict=True):
             try:
                 words, tags, *extra = map(_strings, self.column_order, cells, self._classes, unknown_marks)
+                tags = [self._spellings.get(tag, tag) for tag in tags] if self._spellings else tags
                 sentences.append(Sentence(words, tags, dict(zip(self.columns.extra, extra, strict=True))))
             except NeuroCRFError as error:
                 raise NeuroCRFError(f"row {row} of the dataset: {error}") from error

@@ -8,10 +8,10 @@ from typing import Any
 from hf_neurocrf.corpus.cells import BLANKS, is_span_tag, split_line
 from hf_neurocrf.corpus.roles import Group, Request, Role, find_columns, other_columns
 from hf_neurocrf.corpus.sentence import Sentence
-from hf_neurocrf.corpus.spellings import with_position_first
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.messages import argument
+from hf_neurocrf.tags.label_lists import with_position_first
 from hf_neurocrf.tags.spans import OUTSIDE
 
 FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -124,7 +124,7 @@ def _fill_stars(groups: list[Group], name: str, request: Request) -> None:
 def _mark_spans(tags: set[str], request: Request) -> bool:
     if request.scheme:
         return request.scheme.lower() != "plain"
-    return OUTSIDE in tags or all(map(is_span_tag, with_position_first({tag: tag for tag in tags}).values()))
+    return OUTSIDE in tags or all(map(is_span_tag, with_position_first(tags).values() or tags))
 
 
 def opens_document(comments: Iterable[Any]) -> bool:

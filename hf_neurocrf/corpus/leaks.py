@@ -9,20 +9,23 @@ from hf_neurocrf.corpus.sentence import Sentence, row_name
 _USUAL_SHARE = 0.1  # a clean split repeats a few short sentences, such as datelines and greetings
 
 
-def find_leaks(
-    training: Iterable[str | Sentence], held_out: Mapping[str, Sequence[Sentence]], called: str = "the training data"
-) -> list[str]:
+def find_leaks(training: Iterable[str | Sentence], held_out: Mapping[str, Sequence[Sentence]]) -> list[str]:
     """Return a warning for each named part of which many sentences are in the training data."""
+    return [
+        f"{len(keys):,} of the {len(held_out[name]):,} {name} {row_name(held_out[name])}s are in the training data too"
+        for name, keys in leaked_keys(training, held_out).items()
+    ]
+
+
+def leaked_keys(
+    training: Iterable[str | Sentence], held_out: Mapping[str, Sequence[Sentence]]
+) -> dict[str, list[bytes]]:
+    """For each named part of which many sentences are in the training data, return the `text_key` of each of those."""
     keys = {name: list(map(text_key, part)) for name, part in held_out.items()}
     wanted = set().union(*keys.values()) - {text_key("")}
     seen = wanted.intersection(map(text_key, training)) if wanted else set()
-    counts = {name: sum(key in seen for key in part) for name, part in keys.items()}
-    return [
-        f"{counts[name]:,} of the {len(part):,} {name} {row_name(part)}s are in {called} too, "
-        "so scores on them will be too high"
-        for name, part in held_out.items()
-        if counts[name] > _USUAL_SHARE * len(part)
-    ]
+    leaked = {name: [key for key in part if key in seen] for name, part in keys.items()}
+    return {name: part for name, part in leaked.items() if len(part) > _USUAL_SHARE * len(keys[name])}
 
 
 def text_key(text: str | Sentence) -> bytes:

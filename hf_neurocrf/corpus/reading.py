@@ -96,7 +96,7 @@ def _sentences(path: Path, roles: list[Role], columns: Columns, **options: Any) 
         values = dict(group.columns)
         words, tags = values.pop("word"), values.pop("tag")
         place = f"{group.prefix}{group.numbers[0]}" if group.numbers else None
-        sentences.append(Sentence(words, tags, values, group.notes, group.source, place, document))
+        sentences.append(Sentence(words, tags, values, group.notes, group.source, place, document, str(path)))
     numbered = [list(map(str, range(1, len(sentence.words) + 1))) == sentence.words for sentence in sentences]
     if columns.word is None and all(numbered) and max(len(sentence.words) for sentence in sentences) > 2:
         raise NeuroCRFError(

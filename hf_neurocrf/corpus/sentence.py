@@ -40,6 +40,8 @@ class Sentence:
         place: the file and the line or record at which `read_corpus` found its first word, such as "train.txt:120".
         document: any name for the document that it is part of. A model that was trained with `context` reads
             consecutive sentences of one document together. `read_corpus` sets it where the file marks documents.
+        file: the file or folder that `read_corpus` read it from. Of a text that several files hold, `train` takes the
+            last one's copy.
 
     Raises:
         NeuroCRFError: if the words, the tags or a column is not a list of strings, or if their lengths differ.
@@ -58,6 +60,7 @@ class Sentence:
     source: AnnotatedText | None = field(default=None, compare=False, repr=False)
     place: str | None = field(default=None, compare=False, repr=False)
     document: Hashable = field(default=None, compare=False, repr=False)
+    file: str | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name, values in [("words", self.words), ("tags", self.tags), *self.columns.items()]:

@@ -7,12 +7,12 @@ from collections.abc import Collection, Mapping
 from hf_neurocrf.corpus.roles import Request
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
+from hf_neurocrf.tags.label_lists import with_position_first
 from hf_neurocrf.tags.schemes import LabelError, scheme_of_labels
 from hf_neurocrf.tags.spans import parse_tag
 
 logger = logging.getLogger(__name__)
 
-_POSITION_LAST = re.compile(r"(.+)[-_]([BIELMSU])", re.IGNORECASE | re.ASCII)
 _LIKE_A_SPAN_TAG = re.compile(
     r"[BI][^\w\s]\w+|\w+[^\w\s][BI]|.*=[BI]-.+|(?i:(begin|inside)[\W_].+|.+[\W_](begin|inside))|\(\S+\*|\w+\[\d+\]"
 )
@@ -30,7 +30,8 @@ def usual_spellings(places: Mapping[str, str], request: Request) -> tuple[dict[s
         )
     spellings, faults = _named(places, request)
     if (request.scheme or "").lower() != "plain":
-        spellings = with_position_first(spellings)
+        turned = with_position_first(spellings.values())
+        spellings = {tag: turned.get(label, label) for tag, label in spellings.items()}
     while True:
         try:
             has_spans = scheme_of_labels(spellings.values(), request.scheme).has_spans
@@ -71,13 +72,3 @@ def _warn_of_spellings(spellings: Mapping[str, str], places: Mapping[str, str]) 
                 f"B-PER or PER-B, choose another column, or {confirm}"
             )
             return
-
-
-def with_position_first(spellings: dict[str, str]) -> dict[str, str]:
-    """Rewrite PER-B as B-PER, if every tag but O is written so, and some span starts with B."""
-    typed = {tag: label for tag, label in spellings.items() if parse_tag(label).type is not None}
-    found = {tag: match for tag, label in typed.items() if (match := _POSITION_LAST.fullmatch(label))}
-    is_usual = all(parse_tag(label).prefix for label in typed.values())
-    if is_usual or len(found) < len(typed) or "B" not in (match[2].upper() for match in found.values()):
-        return spellings
-    return spellings | {tag: f"{match[2].upper()}-{match[1]}" for tag, match in found.items()}

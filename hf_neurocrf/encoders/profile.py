@@ -12,7 +12,8 @@ class Recipe:
     Attributes:
         learning_rate: AdamW's starting rate, which falls linearly to 0.
         head_learning_rate: the rate of everything on top of the encoder, or None for the same rate.
-        batch_size: sentences in a batch.
+        batch_size: sentences in an update, which several devices share.
+        least_device_batch: the fewest of them that one device takes.
         epochs: passes over the training data.
         min_steps: a small corpus gets half the batch size and more epochs, to come near this many updates.
         max_epochs: the most epochs that a small corpus gets.
@@ -21,11 +22,13 @@ class Recipe:
         max_grad_norm: the norm at which gradients are clipped, or 0 for no clipping.
         sampling: the Trainer's `train_sampling_strategy`: "random", or "group_by_length" if padding costs time.
         adversarial: the size of the move in adversarial training, or 0 for none.
+        prefers_cpu: whether it stays on the CPU where there is a GPU. A small encoder's fast paths are all for the CPU.
     """
 
     learning_rate: float
     head_learning_rate: float | None = None
     batch_size: int
+    least_device_batch: int = 1
     epochs: int
     min_steps: int = 1000
     max_epochs: int = 50
@@ -34,6 +37,7 @@ class Recipe:
     max_grad_norm: float = 0
     sampling: str = "random"
     adversarial: float = 0
+    prefers_cpu: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

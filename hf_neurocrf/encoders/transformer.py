@@ -53,6 +53,7 @@ _RECIPE = Recipe(
     weight_decay=0.01,
     max_grad_norm=1.0,
     sampling="group_by_length",
+    prefers_cpu=False,
 )
 _NARROW_RECIPE = replace(_RECIPE, learning_rate=2e-4)  # BERT's rate leaves a model of half its width undertrained
 _FROZEN_RECIPE = replace(_RECIPE, learning_rate=3e-3, head_learning_rate=None, epochs=6)
@@ -126,10 +127,10 @@ def output_width(encoder: PreTrainedModel) -> int:
     return encoder(**probe_inputs(encoder))[0].shape[-1]
 
 
-def probe_inputs(encoder: PreTrainedModel) -> dict[str, torch.Tensor]:
-    """Return one short row that any encoder takes. BROS needs boxes too."""
-    ids = torch.arange(1, 5, device=input_device(encoder))[None]
-    boxes = {"bbox": ids.new_zeros(1, 4, 4)} if "bbox" in inspect.signature(encoder.forward).parameters else {}
+def probe_inputs(encoder: PreTrainedModel, ids: torch.Tensor | None = None) -> dict[str, torch.Tensor]:
+    """Return a batch that any encoder takes: of these ids, or one short row. BROS needs boxes too."""
+    ids = (torch.arange(1, 5)[None] if ids is None else ids).to(input_device(encoder))
+    boxes = {"bbox": ids.new_zeros(*ids.shape, 4)} if "bbox" in inspect.signature(encoder.forward).parameters else {}
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids), **boxes}
 
 

@@ -1,5 +1,6 @@
 """Uploading a saved model."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from huggingface_hub import CommitOperationAdd, HfApi
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import CARD_FILE, with_model_name
+from hf_neurocrf.hub.privacy import require_private, tokenizer_holds_words
 from hf_neurocrf.hub.saving import finish_save
 from hf_neurocrf.hub.shim import SHIM_FILE
 
@@ -34,14 +36,20 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def push_folder(
-    folder: Path, repo_id: str, private: bool | None = None, revision: str | None = None, token: str | None = None
+    folder: Path, repo_id: str, private: bool | None, revision: str | None, token: str | None, way_to_publish: str
 ) -> str:
-    """Upload the model's files, and no others, in one commit, and return the commit's id. The folder is only read."""
+    """Upload the model's files, and no others, in one commit, and return the commit's id. The folder is only read.
+
+    A model that holds training words goes to a private repository unless `private` is False. `way_to_publish` is the
+    user's way to say that, for the error.
+    """
     if not (folder / SHIM_FILE).is_file():
         raise NeuroCRFError(f"{folder} holds no NeuroCRF model")
     finish_save(folder)
     api = HfApi(token=token)
     try:
+        if private is not False and _holds_training_words(folder):
+            require_private(repo_id, token, way_to_publish)
         repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
         if revision:
             api.create_branch(repo_id, branch=revision, exist_ok=True)
@@ -49,6 +57,12 @@ def push_folder(
         return api.create_commit(repo_id, operations, commit_message="Upload a NeuroCRF tagger", revision=revision).oid
     except Exception as error:  # the client lets its HTTP library's errors through, and that library varies by version
         raise NeuroCRFError(f"could not push to {repo_id}; the model in {folder} is unchanged: {error}") from error
+
+
+def _holds_training_words(folder: Path) -> bool:
+    path = folder / "tokenizer_config.json"
+    settings = json.loads(path.read_bytes()) if path.exists() else {}
+    return tokenizer_holds_words(settings.get("tokenizer_class"), settings)
 
 
 def _contents(path: Path, repo_id: str) -> Path | bytes:

@@ -63,7 +63,7 @@ def evaluate(
     temperatures: Sequence[float] = (),
 ) -> Evaluation:
     """Tag and score the sentences, and judge the spans' scores at any `temperatures`. See `Tagger.evaluate`."""
-    sentences = list(as_sentences(sentences))
+    sentences = list(as_sentences(sentences, core.labels.scheme.name))
     gold = [sentence.tags for sentence in sentences]
     schemes = core.labels.scheme, scheme_of_held_out(gold, core.labels.data_scheme, scheme)
     texts = {index: text for index, sentence in enumerate(sentences) if (text := sentence.annotation)}

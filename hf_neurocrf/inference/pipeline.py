@@ -9,6 +9,7 @@ from transformers.pipelines.token_classification import AggregationStrategy
 
 from hf_neurocrf.corpus.arrow import rows_as_strings
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.hub.privacy import PrivateByDefault
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.runtime.entities import OPTIONS, UNIT_OPTIONS, Entities, check_iterable
@@ -29,7 +30,7 @@ class _SizedResults(Iterator[Entities]):
         return self._count
 
 
-class NeuroCRFPipeline(TokenClassificationPipeline):
+class NeuroCRFPipeline(PrivateByDefault, TokenClassificationPipeline):
     """The pipeline that `pipeline("token-classification")` gives our models: the stock one, decoded by the chain.
 
     It has the stock arguments and output keys. A text of any length is split into passages as the model's `Splitting`
@@ -58,6 +59,11 @@ class NeuroCRFPipeline(TokenClassificationPipeline):
                 )
         super().__init__(model=model, tokenizer=tokenizer, **kwargs)
         self.tagger = Tagger(model, tokenizer)
+
+    @property
+    def holds_training_words(self) -> bool:
+        """Whether its tokenizer holds training words or a gazetteer, so that a push is private by default."""
+        return self.tagger.tokenizer.holds_training_words
 
     def check_model_type(self, supported_models: Any) -> None:
         """Raise unless the model is a NeuroCRF. The stock check knows only Transformers' own classes."""

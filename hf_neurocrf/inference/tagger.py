@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from itertools import repeat
 from math import exp
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -33,12 +34,13 @@ from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.tags.calibration import Calibration
 from hf_neurocrf.tags.scoring import Scores
-from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.tags.spans import UNKNOWN, Span
 from hf_neurocrf.text.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
 
 Item = TypeVar("Item")
 View = Callable[[ChainCRF, Tensor], list[list[Item]]]
+WordLists = Sequence[Words | Sentence]
 SentenceColumns = Sequence[Mapping[str, Words]] | None
 FixedTags = Sequence[Sequence[str | None] | None] | None
 
@@ -147,7 +149,7 @@ class Tagger:
 
     def tag(
         self,
-        sentences: Sequence[Words],
+        sentences: WordLists,
         columns: SentenceColumns = None,
         *,
         decoding: Decoding = _VITERBI,
@@ -157,7 +159,7 @@ class Tagger:
         """Tag each word.
 
         Args:
-            sentences: each a list of words.
+            sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
             columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
             decoding: the decoder, with any bias and threshold.
             fixed: for each sentence, the tag or type that each word must have, or None for a free word.
@@ -167,11 +169,11 @@ class Tagger:
             Each sentence's tags, in the scheme of the training data.
         """
         view = partial(self.core.views.data_tags, threshold=decoding.threshold)
-        return self.core.read(view, Job(sentences, columns, None, decoding, fixed, None, documents))
+        return self.core.read(view, self._job(sentences, columns, None, decoding, fixed, documents))
 
     def n_best(
         self,
-        sentences: Sequence[Words],
+        sentences: WordLists,
         n: int,
         columns: SentenceColumns = None,
         *,
@@ -182,7 +184,7 @@ class Tagger:
         """Find each sentence's `n` most probable lists of tags, or all of them if fewer are legal.
 
         Args:
-            sentences: each a list of words.
+            sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
             n: how many to find.
             columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
             decoding: any bias and threshold. The decoder must be "viterbi".
@@ -193,11 +195,11 @@ class Tagger:
             For each sentence, pairs of its tags, in the training data's scheme, and their probability, best first.
         """
         view = partial(self.core.views.data_tags, threshold=decoding.threshold)
-        return self._n_best(view, n, Job(sentences, columns, None, decoding, fixed, None, documents))
+        return self._n_best(view, n, self._job(sentences, columns, None, decoding, fixed, documents))
 
     def scored_words(
         self,
-        sentences: Sequence[Words],
+        sentences: WordLists,
         columns: SentenceColumns = None,
         batch_size: int | None = None,
         *,
@@ -208,7 +210,7 @@ class Tagger:
         """Tag each word, and give the posterior probability of its label.
 
         Args:
-            sentences: each a list of words.
+            sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
             columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
             batch_size: sentences in a batch. By default batches are sized by their number of tokens.
             decoding: the decoder and any bias. Every word is returned, whatever the threshold.
@@ -219,12 +221,12 @@ class Tagger:
             For each word of each sentence: the model's own label, its probability, and the word's first token's index.
         """
         return self.core.read(
-            self.core.views.words, Job(sentences, columns, batch_size, decoding, fixed, None, documents)
+            self.core.views.words, self._job(sentences, columns, batch_size, decoding, fixed, documents)
         )
 
     def scored_spans(
         self,
-        sentences: Sequence[Words],
+        sentences: WordLists,
         columns: SentenceColumns = None,
         batch_size: int | None = None,
         outside: bool = False,
@@ -236,7 +238,7 @@ class Tagger:
         """Find each sentence's spans, and give the probability of exactly each span. With plain tags, each word is one.
 
         Args:
-            sentences: each a list of words.
+            sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
             columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
             batch_size: sentences in a batch. By default batches are sized by their number of tokens.
             outside: whether runs of words outside any span are returned too, with the type "O".
@@ -248,7 +250,7 @@ class Tagger:
             For each sentence, pairs of a `Span(start, stop, type)`, which counts words, and its probability.
         """
         view = partial(self.core.views.spans, threshold=decoding.threshold, outside=outside)
-        found = self.core.read(view, Job(sentences, columns, batch_size, decoding, fixed, None, documents))
+        found = self.core.read(view, self._job(sentences, columns, batch_size, decoding, fixed, documents))
         return [[(Span(start, stop, kind), score) for start, stop, kind, score in spans] for spans in found]
 
     def evaluate(
@@ -292,7 +294,7 @@ class Tagger:
     def read(
         self,
         view: View[Item],
-        sentences: Sequence[Words],
+        sentences: WordLists,
         columns: SentenceColumns,
         batch_size: int | None,
         decoding: Decoding,
@@ -307,13 +309,15 @@ class Tagger:
         Returns:
             The view's list for each sentence, which is empty for a sentence without words.
         """
-        return self.core.read(partial(self._with_tensors, view), Job(sentences, columns, batch_size, decoding, fixed))
+        return self.core.read(
+            partial(self._with_tensors, view), self._job(sentences, columns, batch_size, decoding, fixed)
+        )
 
     def read_n_best(
         self,
         view: View[Item],
         n: int,
-        sentences: Sequence[Words],
+        sentences: WordLists,
         columns: SentenceColumns,
         batch_size: int | None,
         decoding: Decoding,
@@ -330,7 +334,30 @@ class Tagger:
         Returns:
             For each sentence, pairs of the view's list and the path's probability, best first.
         """
-        return self._n_best(partial(self._with_tensors, view), n, Job(sentences, columns, batch_size, decoding, fixed))
+        return self._n_best(
+            partial(self._with_tensors, view), n, self._job(sentences, columns, batch_size, decoding, fixed)
+        )
+
+    def _job(
+        self,
+        sentences: Any,
+        columns: SentenceColumns,
+        batch_size: int | None,
+        decoding: Decoding,
+        fixed: FixedTags,
+        documents: Sequence[Hashable] | None = None,
+    ) -> Job:
+        """Describe a call. A `Sentence` brings its own columns and document, if the model takes them."""
+        if any(map(isinstance, sentences, repeat(Sentence))):
+            given = [
+                each if isinstance(each, Sentence) else Sentence(each, [UNKNOWN] * len(each)) for each in sentences
+            ]
+            sentences, taken = [each.words for each in given], self.core.columns
+            if columns is None:
+                columns = [{name: each.columns[name] for name in taken if name in each.columns} for each in given]
+            if documents is None and self.splitting.context:
+                documents = [each.document for each in given]
+        return Job(sentences, columns, batch_size, decoding, fixed, None, documents)
 
     def _n_best(self, view: Any, n: int, job: Job) -> list[list[tuple[Any, float]]]:
         return [[(path.found, exp(path.log_prob)) for path in paths] for paths in self.core.rank_paths(view, n, job)]

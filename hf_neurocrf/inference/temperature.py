@@ -18,10 +18,13 @@ logger = logging.getLogger(__name__)
 
 TEMPERATURES = [2 ** (step / 8) for step in range(-16, 25)]  # from 1/4 to 8
 _LEAST_SPANS = 100
+_CHANCE_GAIN = 1.0  # nats over all the spans, by which chance may favour one temperature over another
 _MOST_WORDS = 100_000
 
 
-def calibrate(tagger: Tagger, sentences: Sequence[Sentence], scheme: str | None = None) -> float:
+def calibrate(
+    tagger: Tagger, sentences: Sequence[Sentence], scheme: str | None = None, *, sharpen: bool = False
+) -> float:
     """Fit a temperature on labelled data, so that of the spans that are scored 0.9, nine in ten are right.
 
     The weights of the model's head are divided by it, in place. That changes no best path, and whatever is saved or
@@ -32,9 +35,11 @@ def calibrate(tagger: Tagger, sentences: Sequence[Sentence], scheme: str | None 
         sentences: data that the model was not trained on, and that is like what it will tag. Of more than 100,000
             words, an even sample is taken.
         scheme: the scheme of their tags. By default it is recognised.
+        sharpen: whether a temperature under 1 may make the model surer. Allow it only if the data is a fair sample of
+            what the model will tag: on text that is any harder, sharpened scores are worse than the model's own.
 
     Returns:
-        The temperature, from 1/4 to 8. It is above 1 if the model was too sure of itself.
+        The temperature, from 1 to 8, or with `sharpen` from 1/4. It is above 1 if the model was too sure of itself.
 
     Examples:
         >>> from hf_neurocrf import Tagger, build_model, calibrate, read_corpus
@@ -45,7 +50,7 @@ def calibrate(tagger: Tagger, sentences: Sequence[Sentence], scheme: str | None 
         >>> tagger.tag(words) == before
         True
     """
-    sentences = list(as_sentences(sentences))
+    sentences = list(as_sentences(sentences, tagger.core.labels.scheme.name))
     stride = max(1, ceil(sum(len(sentence.words) for sentence in sentences) / _MOST_WORDS))
     documents = [sentence.document if tagger.splitting.context else None for sentence in sentences]
     blocks = blocks_of_neighbours(documents, len(sentences) // stride)
@@ -55,7 +60,10 @@ def calibrate(tagger: Tagger, sentences: Sequence[Sentence], scheme: str | None 
     if (found := len(judged.scores)) < _LEAST_SPANS:
         logger.info(f"no temperature is fitted: that takes {_LEAST_SPANS} predicted spans, and there are {found}")
         return 1.0
-    best = int(judged.log_losses().argmin())
+    if not judged.gold:
+        logger.info("no temperature is fitted, since the data has no spans")
+        return 1.0
+    best = _mildest_good_fit((found * judged.log_losses()).tolist(), sharpen)
     with torch.no_grad():
         for parameter in tagger.model.classifier.parameters():  # a head's scores are linear in its parameters
             parameter.div_(TEMPERATURES[best])
@@ -68,3 +76,11 @@ def calibrate(tagger: Tagger, sentences: Sequence[Sentence], scheme: str | None 
         f"to {after:.2%}"
     )
     return TEMPERATURES[best]
+
+
+def _mildest_good_fit(losses: list[float], sharpen: bool) -> int:
+    """Return the index of the temperature nearest to 1 among those whose total log loss is as good as the best."""
+    unchanged = TEMPERATURES.index(1)
+    allowed = range(0 if sharpen else unchanged, len(TEMPERATURES))
+    good_enough = min(losses[index] for index in allowed) + _CHANCE_GAIN
+    return min((index for index in allowed if losses[index] <= good_enough), key=lambda index: abs(index - unchanged))

@@ -1,6 +1,6 @@
 """The configuration of a tagger: its head's settings, with its encoder's config nested inside."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any, ClassVar
 from weakref import WeakSet
@@ -14,13 +14,16 @@ from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.limits import MAX_LABELS
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import HEADS, Head
-from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_labels
+from hf_neurocrf.tags.label_lists import FILLER, usual_tags, with_position_last
+from hf_neurocrf.tags.schemes import SCHEMES, Scheme, get_scheme, scheme_of_model
 
 FORMAT_VERSION = 2
 
 MODELS: WeakSet[Any] = WeakSet()
 """Every tagger in this process, so that a config which is given other labels can find its own."""
 _AS_READ = "_as_read"
+# Scripts read these from a stock tagger's config. With `vocab_size`, PEFT would open the backbone's config as ours.
+_ENCODER_SIZES = ("hidden_size", "max_position_embeddings", "num_attention_heads", "num_hidden_layers")
 
 
 def _check_format_version(version: int) -> None:
@@ -40,8 +43,9 @@ class NeuroCRFConfig(PreTrainedConfig):
     `from_encoder_pretrained` and `build_model` take these fields as arguments, and make the config for you.
 
     Args:
-        text_config: the encoder's configuration.
+        text_config: the encoder's configuration. Its sizes, such as `hidden_size`, can be read from this config too.
         id2label: the labels, numbered from 0. Assigning as many others later changes the model's constraints too.
+            PER-B means B-PER, and beside span tags a filler such as PAD, UNK or X is never predicted.
         head: "low-rank", "full-rank" or "softmax".
         label_term: whether the full-rank head's pairs share a term for the label that they lead to.
         scheme: IO, IOB1, IOB2, BIOES, BILOU, BMES or plain. By default it is recognised from the labels.
@@ -168,6 +172,22 @@ class NeuroCRFConfig(PreTrainedConfig):
         return _labels_in_order(self.id2label or {})
 
     @property
+    def tags(self) -> list[str]:
+        """What each label stands for, in the usual spelling: B-PER for PER-B, and "<filler>" for one such as PAD."""
+        return usual_tags(self.labels, self.scheme)
+
+    def labels_with(self, more: Sequence[str]) -> list[str]:
+        """Return the labels, and then those of `more` that mean something else, with the position on the same side."""
+        meaning, labels = self.tag_scheme.meaning, self.labels
+        turned = [label for label, tag in zip(labels, self.tags, strict=True) if tag not in (label, FILLER)]
+        known = set(map(meaning, self.tags))
+        for label, tag in zip(more, usual_tags(more, self.scheme), strict=True):
+            if label not in labels and (tag == FILLER or meaning(tag) not in known):
+                known.add(meaning(tag))
+                labels.append(label if tag == FILLER else with_position_last(tag, turned[0]) if turned else tag)
+        return labels
+
+    @property
     def has_word_layers(self) -> bool:
         """Whether hand features or a BiLSTM stand between the encoder and the head."""
         return bool(self.lstm_size or self.feature_sizes)
@@ -175,7 +195,7 @@ class NeuroCRFConfig(PreTrainedConfig):
     @property
     def tag_scheme(self) -> Scheme:
         """The scheme of the model's own labels."""
-        return scheme_of_labels(self.labels, self.scheme)
+        return scheme_of_model(self.tags, self.scheme)
 
     @property
     def data_tag_scheme(self) -> Scheme:
@@ -184,22 +204,32 @@ class NeuroCRFConfig(PreTrainedConfig):
 
     @property
     def constraints(self) -> Constraints:
-        """The transitions that the head allows: those of the scheme if `constrained`, and otherwise all."""
+        """The transitions that the head allows: the scheme's if `constrained`, or else any but a filler's."""
         return self._constraints(self.labels, self.scheme)
 
     def _constraints(self, labels: list[str], scheme: str | None) -> Constraints:
-        return Constraints.from_labels(labels, scheme) if self.constrained else Constraints.none(len(labels))
+        if self.constrained:
+            return Constraints.from_labels(labels, scheme)
+        return Constraints.from_table(SCHEMES["PLAIN"].legal_table(usual_tags(labels, scheme)))
+
+    def __getattr__(self, key: str) -> Any:
+        if key in _ENCODER_SIZES:
+            return getattr(self.text_config, key)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {key!r}")
 
     def __setattr__(self, key: str, value: Any) -> None:
         if key == "id2label" and self.id2label and value and _labels_in_order(value) != self.labels:
             self._rename_labels(_labels_in_order(value))
+        if key in _ENCODER_SIZES:
+            raise NeuroCRFError(f"{key} is the encoder's, and only read from here: set it on config.text_config")
         super().__setattr__(key, value)
 
     def _rename_labels(self, labels: list[str]) -> None:
         """Adopt labels that are assigned later, as `run_ner.py` does, and give the model their constraints."""
-        suggested = scheme_of_labels(labels)
+        suggested = scheme_of_model(usual_tags(labels))
         same_prefixes = set(suggested.prefixes) == set(self.tag_scheme.prefixes)  # IOB1's labels suggest IOB2
-        scheme = self.scheme if same_prefixes and suggested.has_spans == self.tag_scheme.has_spans else suggested.name
+        fits = same_prefixes and suggested.has_spans == self.tag_scheme.has_spans and suggested.name != "IOB1"
+        scheme = self.scheme if fits else suggested.name
         constraints = self._constraints(labels, scheme)
         layers = (layer for model in list(MODELS) if model.config is self for layer in model.modules())
         for head in (layer for layer in layers if isinstance(layer, Head)):

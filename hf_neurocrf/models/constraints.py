@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hf_neurocrf.tags.schemes import scheme_of_labels
+from hf_neurocrf.tags.label_lists import usual_tags
+from hf_neurocrf.tags.schemes import scheme_of_model
 
 
 class Constraints(NamedTuple):
@@ -32,14 +33,19 @@ class Constraints(NamedTuple):
         """Make the constraints of a tagging scheme.
 
         Args:
-            labels: the K labels, in the order of their ids.
+            labels: the K labels, in the order of their ids. Beside span tags, a filler such as PAD or X is on no path.
             scheme: such as "IOB2" or "BIOES". By default it is recognised from the labels.
 
         Raises:
             NeuroCRFError: if a label is not part of the scheme.
         """
-        # The device is named because from_pretrained builds models on the meta device.
-        table = torch.tensor(scheme_of_labels(labels, scheme).legal_table(labels), device="cpu")
+        tags = usual_tags(labels, scheme)
+        return cls.from_table(scheme_of_model(tags, scheme).legal_table(tags))
+
+    @classmethod
+    def from_table(cls, legal: Sequence[Sequence[bool]]) -> "Constraints":
+        """Make constraints from a (K + 1, K + 1) table, whose row and column 0 stand for the edges of a sentence."""
+        table = torch.tensor(legal, device="cpu")  # named, because from_pretrained builds models on the meta device
         return cls(table[1:, 1:].contiguous(), table[0, 1:].clone(), table[1:, 0].clone())
 
     @classmethod
@@ -47,6 +53,11 @@ class Constraints(NamedTuple):
         """Make constraints that allow every path over `num_labels` labels."""
         shapes = [(num_labels, num_labels), (num_labels,), (num_labels,)]
         return cls(*(torch.ones(shape, dtype=torch.bool, device="cpu") for shape in shapes))
+
+    def unused_labels(self) -> list[int]:
+        """Return the ids of the labels that nothing may precede or follow, as is so for a filler such as PAD."""
+        is_used = self.pairs.any(0) | self.pairs.any(1) | self.start | self.end
+        return [index for index, used in enumerate(is_used.tolist()) if not used]
 
     def equals(self, other: "Constraints") -> bool:
         """Tell whether `other` allows exactly the same pairs, starts and ends."""

@@ -52,7 +52,7 @@ def update_card(config: NeuroCRFConfig, folder: Path, draft: Path) -> None:
 
 
 def _holds_another_model(folder: Path, config: NeuroCRFConfig) -> bool:
-    with suppress(OSError, ValueError, KeyError):
+    with suppress(OSError, ValueError, KeyError, RecursionError):
         saved = json.loads((folder / "config.json").read_bytes())
         return (saved["head"], set(saved["id2label"].values())) != (config.head, set(config.labels))
     return False

@@ -28,6 +28,7 @@ class Head(nn.Module):
 
     Attributes:
         backend: the back end of the chains that the head makes: "auto", "numba", "triton" or "torch".
+        unused_labels: the ids of the labels that are on no path, such as PAD.
     """
 
     backend: Backend = "auto"
@@ -76,6 +77,7 @@ class Head(nn.Module):
         self._fill_buffers()
 
     def _fill_buffers(self) -> None:
+        self.unused_labels = self.constraints.unused_labels()
         for name, legal in self.constraints._asdict().items():
             self.get_buffer(f"legal_{name}").copy_(legal)
 

@@ -21,6 +21,7 @@ from hf_neurocrf.encoders.placement import KernelsOfEncoder, place_beside_encode
 from hf_neurocrf.encoders.rows import encode_documents, encode_rows
 from hf_neurocrf.encoders.transformer import build_encoder, hub_options, load_encoder, output_width, token_limit
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.hub.privacy import PrivateByDefault
 from hf_neurocrf.hub.push import take_push
 from hf_neurocrf.hub.saving import staged
 from hf_neurocrf.messages import argument
@@ -29,7 +30,7 @@ from hf_neurocrf.models.description import hub_id, update_card
 from hf_neurocrf.models.encoder_inputs import NamingEncoderInputs, check_inputs, own_inputs
 from hf_neurocrf.models.heads import HEADS, FullRankCRFHead, Head
 from hf_neurocrf.models.opening import open_model
-from hf_neurocrf.models.supervision import batch_loss, find_steps, softmax_logits
+from hf_neurocrf.models.supervision import batch_loss, find_steps, softmax_logits, without_fillers
 from hf_neurocrf.models.token_classifiers import classifier_layers, read_token_classifier
 from hf_neurocrf.models.upgrade import UPGRADED_SPLITTING, check_reachable, take_over, transfer
 from hf_neurocrf.models.word_layers import WordLayers
@@ -41,7 +42,7 @@ _FIXED_BY_TRAINING = {"text_config", "transition_scale", "trained_layers", "lstm
 _FIXED_BY_TRAINING |= {"feature_sizes", "num_columns", "feature_dim"}
 
 
-class NeuroCRFForTokenClassification(KernelsOfEncoder, PreTrainedModel):
+class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrainedModel):
     """A sequence tagger: any encoder under a CRF head, in place of `AutoModelForTokenClassification`.
 
     The chain runs over words, each represented by its first token. In eval mode `logits.argmax(-1)` is the Viterbi
@@ -116,6 +117,11 @@ class NeuroCRFForTokenClassification(KernelsOfEncoder, PreTrainedModel):
         return "encoder" if name == self._stock_name else name
 
     @property
+    def holds_training_words(self) -> bool:
+        """Whether its tokenizer holds training words or a gazetteer, so that a push is private by default."""
+        return isinstance(self.encoder, WordModel) or bool(self.config.feature_sizes)
+
+    @property
     def encoder_window(self) -> int:
         """The most tokens that the encoder sees at once: the config's `encoder_window`, or else the encoder's limit."""
         return self._checked_window(self.config.encoder_window)
@@ -187,15 +193,17 @@ class NeuroCRFForTokenClassification(KernelsOfEncoder, PreTrainedModel):
                 "a call without word_mask runs the CRF over every attended token. The pipeline runs it over the text's "
                 "units alone, without special tokens, so its paths may differ until the model is trained further"
             )
+        kwargs["scheme"] = kwargs.get("scheme") or source.scheme
         if source.encoder_prefix:
             kwargs["key_mapping"] = {f"^{re.escape(source.encoder_prefix)}": ""}
         model = cls.from_encoder_pretrained(name_or_dir, source.labels, trained_layers=list(source.layers), **kwargs)
         if model.config.has_word_layers:
             raise NeuroCRFError("the trained layer cannot follow new ones: use from_encoder_pretrained")
         check_reachable(model.classifier, source.labels)
-        if model.config.constrained and model.config.scheme == "IOB2" and not kwargs.get("scheme"):
+        if model.config.constrained and model.config.scheme == "IOB2" and not kwargs["scheme"]:
             logger.warning(
-                "taking the labels for IOB2: if the checkpoint learnt IOB1, whose spans open with I-, name that scheme"
+                "a trial found too few spans to tell IOB1 from IOB2, so the labels are taken for IOB2: if the "
+                "checkpoint learnt IOB1, whose spans open with I-, name that scheme"
             )
         model.trained_layers.load_state_dict(nn.Sequential(*source.layers.values()).state_dict())
         take_over(source, model.classifier)
@@ -221,11 +229,7 @@ class NeuroCRFForTokenClassification(KernelsOfEncoder, PreTrainedModel):
         encoder, kept = deepcopy((self.encoder, {name: getattr(self.config, name) for name in OWN_FIELDS}))
         if self.config.head == "softmax" and settings.get("head", "softmax") != "softmax":
             kept["constrained"] = None  # so that it takes the default of a CRF head
-        spellings: dict[Any, str] = {}  # B-PER and b_PER are one label, which keeps its first spelling
-        for label in [*self.config.labels, *labels]:
-            spellings.setdefault(self.config.tag_scheme.meaning(label), label)
-        id2label = dict(enumerate(spellings.values()))
-        config = NeuroCRFConfig(id2label=id2label, **kept | settings)
+        config = NeuroCRFConfig(id2label=dict(enumerate(self.config.labels_with(labels))), **kept | settings)
         config.name_or_path = self.name_or_path
         model = type(self)(config, encoder)
         place_beside_encoder(model)
@@ -335,6 +339,7 @@ class NeuroCRFForTokenClassification(KernelsOfEncoder, PreTrainedModel):
             word_mask: (B, T), true at each word's first token. Without it, the words are where `labels` is not -100,
                 or else are told from the ids.
             labels: (B, T) label ids. With `word_mask`, a word labelled -100 has an unknown tag, which is summed over.
+                The id of a filler among the labels, such as X or PAD, counts as -100.
             allowed_tags: (B, T, K), false where a word cannot have a label. The loss sums over the paths that keep
                 to them. Without `labels` the decoded path keeps to them too, which is how to fix some tags.
             sentence_weights: (B,), a factor on each row's loss.
@@ -370,6 +375,7 @@ class NeuroCRFForTokenClassification(KernelsOfEncoder, PreTrainedModel):
         for name, given in [("output_attentions", output_attentions), ("output_hidden_states", output_hidden_states)]:
             if getattr(self.config, name) if given is None else given:
                 wanted[name] = True
+        labels = without_fillers(labels, self.classifier.unused_labels)
         chain, encoded = self._chain(inputs, attention_mask, word_mask, labels, document_ids, wanted)
         is_softmax = self.config.head == "softmax"
         if labels is None and num_items_in_batch is not None and not is_softmax:
@@ -388,7 +394,7 @@ class NeuroCRFForTokenClassification(KernelsOfEncoder, PreTrainedModel):
         if allowed_tags is not None and labels is None and not self.training:
             logits = chain.given(allowed=allowed_tags).viterbi_logits()
         elif is_softmax and (self.training or not self.config.constrained):
-            logits = softmax_logits(chain, labels)
+            logits = softmax_logits(chain, labels, self.classifier.unused_labels)
         elif self.training and loss is not None:
             logits = None  # nothing reads them in a training step, so decoding is skipped
         else:
@@ -427,6 +433,7 @@ class NeuroCRFForTokenClassification(KernelsOfEncoder, PreTrainedModel):
             The `ChainCRF` over all paths. Its `given(labels, allowed_tags)` keeps only those that fit.
         """
         inputs = {"input_ids": input_ids, "token_type_ids": token_type_ids, "feature_ids": feature_ids}
+        labels = without_fillers(labels, self.classifier.unused_labels)
         return self._chain(inputs | encoder_inputs, attention_mask, word_mask, labels, document_ids, {}, max_tokens)[0]
 
     def _chain(

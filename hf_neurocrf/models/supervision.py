@@ -1,6 +1,7 @@
 """What masks and labels say: where the words are, and each row's loss."""
 
 import warnings
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 
@@ -15,6 +16,15 @@ from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.tags.spans import UNKNOWN
+
+_FILLER_LOGIT = -1e4  # which is finite in half precision too
+
+
+def without_fillers(labels: Tensor | None, fillers: Sequence[int]) -> Tensor | None:
+    """Return the labels with -100 in place of these ids, such as that of X, with which a script marks later pieces."""
+    for filler in fillers:
+        labels = None if labels is None else labels.masked_fill(labels == filler, NO_TAG)
+    return labels
 
 
 def find_steps(attended: Tensor, word_mask: Tensor | None, labels: Tensor | None, config: NeuroCRFConfig) -> Tensor:
@@ -102,12 +112,18 @@ def _check_possible(chain: ChainCRF, labels: Tensor, allowed: Tensor | None, con
         )
 
 
-def softmax_logits(chain: ChainCRF, labels: Tensor | None) -> Tensor:
-    """Return the emissions. In a row with an unknown tag they are 0 between words, which `span_metrics` goes by."""
+def softmax_logits(chain: ChainCRF, labels: Tensor | None, fillers: list[int]) -> Tensor:
+    """Return the emissions, with those of any `fillers` far below the rest.
+
+    In a row with an unknown tag they are 0 between words, which `span_metrics` goes by.
+    """
+    logits = chain.emissions
+    if fillers:
+        logits = logits.index_fill(-1, torch.tensor(fillers, device=logits.device), _FILLER_LOGIT)
     if labels is None:
-        return chain.emissions
+        return logits
     has_unknown = (chain.mask & (labels.to(chain.mask.device) == NO_TAG)).any(1, keepdim=True)
-    return chain.emissions.masked_fill((has_unknown & ~chain.mask)[..., None], 0)
+    return logits.masked_fill((has_unknown & ~chain.mask)[..., None], 0)
 
 
 def _local_losses(chain: ChainCRF, labels: Tensor, allowed: Tensor | None) -> Tensor:
@@ -122,7 +138,7 @@ def _local_losses(chain: ChainCRF, labels: Tensor, allowed: Tensor | None) -> Te
 
 def _name_illegal_pair(tags: list[int], config: NeuroCRFConfig) -> str:
     """Return the part of an error message that names the first transition that the scheme forbids, if there is one."""
-    labels, scheme = config.labels, config.tag_scheme
+    labels, scheme = config.tags, config.tag_scheme
     names = [None, *(UNKNOWN if tag == NO_TAG else labels[tag] for tag in tags), None]
     for word, (previous, label) in enumerate(pairwise(names)):
         if not scheme.allows(previous, label):

@@ -1,22 +1,30 @@
 """Reading what follows the encoder in a fine-tuned tagger's checkpoint: further layers, a linear one, and any CRF."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
+from itertools import pairwise
+from random import Random
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
-from transformers import AutoModelForTokenClassification, PreTrainedConfig
+from transformers import AutoModelForTokenClassification, AutoTokenizer, PreTrainedConfig
 
 from hf_neurocrf.chain import CRF
 from hf_neurocrf.encoders.transformer import probe_inputs
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.loading import no_loading_report
+from hf_neurocrf.tags.label_lists import FILLER, usual_tags
+from hf_neurocrf.tags.spans import OUTSIDE, parse_tag
 
 _CRF_WEIGHTS = ("transitions", "start_transitions", "end_transitions")  # pytorch-crf's
 _NOT_A_TAGGER = re.compile("For(SequenceClassification|MultipleChoice|QuestionAnswering)$")
 _NOT_FOR_TAGGING = re.compile(r"(^|\.)(pooler|cls|lm_head|position_ids)(\.|$)")  # what pretraining leaves behind
+_PROBE_ROWS, _PROBE_LENGTH, _ENOUGH_SPANS = 192, 4, 30
+_IOB1_SHARE = 0.02  # of the spans after an O, which open with B
 
 
 class TokenClassifier(NamedTuple):
@@ -27,6 +35,7 @@ class TokenClassifier(NamedTuple):
     linear: nn.Linear
     crf: CRF | None
     encoder_prefix: str | None  # what the names of the encoder's weights start with, if not what the stock class has
+    scheme: str | None = None  # IOB1 or IOB2, if its labels could be either and its answers show which
 
 
 @torch.no_grad()
@@ -62,7 +71,7 @@ def read_token_classifier(name: str, hub_options: Mapping[str, Any]) -> TokenCla
     found = TokenClassifier(labels, kept, getattr(source, last), getattr(source, "crf", None), prefix)
     if not (isinstance(found.linear, nn.Linear) and _gives_the_logits(found, source)):
         raise NeuroCRFError(f"{name} does more after its encoder than run its layers in turn, which a CRF cannot keep")
-    return found
+    return found._replace(scheme=_learnt_scheme(source, labels, _special_tokens(name, hub_options)))
 
 
 def classifier_layers(config: PreTrainedConfig, names: Sequence[str]) -> nn.Sequential:
@@ -72,6 +81,31 @@ def classifier_layers(config: PreTrainedConfig, names: Sequence[str]) -> nn.Sequ
     with torch.device("meta"):  # so that its encoder takes no memory
         stock = AutoModelForTokenClassification.from_config(deepcopy(config), trust_remote_code=False)
     return nn.Sequential(*map(stock.get_submodule, names)).to_empty(device=torch.get_default_device())
+
+
+def _special_tokens(name: str, hub_options: Mapping[str, Any]) -> list[int]:
+    """Return the ids with which a checkpoint's tokenizer frames a text, or none if it has no tokenizer."""
+    with suppress(OSError, ValueError):
+        return AutoTokenizer.from_pretrained(name, **{"trust_remote_code": False, **hub_options})("")["input_ids"]
+    return []
+
+
+def _learnt_scheme(source: Any, labels: list[str], frame: list[int]) -> str | None:
+    """Tell IOB1 from IOB2, whose labels are the same, by how the tagger opens spans among random tokens in a `frame`.
+
+    One that learnt IOB1 all but never writes B after O. Under IOB2's constraints it would lose most of its spans.
+    """
+    tags = [parse_tag(OUTSIDE if tag == FILLER else tag) for tag in usual_tags(labels)]
+    if {tag.prefix for tag in tags} != {OUTSIDE, "B", "I"}:
+        return None
+    draw, vocabulary, first = Random(0).choices, range(source.get_input_embeddings().num_embeddings), len(frame[:1])
+    ids = torch.tensor([[*frame[:1], *draw(vocabulary, k=_PROBE_LENGTH), *frame[1:]] for _ in range(_PROBE_ROWS)])
+    paths = source(**probe_inputs(source.base_model, ids)).logits[:, first : first + _PROBE_LENGTH].argmax(-1)
+    rows = ([parse_tag(OUTSIDE), *map(tags.__getitem__, path)] for path in paths.tolist())
+    openers = Counter(tag.prefix for row in rows for before, tag in pairwise(row) if before.type is None)
+    if (spans := openers["B"] + openers["I"]) < _ENOUGH_SPANS:
+        return None
+    return "IOB1" if openers["B"] <= _IOB1_SHARE * spans else "IOB2"
 
 
 def _unread(report: Mapping[str, Any]) -> set[str]:

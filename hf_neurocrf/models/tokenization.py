@@ -17,6 +17,7 @@ from transformers import AutoTokenizer, BatchEncoding, TokenizersBackend
 
 from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.hub.privacy import PrivateByDefault, tokenizer_holds_words
 from hf_neurocrf.hub.push import take_push
 from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.hub.shim import reference, write_shim
@@ -38,7 +39,7 @@ from hf_neurocrf.text.token_ids import (
 _SPLITTING = "text_splitting"  # the key of the saved setting, which is empty until one is chosen
 
 
-class NeuroCRFTokenizer(TokenizersBackend):
+class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
     """A transformer's fast tokenizer that also returns `word_mask`, which is true at each word's first token.
 
     Make one with `from_encoder_pretrained`, and open a saved one with `from_pretrained` or `AutoTokenizer`.
@@ -128,6 +129,11 @@ class NeuroCRFTokenizer(TokenizersBackend):
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
         """Do nothing. `trust_remote_code=True` calls this, and the stock method would make saves copy our source."""
+
+    @property
+    def holds_training_words(self) -> bool:
+        """Whether it holds a gazetteer, or training words or parts of them, so that a push is private by default."""
+        return tokenizer_holds_words(type(self).__name__, self.init_kwargs)
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """Give this tokenizer `text_splitting` and the settings of its hand features, which it saves, and return it."""

@@ -36,6 +36,7 @@ def check_reachable(head: Head, labels: Sequence[str]) -> None:
     pairs, reached, _ = head.constraints
     for _ in range(2):  # a label is at most two steps into its span
         reached = reached | pairs[reached].any(0)
+    reached[head.unused_labels] = True
     if not reached.all():
         label = labels[int((~reached).nonzero()[0])]
         raise NeuroCRFError(

@@ -17,6 +17,7 @@ from hf_neurocrf.runtime.graphs import ENCODER_FILE, LAYERS_FILE, GraphScorer
 from hf_neurocrf.runtime.head import ArrayHead
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.window import WindowScorer
+from hf_neurocrf.tags.label_lists import usual_tags
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_labels
 from hf_neurocrf.text.hand_features import HandFeatures
 from hf_neurocrf.text.splitting import Splitting
@@ -69,7 +70,7 @@ def _core(folder: Path, settings: dict[str, Any]) -> Core:
     if damaged := {name for name, _ in checksums(folder).items() ^ settings["checksums"].items()}:
         raise NeuroCRFError(f"{folder / min(damaged)} is damaged, missing or another bundle's: copy the folder again")
     names = settings["labels"]
-    scheme = scheme_of_labels(names, settings["scheme"])
+    scheme = scheme_of_labels(usual_tags(names, settings["scheme"]), settings["scheme"])
     data_scheme = get_scheme(settings["data_scheme"]) if settings["data_scheme"] else scheme
     backend = Tokenizer.from_buffer((folder / TOKENIZER_FILE).read_bytes())
     hand, tokens = HandFeatures(settings["hand_features"]), settings["tokens"]

@@ -94,8 +94,10 @@ class Decoding:
         scheme, bias = labels.scheme, None
         for name, amount in self.label_bias.items():
             chosen = [
-                scheme.meaning(label) == scheme.meaning(name) or (scheme.has_spans and parse_tag(label).type == name)
-                for label in labels.names
+                name == label
+                or scheme.meaning(tag) == scheme.meaning(name)
+                or (scheme.has_spans and parse_tag(tag).type == name)
+                for label, tag in zip(labels.names, labels.tags, strict=True)
             ]
             if not any(chosen):
                 known = shortened(", ".join(labels.names))

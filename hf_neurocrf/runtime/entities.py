@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
-from functools import partial
+from difflib import get_close_matches
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -23,6 +24,7 @@ _DECODING = tuple(field.name for field in fields(Decoding))
 TEXT_OPTIONS = ("batch_size", "n_best", "ignore_labels", *_DECODING, *_SPLITTING)
 OPTIONS = (*TEXT_OPTIONS, "is_split_into_words", "delimiter")
 
+_FIXED = "fixed_tags"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -126,14 +128,22 @@ class TextTagger:
             key = next((key for key in ("tokens", "words", "text") if key in given), None)
             if key is None:
                 raise NeuroCRFError(f"an input needs text, tokens or words, but has {', '.join(map(str, given))}")
+            self._refuse_misspelt_keys(given)
             columns = {name: given[column] for column, name in self.column_names.items() if column in given}
-            given, is_split, fixed = given[key], key != "text", given.get("fixed_tags")
+            given, is_split, fixed = given[key], key != "text", given.get(_FIXED)
         if isinstance(given, str) and not is_split:
             return reader.from_text(checked_text(given), columns, fixed)
         if not (is_split and isinstance(given, list | tuple) and all(isinstance(word, str) for word in given)):
             raise NeuroCRFError(f"expected a text, or a list of words with is_split_into_words=True; got {given!r:.60}")
         checked_text(" ".join(given))
         return reader.from_words(given, columns, fixed, delimiter)
+
+    def _refuse_misspelt_keys(self, record: Mapping[Any, Any]) -> None:
+        """A record may have fields of its own, such as an id, but no list that was surely meant for the tagger."""
+        for key, value in record.items():
+            meant = isinstance(value, list | tuple) and _likely_meaning(str(key), *self.column_names)
+            if meant and meant not in record:
+                raise NeuroCRFError(f"an input has the key {key!r:.60}, which would be ignored: name it {meant!r}")
 
     def _describe_words(self, ignored: Sequence[str], threshold: float, split: SplitText, found: ByPassage) -> Entities:
         words = list(chain.from_iterable(found))
@@ -146,6 +156,17 @@ class TextTagger:
             for (label, score, _), token, (start, end) in zip(words, tokens, split.ranges, strict=True)
             if label not in ignored and score >= threshold
         ]
+
+
+@lru_cache(maxsize=1024)
+def _likely_meaning(key: str, *columns: str) -> str | None:
+    """Return the key that this one is, or looks like a slip for: `fixed_tags`, or one of the model's columns."""
+    plain = re.sub(r"[\W_]", "", key.casefold())
+    if key in columns:
+        return key
+    if plain in ("fixed", "fixedlabel", "fixedlabels") or get_close_matches(plain, ["fixedtags"], cutoff=0.8):
+        return _FIXED
+    return next((name for name in columns if plain == re.sub(r"[\W_]", "", name.casefold())), None)
 
 
 def check_iterable(texts: Any) -> None:

@@ -18,7 +18,9 @@ class LabelSets:
     """Turns a sentence's tags into the set of the model's labels that each word may have."""
 
     def __init__(self, labels: Labels) -> None:
-        self._labels, self._scheme, self._data_scheme, self._constrained = labels
+        names, self._scheme, self._data_scheme, self._constrained = labels
+        self._labels = labels.tags
+        self._tag_of = dict(zip(names, self._labels, strict=True))
         self._ids = {self._scheme.meaning(label): index for index, label in enumerate(self._labels)}
         self._rows: dict[LabelSet, list[bool]] = {}
 
@@ -35,7 +37,7 @@ class LabelSets:
         tags = [UNKNOWN] * len(words) if given is None else [UNKNOWN if tag is None else tag for tag in given]
         if isinstance(given, str) or len(tags) != len(words) or not all(isinstance(tag, str) for tag in tags):
             raise NeuroCRFError(f"give a fixed tag or None for each of the {len(words)} words, not {given!r:.60}")
-        source = self._data_scheme
+        tags, source = [self._tag_of.get(tag, tag) for tag in tags], self._data_scheme
         data_tags = [
             tag if not source.has_spans or parse_tag(tag).prefix in ("O", *source.prefixes) else UNKNOWN for tag in tags
         ]

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from hf_neurocrf.tags.label_lists import usual_tags
 from hf_neurocrf.tags.schemes import Scheme
 
 
@@ -12,6 +13,11 @@ class Labels(NamedTuple):
     scheme: Scheme
     data_scheme: Scheme  # the training data's, in which tags are written
     constrained: bool  # whether transitions that `scheme` forbids are impossible
+
+    @property
+    def tags(self) -> list[str]:
+        """What each of `names` stands for, in the usual spelling."""
+        return usual_tags(self.names, self.scheme.name)
 
     @classmethod
     def of(cls, config: Any) -> "Labels":

@@ -28,7 +28,7 @@ class Views:
             labels.scheme,
             labels.data_scheme,
         )
-        tags, has_spans = list(map(parse_tag, labels.names)), labels.scheme.has_spans
+        tags, has_spans = list(map(parse_tag, labels.tags)), labels.scheme.has_spans
         types = [OUTSIDE if tag.type is None else tag.type for tag in tags] if has_spans else labels.names
         distinct = list(dict.fromkeys(types))
         self._types, self._kinds = np.array(distinct, object), np.array([distinct.index(name) for name in types])
@@ -38,7 +38,7 @@ class Views:
         self._joins = np.array([[has_spans and joins(a, b) for b in tags] for a in tags])
         self._joins |= np.outer(is_outside, is_outside)
         # Each label's tag in each context.
-        self._own_tags = self._data_tags = self._labels.repeat(CONTEXTS)
+        self._own_tags = self._data_tags = np.array(labels.tags, object).repeat(CONTEXTS)
         if labels.data_scheme != labels.scheme:
             written = [_in_context(tag, context, labels.data_scheme) for tag in tags for context in range(CONTEXTS)]
             self._data_tags = np.array(written, object)

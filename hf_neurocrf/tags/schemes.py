@@ -8,6 +8,7 @@ from itertools import chain, pairwise
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
+from hf_neurocrf.tags.label_lists import FILLER, with_position_first, with_position_last
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, Tag, joins, parse_tag, read_spans
 
 Transitions = Counter[tuple[str | None, str | None]]  # counts of adjacent tags; None is the edge of a sentence
@@ -79,6 +80,8 @@ class Scheme:
         Returns:
             True if the transition is legal, or if either label is unknown (the empty string).
         """
+        if FILLER in (previous, label):
+            return False
         if not self.has_spans or UNKNOWN in (previous, label):
             return True
         before, tag = parse_tag(previous or OUTSIDE), parse_tag(label or OUTSIDE)
@@ -238,6 +241,7 @@ def scheme_of_labels(labels: Collection[str], name: str | None = None) -> Scheme
     Raises:
         LabelError: if a label does not fit that scheme.
     """
+    labels = [label for label in labels if label != FILLER]
     tags = {label: parse_tag(label) for label in labels if parse_tag(label).type is not None}
     has_outside = len(tags) < len(set(labels) - {UNKNOWN})
     scheme = get_scheme(name) if name else _suggested(list(tags.values()), has_outside)
@@ -252,6 +256,13 @@ def scheme_of_labels(labels: Collection[str], name: str | None = None) -> Scheme
                 label,
             )
     return scheme
+
+
+def scheme_of_model(tags: Collection[str], name: str | None = None) -> Scheme:
+    """Do what `scheme_of_labels` does, for all of a model's tags. I-PER without B-PER suggests IOB1."""
+    scheme, parsed = scheme_of_labels(tags, name), set(map(parse_tag, tags))
+    lacks_an_opener = any(tag.prefix == "I" and Tag("B", tag.type) not in parsed for tag in parsed)
+    return SCHEMES["IOB1"] if not name and scheme.name == "IOB2" and lacks_an_opener else scheme
 
 
 def scheme_of_data(sentences: Iterable[Sequence[str]], name: str | None = None) -> Scheme:
@@ -296,7 +307,7 @@ def convert_tags(tags: Sequence[str], scheme: str) -> list[str]:
     and opens a new one unless it is O.
 
     Args:
-        tags: the sentence's tags, in any scheme that marks spans.
+        tags: the sentence's tags, in any scheme that marks spans. Tags such as PER-B come back with the position last.
         scheme: the scheme to write: "IO", "IOB1", "IOB2", "BIOES", "BILOU" or "BMES". IO merges adjacent spans of one
             type.
 
@@ -313,7 +324,10 @@ def convert_tags(tags: Sequence[str], scheme: str) -> list[str]:
         >>> convert_tags(["O", "I-PER", "I-LOC"], "IOB2")
         ['O', 'B-PER', 'B-LOC']
     """
-    return get_scheme(scheme).rewrite(tags)
+    if not (turned := with_position_first(tags, evidence="BI")):
+        return get_scheme(scheme).rewrite(tags)
+    rewritten = get_scheme(scheme).rewrite([turned.get(tag, tag) for tag in tags])
+    return [with_position_last(tag, like=min(turned)) for tag in rewritten]
 
 
 @cache

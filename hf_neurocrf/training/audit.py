@@ -154,7 +154,7 @@ def audit(
         [(21, [], [{'type': 'PER', 'text': 'Ada', 'start': 0, 'end': 1}])]
     """
     check_positive(count, argument("count"))
-    sentences = list(as_sentences(sentences))
+    sentences = list(as_sentences(sentences, tagger.core.labels.scheme.name if tagger else scheme))
     tags = [sentence.tags for sentence in sentences]
     if not any(chain.from_iterable(tags)):
         raise NeuroCRFError("no word has a known tag, so there is nothing to audit")
@@ -215,7 +215,7 @@ def _cross_validate(
 
 def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute]:
     own = core.labels.scheme
-    ids = {own.meaning(label): index for index, label in enumerate(core.labels.names)}
+    ids = {own.meaning(label): index for index, label in enumerate(core.labels.tags)}
     for first in range(0, len(rows), _ROWS_PER_CALL):
         group = rows[first : first + _ROWS_PER_CALL]
         passages = [row.passage for row in group]
@@ -244,7 +244,7 @@ def _tags_and_marginals(core: Core, chains: Chains, paths: np.ndarray) -> list[l
 
 
 def _warn_of_missing_types(core: Core, sentences: Sentences, scheme: Scheme) -> None:
-    known = {parse_tag(label).type if scheme.has_spans else label for label in core.labels.names}
+    known = {parse_tag(label).type if scheme.has_spans else label for label in core.labels.tags}
     missing = Counter(span.type for each in sentences for span in scheme.read(each.tags) if span.type not in known)
     if missing:
         counts = shortened(", ".join(f"{name} ({count:,})" for name, count in missing.most_common()))

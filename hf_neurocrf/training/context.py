@@ -32,7 +32,8 @@ def context_recipe(recipe: Recipe, rows: Sequence[Sentence], training_arguments:
         raise NeuroCRFError(f"context keeps neighbours in one batch: leave {argument('train_sampling_strategy')} out")
     if training_arguments.get("per_device_train_batch_size") == 1:
         raise NeuroCRFError(f"a batch of one sentence has no context: raise {argument('per_device_train_batch_size')}")
-    return replace(recipe, batch_size=2 * recipe.batch_size, sampling="sequential")  # `BatchOrder` shuffles
+    size, sampling = recipe.batch_size, "sequential"  # `BatchOrder` shuffles
+    return replace(recipe, batch_size=2 * size, least_device_batch=size, sampling=sampling)
 
 
 def add_document_ids(encoded: Any, rows: Sequence[Sentence], splitting: Splitting) -> None:

@@ -1,31 +1,29 @@
 """A run's data, checked and split. Every pass streams, so that the sentences may stay on disk."""
 
 import logging
-import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice
-from math import ceil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
-from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
-from hf_neurocrf.corpus.leaks import find_leaks
+from hf_neurocrf.corpus.arrow import as_sentences
+from hf_neurocrf.corpus.leaks import leaked_keys, text_key
+from hf_neurocrf.corpus.rounds import latest_copies
 from hf_neurocrf.corpus.sentence import Sentence, row_name
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.messages import argument, shortened
-from hf_neurocrf.runtime.groups import blocks_of_neighbours
-from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
-from hf_neurocrf.tags.spans import read_spans, type_name
+from hf_neurocrf.limits import MAX_LABELS
+from hf_neurocrf.messages import argument
+from hf_neurocrf.tags.schemes import SCHEMES, Scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.statistics import describe_tags, find_problems
-from hf_neurocrf.text.splitting import Splitting
-from hf_neurocrf.training.passages import as_rows, split_off_ends, unmixed
-from hf_neurocrf.training.splitter_choice import annotated_texts
+from hf_neurocrf.training.holding_out import hold_out_of_documents, select
+from hf_neurocrf.training.passages import unmixed
 
 logger = logging.getLogger(__name__)
 
 Sentences = Sequence[Sentence]
 
-_VALIDATION_SHARE, _MAX_VALIDATION = 0.1, 500
-_ENOUGH_DOCUMENTS = 10
+# On less validation data than this, the best score falls to an early epoch by chance, and the last epoch is better.
+ENOUGH_SPANS, ENOUGH_WORDS = 200, 2000
 
 
 @dataclass(frozen=True)
@@ -48,21 +46,22 @@ class RunData:
         validation_size: int | None = None,
     ) -> "RunData":
         """Check the data, log what it holds, and hold some sentences out if there is no validation data."""
-        training = unmixed(as_sentences(training))
-        validation = None if validation is None else as_sentences(validation)
-        test = None if test is None else as_sentences(test)
+        training = unmixed(latest_copies(as_sentences(training, scheme), scheme))
+        validation = None if validation is None else latest_copies(as_sentences(validation, scheme), scheme)
+        test = None if test is None else latest_copies(as_sentences(test, scheme), scheme)
         if any(part is not None and not len(part) for part in (training, validation, test)):
             raise NeuroCRFError("the training, validation and test data must each hold a sentence")
         if validation and validation_size is not None:
             raise NeuroCRFError(f"give {argument('validation')} or {argument('validation_size')}, not both")
         found = scheme_of_data(_tags(training), scheme)
-        described = {"training": describe_tags(_tags(training), found)}
         held_out = {name: part for name, part in [("validation", validation), ("test", test)] if part}
+        training = _without_held_out(training, held_out)
+        described = {"training": describe_tags(_tags(training), found)}
         for name, part in held_out.items():  # wrong test tags stop the run now, and not at its end
             described[name] = describe_tags(_tags(part), scheme_of_held_out(_tags(part), found, scheme))
         for name, part in {"training": training, **held_out}.items():
             logger.info(f"{name} data: {described[name].summary(row_name(part) + 's')}")
-        for problem in find_problems(described) + find_leaks(training, held_out):
+        for problem in find_problems(described):
             logger.warning(problem)
         if not described["training"].labels:
             raise NeuroCRFError(f"no training word has a known tag: is {argument('Columns(tag=...)')} right?")
@@ -71,17 +70,20 @@ class RunData:
         if not validation:
             if any(sentence.source for sentence in training):  # an empty text would validate nothing
                 training = [sentence for sentence in training if sentence.words]
-            training, validation = _hold_out_of_documents(training, validation_size, found)
-            _warn_of_types_held_out(training, validation, found)
-        data = cls(training, validation, test, found)
-        if data.validates_nothing:
-            logger.warning("the validation data has no spans, so the last epoch, with the least training loss, is kept")
-        return data
+            training, validation = hold_out_of_documents(training, validation_size, found)
+        return cls(training, validation, test, found)
 
-    @property
-    def validates_nothing(self) -> bool:
-        """Whether there is validation data with no spans. Its F1 is always 0, and its loss favours tagging nothing."""
-        return bool(self.validation) and self.scheme.has_spans and not any(map(read_spans, _tags(self.validation)))
+    @cached_property
+    def can_choose_an_epoch(self) -> bool:
+        """Whether the validation data has enough spans and words, in distinct texts, to tell two epochs apart."""
+        seen, spans, words = set(), 0, 0
+        for sentence in self.validation:
+            if (key := text_key(sentence)) not in seen:
+                seen.add(key)
+                spans, words = spans + len(self.scheme.read(sentence.tags)), words + len(sentence.words)
+            if spans >= ENOUGH_SPANS and words >= ENOUGH_WORDS:
+                return True
+        return False
 
     def labels(self, scheme: Scheme) -> list[str]:
         """Return the labels that a model in `scheme` needs. A type that only the test data has is left out."""
@@ -89,7 +91,15 @@ class RunData:
             raise NeuroCRFError(
                 f"the data's scheme is {self.scheme.name}, which cannot be written in the model's, {scheme.name}"
             )
-        return scheme.complete_labels(chain.from_iterable(chain(_tags(self.training), _tags(self.validation))))
+        tags = set(chain.from_iterable(chain(_tags(self.training), _tags(self.validation))))
+        labels = scheme.complete_labels(tags)
+        if len(labels) > MAX_LABELS and scheme.has_spans:
+            fitting = [name for name in ("IOB2", "IO") if len(SCHEMES[name].complete_labels(tags)) <= MAX_LABELS]
+            remedy = f"set {argument('model_scheme')} {fitting[0]}, for a new model" if fitting else "merge some types"
+            raise NeuroCRFError(
+                f"these types need {len(labels):,} labels in {scheme.name}, and the limit is {MAX_LABELS:,}: {remedy}"
+            )
+        return labels
 
     @property
     def scored(self) -> tuple[str, Sentences]:
@@ -108,56 +118,19 @@ class RunData:
         }
 
 
-def _hold_out_of_documents(sentences: Sentences, count: int | None, scheme: Scheme) -> tuple[Sentences, Sentences]:
-    """Hold whole documents out if there are enough of them, and otherwise parts of each."""
-    if len(sentences) >= _ENOUGH_DOCUMENTS or count == 0:
-        return hold_out(sentences, count)
-    texts = annotated_texts(sentences)
-    if len(texts) == len(sentences) and count is None:
-        starts, ends = split_off_ends(texts, _VALIDATION_SHARE)
-        starts = [replace(start, notes=whole.notes) for start, whole in zip(starts, sentences, strict=True)]
-        return (starts, ends) if ends else hold_out(sentences)
-    return hold_out(sentences if texts else as_rows(sentences, Splitting(), None, scheme), count)
-
-
-def _warn_of_types_held_out(training: Sentences, validation: Sentences, scheme: Scheme) -> None:
-    unseen = {span.type for tags in _tags(validation) for span in scheme.read(tags)}
-    for tags in _tags(training):
-        unseen -= {span.type for span in scheme.read(tags)}
-        if not unseen:
-            return
-    logger.warning(
-        f"every example of {shortened(', '.join(sorted(map(type_name, unseen))))} is held out for validation, so none "
-        f"is learnt: give {argument('validation')}, or set {argument('validation_size')} to 0"
-    )
-
-
-def hold_out(sentences: Sentences, count: int | None = None) -> tuple[Sentences, Sentences]:
-    """Split sentences into training and validation parts, the same way for every seed, so that runs can be compared.
-
-    Neighbours in a document are held out together, so that a model with context is validated with it.
-    """
-    if count is None:
-        count = min(ceil(_VALIDATION_SHARE * len(sentences)), _MAX_VALIDATION)
-    if not 0 <= count < len(sentences):
-        raise NeuroCRFError(
-            f"cannot hold {count:,} of {len(sentences):,} sentences out for validation: training needs at least one"
-        )
-    if count == 0:
-        return sentences, []
-    documents = [] if isinstance(sentences, DatasetSentences) else [sentence.document for sentence in sentences]
-    if any(document is not None for document in documents):
-        blocks = blocks_of_neighbours(documents, count)
-        random.Random(0).shuffle(blocks)
-        held = set(islice(chain.from_iterable(blocks), count))
-    else:
-        held = set(random.Random(0).sample(range(len(sentences)), count))
-    rest = [index for index in range(len(sentences)) if index not in held]
-    return _select(sentences, rest), _select(sentences, sorted(held))
-
-
-def _select(sentences: Sentences, indices: list[int]) -> Sentences:
-    return sentences.select(indices) if isinstance(sentences, DatasetSentences) else [sentences[i] for i in indices]
+def _without_held_out(training: Sentences, held_out: Mapping[str, Sentences]) -> Sentences:
+    """Leave validation and test texts out of the training data, if it holds more of them than a clean split does."""
+    for name in held_out:
+        if leaked := set(leaked_keys(training, {name: held_out[name]}).get(name, ())):
+            kept, rows = [i for i, each in enumerate(training) if text_key(each) not in leaked], row_name(training)
+            if kept:
+                logger.warning(
+                    f"training {rows}s left out for being in the {name} data too: {len(training) - len(kept):,}"
+                )
+                training = select(training, kept)
+            else:  # which the user can only have meant
+                logger.warning(f"every training {rows} is in the {name} data too, so its scores will be too high")
+    return training
 
 
 def _tags(sentences: Sentences) -> Iterator[Sequence[str]]:

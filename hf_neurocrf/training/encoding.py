@@ -57,7 +57,7 @@ def encode_sentences(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer
 
 def encoded_rows(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer, config: NeuroCRFConfig) -> Any:
     """Do the work of `encode_sentences`, for a caller that sees to any context itself."""
-    sentences, label_sets = as_sentences(sentences), LabelSets(Labels.of(config))
+    sentences, label_sets = as_sentences(sentences, config.scheme), LabelSets(Labels.of(config))
     if texts := annotated_texts(sentences):
         splitting = tokenizer.splitting_for(config)
         report(splitting, texts, tokenizer.token_ranges)

@@ -73,7 +73,7 @@ def add_teacher_scores(encoded: Any, rows: Sequence[Sentence], config: NeuroCRFC
         is_word = np.array(inputs["word_mask"], bool)
         inputs["teacher_scores"] = scores = np.zeros((len(is_word), len(config.id2label or ())), np.float32)
         if is_word.any() and LESSON in (row := next(worded)).notes and UNKNOWN not in row.tags:
-            scores[is_word] = _emissions(row.notes[LESSON], config.labels, config.tag_scheme)
+            scores[is_word] = _emissions(row.notes[LESSON], config.tags, config.tag_scheme)
 
 
 def _marginals(lesson: Lesson, ranges: Ranges) -> np.ndarray:

@@ -6,8 +6,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hf_neurocrf.chain import NO_TAG
 from hf_neurocrf.models.configuration import NeuroCRFConfig
+from hf_neurocrf.tags.label_lists import FILLER
 from hf_neurocrf.tags.scoring import score_tags
 from hf_neurocrf.tags.spans import UNKNOWN
 
@@ -43,9 +46,11 @@ def span_metrics(
         predictions, label_ids = evaluation[0], evaluation[1]
         if isinstance(label_ids, list):  # a list of batches, under eval_do_concat_batches=False
             predictions, label_ids = chain.from_iterable(predictions), chain.from_iterable(label_ids)
-        labels = config.labels
+        labels = config.tags
+        fillers = [index for index, label in enumerate(labels) if label == FILLER]
         gold, predicted = [], []
         for row, ids in zip(predictions, label_ids, strict=True):
+            ids = np.where(np.isin(ids, fillers), NO_TAG, ids) if fillers else ids
             is_word = ids != NO_TAG
             if row.ndim == 2 and _is_level_between_words(row, is_word, config):
                 is_word = is_word | (row != row[:, :1]).any(1)  # a word whose tag is unknown

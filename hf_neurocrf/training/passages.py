@@ -86,16 +86,13 @@ def _continues_span(tags: Sequence[str], index: int, scheme: Scheme | None) -> b
     return joins(before, tag)
 
 
-def split_off_ends(texts: Iterable[AnnotatedText], share: float) -> tuple[list[Sentence], list[Sentence]]:
-    """Part each text at the break that leaves nearest to this share after it, and return the starts and the ends."""
-    starts, ends = [], []
-    for text in texts:
-        breaks = find_breaks(text.text, Splitting().breaks).values()
-        inside = {offset for start, stop, _ in text.spans for offset in range(start + 1, stop)}
-        free = {offset for offsets in breaks for offset in offsets if offset > text.ranges[0][0]} - inside
-        cut = min(sorted(free), key=lambda offset: abs(offset - (1 - share) * len(text.text)), default=len(text.text))
-        starts.append(sentence_from_text(text.text[:cut], [span for span in text.spans if span.start < cut], text.ids))
-        if cut < len(text.text):
-            later = [(start - cut, stop - cut, kind) for start, stop, kind in text.spans if start >= cut]
-            ends.append(sentence_from_text(text.text[cut:], later, text.ids))
-    return starts, ends
+def split_off_end(text: AnnotatedText, share: float) -> tuple[Sentence, Sentence | None]:
+    """Part a text at the break that leaves nearest to this share after it. Return the start, and the end if any."""
+    breaks = find_breaks(text.text, Splitting().breaks).values()
+    inside = {offset for start, stop, _ in text.spans for offset in range(start + 1, stop)}
+    free = {offset for offsets in breaks for offset in offsets if offset > text.ranges[0][0]} - inside
+    cut = min(sorted(free), key=lambda offset: abs(offset - (1 - share) * len(text.text)), default=len(text.text))
+    earlier = [span for span in text.spans if span.start < cut]
+    later = [(start - cut, stop - cut, kind) for start, stop, kind in text.spans if start >= cut]
+    end = sentence_from_text(text.text[cut:], later, text.ids) if cut < len(text.text) else None
+    return sentence_from_text(text.text[:cut], earlier, text.ids), end

@@ -68,7 +68,7 @@ class Run:
         splitting, rows = split_training_data(data, options, saved, hub)
         recipe = context_recipe(recipe, rows, training_arguments) if splitting.context else recipe
         self.arguments = arguments = trainer_arguments(
-            recipe, data, len(rows), {**training_arguments, "push_to_hub": False}
+            recipe, data, len(rows), options.patience, {**training_arguments, "push_to_hub": False}
         )
         self.options = options = options.with_defaults(recipe, arguments.learning_rate)
         transformers.set_seed(arguments.seed)
@@ -145,8 +145,14 @@ class Run:
         if self._own_folder:
             checkpoints.release(self._own_folder)
         if self._pushes:
-            repo = arguments.hub_model_id or card.name
-            push_folder(self._output, repo, arguments.hub_private_repo, arguments.hub_revision, arguments.hub_token)
+            push_folder(
+                self._output,
+                arguments.hub_model_id or card.name,
+                arguments.hub_private_repo,
+                arguments.hub_revision,
+                arguments.hub_token,
+                way_to_publish=argument("hub_private_repo=False"),
+            )
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 import datasets
 import evaluate
 
+from hf_neurocrf.tags.label_lists import usual_tags
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.scoring import score_tags
 
@@ -26,5 +27,7 @@ class SpanMetric(evaluate.Metric):
         )
 
     def _compute(self, predictions: Any, references: Any, scheme: str | None = None, strict: bool = False) -> Any:
-        gold = list(references)
-        return asdict(score_tags(gold, list(predictions), scheme_of_data(gold, scheme), strict))
+        labels = list({label for tags in [*references, *predictions] for label in tags})
+        usual = dict(zip(labels, usual_tags(labels, scheme), strict=True))
+        gold, predicted = ([list(map(usual.__getitem__, tags)) for tags in side] for side in (references, predictions))
+        return asdict(score_tags(gold, predicted, scheme_of_data(gold, scheme), strict))

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object
 from tqdm import tqdm
 from transformers import AutoConfig
 from xxhash import xxh3_128, xxh3_128_digest
@@ -20,6 +22,7 @@ from hf_neurocrf.corpus.offset_units import Marked
 from hf_neurocrf.corpus.offsets import read_text
 from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.loading import loading
 from hf_neurocrf.inference.tagger import Tagger
@@ -33,9 +36,11 @@ from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.documents import DocumentReader
 from hf_neurocrf.runtime.entities import check_iterable, checked_text
 from hf_neurocrf.runtime.groups import read_ahead
+from hf_neurocrf.tags.label_lists import FILLER
 from hf_neurocrf.tags.offsets import over_characters
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import UNKNOWN, Span, parse_tag
+from hf_neurocrf.training.arguments import stays_on_cpu
 from hf_neurocrf.training.lessons import LESSON, Lesson
 
 logger = logging.getLogger(__name__)
@@ -51,22 +56,23 @@ class Teacher:
     Args:
         name_or_dir: its folder or Hub id.
         temperature: what its scores are divided by, for the distribution that it teaches. With 0 it teaches none.
-        device: where to run it. A bundle runs on the CPU.
+        use_cpu: whether it must run on the CPU. By default only a bundle or a small encoder does, if there is a GPU.
 
     Attributes:
         scheme: the scheme of its own labels.
         types: the types of span that it marks, or its plain tags.
     """
 
-    def __init__(self, name_or_dir: str | Path, temperature: float, device: str = "cpu") -> None:
+    def __init__(self, name_or_dir: str | Path, temperature: float, use_cpu: bool | None = None) -> None:
         if is_bundle(name_or_dir):  # whose settings hold its files' checksums
             self._core, identity = load(name_or_dir).core, xxh3_128(Path(name_or_dir, SETTINGS_FILE).read_bytes())
         else:
-            tagger = _open_model(name_or_dir, device)
+            tagger = _open_model(name_or_dir)
+            tagger.model.to(_device(tagger.model.config, use_cpu))  # type: ignore[arg-type]
             self._core, identity = tagger.core, _digest(tagger)
         self._identity, self._temperature = identity.digest() + repr(float(temperature)).encode(), float(temperature)
         self.scheme = self._core.labels.scheme
-        self.types = sorted(_types(self._core.labels.names, self.scheme))
+        self.types = sorted(_types(self._core.labels.tags, self.scheme))
 
     def shared_types(self, gold_tags: Iterable[str], scheme: Scheme) -> set[str]:
         """Return the types that both it and the gold data have, and warn of those that only one has."""
@@ -82,21 +88,27 @@ class Teacher:
         return gold & own
 
     def teach(self, texts: list[str], cache: Path, types: set[str], scheme: Scheme) -> list[Sentence]:
-        """Return the texts with its spans of these types, in `scheme`. Only those that `cache` lacks are tagged."""
+        """Return the texts with its spans of these types, in `scheme`.
+
+        Only those that `cache` lacks are tagged. Under a launcher, every process must call this, and each tags a share.
+        """
+        processes = PartialState()
+        share = texts[processes.process_index :: processes.num_processes]
         with _opened(cache) as stored:
 
             def look_up(text: str) -> Any:
                 return stored.execute("SELECT best, likely FROM taught WHERE key = ?", [self._key(text)]).fetchone()
 
-            left = [text for text in texts if not look_up(text)]
-            logger.info(f"the teacher has {len(left):,} of {len(texts):,} texts to tag")
+            left = [text for text in share if not look_up(text)]
+            logger.info(f"the teacher has {len(left):,} of {len(share):,} texts to tag")
             with tqdm(desc="teacher", total=len(left), unit=" texts", ncols=0, disable=not left) as progress:
                 for group in read_ahead(left, len, most=_CHARACTERS_PER_SAVE):
                     rows = list(self._tag(group))
-                    with stored:  # the first of several processes to tag a text decides its spans for them all
+                    with stored:
                         stored.executemany("INSERT OR IGNORE INTO taught VALUES (?, ?, ?)", rows)
                     progress.update(len(group))
-            return [self._as_sentence(text, types, scheme, *look_up(text)) for text in texts]
+            found = dict(gather_object([(self._key(text), look_up(text)) for text in share]))
+        return [self._as_sentence(text, types, scheme, *found[self._key(text)]) for text in texts]
 
     def _key(self, text: str) -> bytes:
         return xxh3_128_digest(self._identity + text.encode())
@@ -150,12 +162,20 @@ def distinct_texts(unlabelled: Iterable[str]) -> list[str]:
     return texts
 
 
-def _open_model(name: str | Path, device: str) -> Tagger:
+def _device(config: NeuroCRFConfig, use_cpu: bool | None) -> torch.device:
+    """Return the CPU, or this process's own accelerator."""
+    if stays_on_cpu(profile_of(config).recipe, {} if use_cpu is None else {"use_cpu": use_cpu}):
+        return torch.device("cpu")
+    accelerator = torch.accelerator.current_accelerator() or torch.device("cpu")
+    return torch.device(accelerator.type, PartialState().local_process_index % max(torch.accelerator.device_count(), 1))
+
+
+def _open_model(name: str | Path) -> Tagger:
     with loading(name, "a teacher"):
         if isinstance(AutoConfig.from_pretrained(name, trust_remote_code=False), NeuroCRFConfig):
-            return Tagger.from_pretrained(name, device)
+            return Tagger.from_pretrained(name)
         model: Any = NeuroCRFForTokenClassification.from_token_classifier(name, trust_remote_code=False)
-        return Tagger(model.to(device), NeuroCRFTokenizer.from_encoder_pretrained(name, trust_remote_code=False))
+        return Tagger(model, NeuroCRFTokenizer.from_encoder_pretrained(name, trust_remote_code=False))
 
 
 def _digest(tagger: Tagger) -> xxh3_128:
@@ -179,7 +199,7 @@ def _opened(cache: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _types(tags: Iterable[str], scheme: Scheme) -> set[str]:
-    types = {parse_tag(tag).type if scheme.has_spans else tag for tag in set(tags) - {UNKNOWN}}
+    types = {parse_tag(tag).type if scheme.has_spans else tag for tag in set(tags) - {UNKNOWN, FILLER}}
     return {name for name in types if name is not None}
 
 

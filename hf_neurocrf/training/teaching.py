@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from hf_neurocrf.corpus.leaks import find_leaks
+from hf_neurocrf.corpus.leaks import text_key
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import Card
 from hf_neurocrf.messages import argument
@@ -44,24 +43,25 @@ class Teaching:
         self._temperature = _TEMPERATURE if temperature is None else temperature
         self._teacher, self._texts = teacher, distinct_texts(unlabelled)
         self._cache, self._keeps_cache = Path(cache or output / _OWN_CACHE), bool(cache)
-        uses_accelerator = torch.accelerator.is_available() and not training_arguments.get("use_cpu")
-        self._device = str(torch.accelerator.current_accelerator()) if uses_accelerator else "cpu"
+        self._use_cpu = training_arguments.get("use_cpu")
         output.mkdir(parents=True, exist_ok=True)
 
     def beside(self, gold: RunData) -> RunData:
         """Add the teacher's texts to the gold data, which decides the types, and which alone validates."""
-        teacher = Teacher(self._teacher, self._temperature, self._device)
+        teacher = Teacher(self._teacher, self._temperature, self._use_cpu)
         types = teacher.shared_types((tag for sentence in gold.training for tag in sentence.tags), gold.scheme)
-        held_out = {"validation": gold.validation, "test": gold.test or ()}
-        for leak in find_leaks(self._texts, held_out, "the unlabelled texts"):
-            logger.warning(leak)
-        return replace(gold, taught=teacher.teach(self._texts, self._cache, types, gold.scheme))
+        held_out = set(map(text_key, chain(gold.validation, gold.test or ())))
+        if not (texts := [text for text in self._texts if text_key(text) not in held_out]):
+            raise NeuroCRFError(f"every text of {argument('unlabelled')} is a validation or test text: give others")
+        if left_out := len(self._texts) - len(texts):
+            logger.info(f"unlabelled texts left out for being in the validation or test data too: {left_out:,}")
+        return replace(gold, taught=teacher.teach(texts, self._cache, types, gold.scheme))
 
     def alone(
         self, validation: Sentences | None, test: Sentences | None, scheme: str | None, validation_size: int | None
     ) -> RunData:
         """Make a run's data of the teacher's texts. Without validation data, some of them are held out."""
-        teacher = Teacher(self._teacher, self._temperature, self._device)
+        teacher = Teacher(self._teacher, self._temperature, self._use_cpu)
         written = get_scheme(scheme or ("IOB2" if teacher.scheme.has_spans else "plain"))
         if written.has_spans != teacher.scheme.has_spans:
             raise NeuroCRFError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import Card
 from hf_neurocrf.inference import temperature
@@ -18,10 +19,11 @@ from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.training import checkpoints
+from hf_neurocrf.training.arguments import join_other_processes
 from hf_neurocrf.training.card import evaluation, with_temperature, with_training
 from hf_neurocrf.training.data import RunData, Sentences
 from hf_neurocrf.training.options import TrainingOptions
-from hf_neurocrf.training.run import Run, alone_in_its_folders
+from hf_neurocrf.training.run import Run, alone_in_its_folders, encoder_config
 from hf_neurocrf.training.sharding import refuse_deepspeed
 from hf_neurocrf.training.teaching import Teaching
 
@@ -88,9 +90,11 @@ def train(
 
     Args:
         sentences: the training data: a list of `Sentence`, or a `datasets` split. A `Sentence` may be a whole
-            document with character spans, from `read_corpus` or `sentence_from_text`. With a teacher it may be None.
+            document with character spans, from `read_corpus` or `sentence_from_text`. Of a text that several files
+            hold, the last file's copy is taken. With a teacher it may be None.
         output: the folder for the model, its tokenizer and its card. It must not hold a model already.
-        validation: the data that chooses the checkpoint. By default some training sentences are held out.
+        validation: the data that chooses the checkpoint. By default some training sentences are held out. With under
+            200 spans or 2,000 words it is too small to choose by, and the last epoch is kept.
         test: data that is scored once, at the end.
         validation_size: without validation data, how many sentences to hold out: by default a tenth, up to 500.
             With 0, the last epoch's model is kept.
@@ -124,7 +128,8 @@ def train(
         data_name: what the model card calls the data.
         command: a command that rebuilds the model, for the model card.
         **training_arguments: any fields of `TrainingArguments`, such as `learning_rate`, `num_train_epochs` and
-            `seed`. Each encoder has its own defaults. `push_to_hub` uploads only the finished model.
+            `seed`. Each encoder has its own defaults, and a small one stays on the CPU unless `use_cpu=False`.
+            `push_to_hub` uploads only the finished model, and privately if it holds training words.
 
     Returns:
         The model, its tokenizer, and its scores on the test data, or without that on the validation data.
@@ -148,6 +153,8 @@ def train(
     gold = None if sentences is None else RunData.prepare(sentences, validation, test, scheme, validation_size)
     with alone_in_its_folders(output, training_arguments):
         teaching = Teaching(*of_teacher, output, training_arguments) if is_taught else None
+        if teaching:  # whose texts the processes share
+            join_other_processes(profile_of(encoder_config(encoder, model_settings or {})).recipe, training_arguments)
         if gold:
             data = teaching.beside(gold) if teaching else gold
         elif teaching:
@@ -160,7 +167,7 @@ def train(
         card = with_training(describe(model.config, output.resolve().name), run.arguments, run.options, run.tokenizer)
         card = replace(teaching.on_card(card) if teaching else card, data=data.sizes(), command=command)
         tagger = Tagger(model, run.tokenizer)
-        if calibrate and data.validation and not data.validates_nothing:
+        if calibrate and data.validation:
             card = with_temperature(card, temperature.calibrate(tagger, data.validation, scheme))
         run.save(model, card)  # before it is scored, which may fail
         split, scored = data.scored

@@ -29,6 +29,7 @@ def trained(tmp_path_factory, data):
     """A model trained in a process of its own, and what that process printed."""
     folder = tmp_path_factory.mktemp("model")
     args = ["train", "--train", data, "--output", folder, "--pos-column", "2", "--head", "full-rank", "--json"]
+    args += ["--validation", data]  # so that it learns all five sentences
     return folder, subprocess.run(
         [sys.executable, "-m", "hf_neurocrf", *args], capture_output=True, text=True, check=True
     )

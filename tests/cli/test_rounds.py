@@ -58,19 +58,27 @@ def test_a_configurations_data_replaces_the_shared_data(run, rounds, tmp_path):
 
 def test_held_out_texts_that_were_trained_on_are_counted(run, rounds, tmp_path, caplog):
     first, second = rounds
-    assert not any(
-        "too high" in each for each in json.loads(run("stats", first, "--test", second, "--json"))["warnings"]
+    assert "training data too" not in run("stats", first, "--test", second, "--json")
+    assert "8 of the 13 test texts are in the training data too" in run(
+        "stats", first, "--test", first, "--test", second, "--json"
     )
-    run("train", "--train", first, "--test", first, "--test", second, "--epochs", 1, "--output", tmp_path)
-    assert "8 of the 13 test texts are in the training data too" in caplog.text
+    run("train", "--train", first, "--train", second, "--test", first, "--epochs", 1, "--output", tmp_path)
+    assert "training texts left out for being in the test data too: 8" in caplog.text
+    assert "| training | 5 texts" in (tmp_path / "README.md").read_text()
 
 
-def test_held_out_texts_that_a_teacher_tags_are_counted(run, rounds, model, tmp_path, caplog):
+def test_a_later_export_of_the_same_texts_replaces_the_earlier_one(run, rounds, tmp_path, caplog):
+    again = export(tmp_path / "3.jsonl", [TEXT, "Vive l'Italie !"])
+    run("train", *(f"--train={file}" for file in (*rounds, again)), "--epochs", 1, "--output", tmp_path / "model")
+    assert "texts replaced by their copies in a later file: 8" in caplog.text
+    assert json.loads(run("stats", *rounds, again, "--json"))["types"] == {"LOC": 2, "PER": 5}
+
+
+def test_held_out_texts_leave_a_teacher_nothing_to_tag(run, rounds, model, tmp_path):
     first, second = rounds
     teaching = ["--teacher", model, "--unlabelled", second, "--validation", first]
-    run("train", "--train", first, "--test", second, *teaching, "--epochs", 1, "--output", tmp_path)
-    assert "5 of the 5 test texts are in the unlabelled texts too" in caplog.text
-    assert "validation texts are in the unlabelled" not in caplog.text
+    error = run("train", "--train", first, "--test", second, *teaching, "--output", tmp_path, status=1)
+    assert "every text of --unlabelled is a validation or test text" in error
 
 
 @pytest.mark.parametrize(
@@ -84,7 +92,7 @@ def test_an_id_that_is_cut_says_so(run, model, tmp_path, name, shown):
 def test_a_wrong_label_is_shown_as_written_with_its_id(run, rounds, model, tmp_path):
     wrong = export(tmp_path / "3.jsonl", ["Merci d'Agathe !"], "LOC")
     heading, text, *_ = run("audit", *rounds, wrong, "--model", model).splitlines()
-    assert heading.startswith(f"text 14 ({wrong}: record 1, id 500)")
+    assert heading.startswith(f"text 9 ({wrong}: record 1, id 500)")
     assert text == "  Merci d'Agathe !"
     assert re.search(r"^type +LOC +PER +Agathe ! +1 ", run("evaluate", model, wrong), re.MULTILINE)
 

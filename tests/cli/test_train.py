@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from datasets import DatasetDict
@@ -12,6 +13,7 @@ from transformers import (
     pipeline,
 )
 
+from hf_neurocrf import Sentence
 from tests.tiny import (
     ENCODERS,
     HEADS,
@@ -25,13 +27,15 @@ from tests.tiny import (
 def test_train_prints_results_to_stdout_and_progress_to_stderr(trained):
     folder, process = trained
     assert json.loads(process.stdout)["f1"] == 1
-    assert "45 training and 5 validation sentences in IOB2; 9 labels in BIOES" in process.stderr
+    assert "50 training and 50 validation sentences in IOB2; 9 labels in BIOES" in process.stderr
     assert re.search(r"\d+%\|", process.stderr)
     assert {path.name for path in folder.iterdir()} == SAVED_FILES
 
 
 def test_a_local_dataset_is_read_by_named_columns_and_splits(run, tmp_path):
-    splits = {"learn": as_dataset(WITH_POS * 10), "dev": as_dataset(WITH_POS), "test": as_dataset(WITH_POS[:2])}
+    unseen = [replace(WITH_POS[0], words=[*WITH_POS[0].words[:-1], ","])]
+    unseen.append(Sentence(["to", "Paris"], ["O", "B-LOC"], {"pos": ["X", "N"]}))
+    splits = {"learn": as_dataset(WITH_POS * 10), "dev": as_dataset(WITH_POS), "test": as_dataset(unseen)}
     DatasetDict(splits).rename_column("ner_tags", "names").save_to_disk(tmp_path / "data")
     options = ["--dataset", tmp_path / "data", "--json"]
     scores = run(
@@ -46,7 +50,7 @@ def test_a_local_dataset_is_read_by_named_columns_and_splits(run, tmp_path):
         "--output",
         tmp_path / "m",
     )
-    assert (json.loads(scores)["words"], json.loads(scores)["f1"]) == (8, 1)
+    assert (json.loads(scores)["words"], json.loads(scores)["f1"]) == (9, 1)
     assert run("evaluate", tmp_path / "m", *options) == scores
     assert "no split other: choose one of learn, dev, test" in run(
         "evaluate", tmp_path / "m", "other", *options, status=1

@@ -14,7 +14,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.branches, self.commits, self.large = {}, {}, {}
+        self.branches, self.commits, self.large, self.private = {}, {}, {}, set()
 
     def commit(self, repo, branch, files):
         commit = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
@@ -84,6 +84,8 @@ class Handler(BaseHTTPRequestHandler):
         repo = f"{request['organization'] or 'me'}/{request['name']}"
         if repo not in self.server.branches:
             self.server.commit(repo, "main", {})
+            if request.get("private") or request.get("visibility") == "private":
+                self.server.private.add(repo)
         self.send({"url": f"{self.server.url}/{repo}"})
 
     def branch(self, repo, name):
@@ -132,7 +134,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def info(self, repo, revision="main"):
         siblings = [{"rfilename": path} for path in self.server.files(repo, revision)]
-        self.send({"id": repo, "sha": self.server.resolve(repo, revision), "siblings": siblings, "tags": []})
+        about = {"id": repo, "sha": self.server.resolve(repo, revision), "private": repo in self.server.private}
+        self.send(about | {"siblings": siblings, "tags": []})
 
     def download(self, repo, revision, path):
         headers = {"X-Repo-Commit": self.server.resolve(repo, revision)}

@@ -10,6 +10,7 @@ import sys
 import pytest
 from transformers import pipeline
 
+from hf_neurocrf import Splitting
 from tests.hub.server import running
 from tests.tiny import ROOT, SENTENCES, approx_entities
 
@@ -71,13 +72,69 @@ arguments = TrainingArguments("out", hub_model_id="me/trainer")
 Trainer(model, arguments, processing_class=tokenizer).push_to_hub()
 for part in (tokenizer, model):
     part.save_pretrained("copy", push_to_hub=True, repo_id="me/saved")
-assert neurocrf("push window me/model") == neurocrf("push bert me/branched --revision v2") == 0
+assert neurocrf("push window me/model --public") == neurocrf("push bert me/branched --revision v2") == 0
 places = [("me/model", first), ("me/trainer", None), ("me/saved", None), ("me/branched", "v2"), ("me/model", None)]
 print(json.dumps([pipeline("ner", model=repo, revision=revision)(TEXT, ignore_labels=[]) for repo, revision in places]))
 """)
     assert found == [saved["bert"]] * 4 + [saved["window"]]
     assert b'model="me/model"' in hub.files("me/model")["README.md"]
     assert hub.files("me/branched") == {}
+
+
+def test_training_words_go_only_to_a_private_repository_unless_the_user_says_public(python, hub, build, tmp_path):
+    for encoder in ("bert", "window", "bert+bilstm", "lexicon"):
+        model, tokenizer = build("bert" if encoder == "lexicon" else encoder)
+        tokenizer.splitting = Splitting(lexicon=["東京"] * (encoder == "lexicon"))
+        model.save_pretrained(tmp_path / encoder)
+        tokenizer.save_pretrained(tmp_path / encoder)
+    hub.commit("me/open", "main", {})
+    refusals = python(f"""{COMMAND}
+from transformers import DataCollatorForTokenClassification, Trainer, TrainingArguments, pipeline
+from hf_neurocrf import NeuroCRFError, Sentence, train
+
+def ways(folder):
+    tagger = pipeline("ner", model=folder)
+    model, tokenizer = tagger.model, tagger.tokenizer
+    collator = DataCollatorForTokenClassification(tokenizer)
+    def by_trainer(repo, private, **more):
+        arguments = TrainingArguments("out-" + folder, hub_model_id=repo, hub_private_repo=private, **more)
+        Trainer(model, arguments, collator).push_to_hub()
+    def by_command(repo, private):
+        if neurocrf(f"push {{folder}} {{repo}}" + " --public" * (private is False)):
+            raise NeuroCRFError("is public")
+    def by_training(repo, private):
+        hub = dict(push_to_hub=True, hub_model_id=repo, hub_private_repo=private)
+        train([Sentence(["Ada", "left"], ["B-PER", "O"])], repo, max_steps=1, validation_size=0, **hub)
+    yield "command", by_command
+    yield "tokenizer", lambda repo, private: tokenizer.push_to_hub(repo, private=private)
+    yield "pipeline", lambda repo, private: tagger.push_to_hub(repo, private=private)
+    yield "trainer", by_trainer
+    yield "checkpoints", lambda repo, private: by_trainer(repo, private, push_to_hub=True)
+    if folder != "lexicon":  # of which only the tokenizer knows
+        yield "model", lambda repo, private: model.push_to_hub(repo, private=private)
+        yield "save", lambda repo, private: model.save_pretrained("s", push_to_hub=True, repo_id=repo, private=private)
+    if folder == "window":
+        yield "train", by_training
+
+refusals = []
+for folder in ("bert", "window", "bert+bilstm", "lexicon"):
+    for name, push in ways(folder):
+        name = folder.replace("+", "_") + "-" + name
+        push(f"me/{{name}}", None)
+        if folder == "window":
+            push(f"me/public-{{name}}", False)
+            try:
+                push("me/open", None)
+            except NeuroCRFError as error:
+                refusals.append(str(error))
+print(json.dumps(refusals))
+""")
+    pushed = hub.branches.keys() - {"me/open"}
+    assert len(pushed) == 35
+    assert all(map(hub.files, pushed))
+    assert hub.private == {repo for repo in pushed if not repo.startswith(("me/bert-", "me/public-"))}
+    assert ["is public" in message for message in refusals] == [True] * 8
+    assert hub.files("me/open") == {}
 
 
 @pytest.mark.parametrize("encoder", ["bert", "window"])

@@ -1,3 +1,4 @@
+import math
 import random
 
 import numpy as np
@@ -6,6 +7,7 @@ import torch
 from sklearn.metrics import brier_score_loss
 
 from hf_neurocrf import Decoding, Sentence, Tagger, calibrate, export_bundle, sentence_from_text, train
+from hf_neurocrf.inference.temperature import TEMPERATURES, _mildest_good_fit
 from hf_neurocrf.runtime import load
 from hf_neurocrf.tags.calibration import Calibration, measure_calibration
 from hf_neurocrf.tags.spans import read_spans
@@ -71,7 +73,7 @@ def test_the_temperature_that_drew_the_labels_is_found_and_changes_no_tag(eager,
         tagger.calibration(sentences).error,
         enumerated(model, tokenizer, words[-1]),
     )
-    temperature = calibrate(tagger, sentences)
+    temperature = calibrate(tagger, sentences, sharpen=true < 1)
     assert temperature == pytest.approx(true, rel=0.2)
     assert tagger.tag(words) == tags
     assert tagger.calibration(sentences).error < error / 2
@@ -84,6 +86,17 @@ def test_the_temperature_that_drew_the_labels_is_found_and_changes_no_tag(eager,
         assert score == pytest.approx(holding / sum(weights.values()), rel=1e-4)
     export_bundle(model, tokenizer, tmp_path)
     assert load(tmp_path)("We met Ada") == approx_entities(tagger.texts("We met Ada"))
+
+
+def test_by_default_scores_are_never_sharpened(eager):
+    model, tokenizer = eager()
+    assert calibrate(Tagger(model, tokenizer), drawn(model, tokenizer, 0.5)) == 1
+
+
+def test_a_gain_that_chance_could_give_moves_the_temperature_no_further():
+    losses = [100 + 0.8 * abs(math.log2(temperature) * 8 - 4) for temperature in TEMPERATURES]
+    assert TEMPERATURES[_mildest_good_fit(losses, sharpen=False)] == 2 ** (3 / 8)
+    assert TEMPERATURES[_mildest_good_fit([loss / 4 for loss in losses], sharpen=True)] == 1
 
 
 def test_too_few_spans_leave_the_model_as_it_is(eager):

@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 
-from hf_neurocrf import Decoding, NeuroCRFError, Sentence, Tagger
-from tests.tiny import ENCODERS, SENTENCES
+from hf_neurocrf import Decoding, NeuroCRFError, Sentence, Tagger, build_model
+from tests.tiny import ENCODERS, SENTENCES, WITH_POS
 
 
 @pytest.mark.parametrize("encoder", [*ENCODERS, "gpt2"])
@@ -49,3 +49,21 @@ def test_only_a_model_with_the_same_labels_can_take_the_models_place(build):
     assert tagger.scored_words(words) == other.scored_words(words)
     with pytest.raises(NeuroCRFError, match="other labels"):
         tagger.model = other.model.extended(["B-ORG"])
+
+
+def test_sentences_are_tagged_with_their_own_columns():
+    model, tokenizer = build_model(WITH_POS, hidden_size=16)
+    tagger = Tagger(model, tokenizer)
+    words, columns = [each.words for each in WITH_POS], [each.columns for each in WITH_POS]
+    assert tagger.scored_words(WITH_POS) == tagger.scored_words(words, columns) != tagger.scored_words(words)
+    assert tagger.tag([WITH_POS[0], words[1]]) == tagger.tag(words[:2], [columns[0], {}])
+
+
+@pytest.mark.parametrize(("key", "meant"), [("fixed_tag", "fixed_tags"), ("fixedTags", "fixed_tags"), ("POS", "pos")])
+def test_a_misspelt_key_is_refused_and_a_records_own_fields_are_not(key, meant):
+    tagger = Tagger(*build_model(WITH_POS, hidden_size=16)).texts
+    with pytest.raises(NeuroCRFError, match=f"{key!r}, which would be ignored: name it {meant!r}"):
+        tagger({"text": "Ada left", key: ["O", "O"]})
+    assert tagger({"text": "Ada left", "id": 7, "fixed": True, "tags": ["news"], "ner_tags": [1, 0]}) == tagger(
+        "Ada left"
+    )

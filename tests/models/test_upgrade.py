@@ -32,7 +32,7 @@ def test_what_cannot_be_upgraded_is_refused(backbone, tmp_path):
         upgrade(backbone())
     iob1 = save_token_classifier(backbone(), tmp_path / "iob1", ["O", "B-LOC", "I-LOC", "I-PER"])
     with pytest.raises(NeuroCRFError, match="no legal path reaches I-PER"):
-        upgrade(iob1)
+        upgrade(iob1, scheme="IOB2")
     assert upgrade(iob1, scheme="IOB1").config.scheme == "IOB1"
 
 
@@ -80,12 +80,14 @@ def test_a_saved_model_trains_further_on_a_new_type(tmp_path, head):
     assert Tagger.from_pretrained(tmp_path / "second").tag([s.words for s in checked]) == [s.tags for s in checked]
 
 
-def test_a_guess_of_iob2_is_announced(backbone, tmp_path, caplog):
-    save_token_classifier(backbone(), tmp_path)
-    upgrade(tmp_path, scheme="IOB2")
-    assert "IOB1" not in caplog.text
-    upgrade(tmp_path)
-    assert "if the checkpoint learnt IOB1" in caplog.text
+@pytest.mark.parametrize(("unlikely", "scheme"), [([], "IOB2"), ([1, 3], "IOB1"), ([1, 2, 3, 4], None)])
+def test_the_scheme_is_told_from_how_the_checkpoint_opens_spans(backbone, tmp_path, caplog, unlikely, scheme):
+    stock = AutoModelForTokenClassification.from_pretrained(save_token_classifier(backbone(), tmp_path))
+    stock.classifier.bias.data[unlikely] = -50
+    stock.save_pretrained(tmp_path)
+    assert upgrade(tmp_path, scheme="IOB2").config.scheme == "IOB2"
+    assert upgrade(tmp_path).config.scheme == (scheme or "IOB2")
+    assert caplog.text.count("if the checkpoint learnt IOB1") == (scheme is None)
 
 
 def test_labels_in_another_spelling_are_not_new(build, tmp_path):

@@ -27,7 +27,7 @@ from hf_neurocrf import (
     write_corpus,
 )
 from hf_neurocrf.runtime.groups import neighbours, whole_runs
-from hf_neurocrf.training.data import hold_out
+from hf_neurocrf.training.holding_out import hold_out
 from hf_neurocrf.training.progress import Progress
 from tests.tiny import HEADS, NO_DROPOUT, SENTENCES
 from tests.training.test_faults import Killed, kill_at, weights
@@ -145,7 +145,8 @@ def test_a_run_that_would_have_no_context_is_refused(backbone, tmp_path, options
 
 def test_a_model_that_is_trained_further_keeps_its_context_unless_told(trained, tmp_path):
     options = {"encoder": trained[0], "max_steps": 1, "validation_size": 0, "save_strategy": "no"}
-    kept = train(documents(20), tmp_path / "kept", max_tokens=20, **options | {"validation_size": 8})
+    held_out = {"validation": documents(4), "validation_size": None}
+    kept = train(documents(20), tmp_path / "kept", max_tokens=20, **options | held_out)
     assert (kept.tokenizer.splitting.context, kept.split, kept.scores.f1) == (True, "validation", 1)
     again = train(documents(4), tmp_path / "again", **options | {"encoder": tmp_path / "kept"})
     assert again.tokenizer.splitting.max_tokens == 20
@@ -170,7 +171,7 @@ def test_a_run_that_is_killed_within_an_epoch_resumes_to_the_same_model(backbone
 
 
 def test_neighbours_are_held_out_together():
-    training, validation = hold_out(documents(50), 10)
+    training, validation = hold_out([Sentence([str(n)], ["O"], document=n // 2) for n in range(100)], 10)
     assert len(validation) == 10
     assert not {each.document for each in training} & {each.document for each in validation}
 

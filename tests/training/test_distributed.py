@@ -55,6 +55,9 @@ def test_two_processes_give_the_update_and_the_scores_of_one(backbone, alone, tm
         assert 0 < one["eval_accuracy"] < 1
     assert Tagger.from_pretrained(tmp_path / "recipe").evaluate(SENTENCES)[0].f1 == 1
     assert not list(tmp_path.glob("recipe/checkpoints*"))
+    first, second = (json.loads((tmp_path / f"taught-{rank}.json").read_text()) for rank in (0, 1))
+    assert (len(first["tagged"]), len(second["tagged"]), len({*first["tagged"], *second["tagged"]})) == (3, 2, 5)
+    assert [(each["trained on"][:7], each["f1"]) for each in (first, second)] == [("5 texts", 1)] * 2
 
 
 @pytest.mark.slow

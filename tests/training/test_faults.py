@@ -117,15 +117,18 @@ def test_a_loss_that_is_no_number_stops_the_run(tmp_path, head):
 
 
 def test_validation_data_with_no_spans_still_gives_a_trained_model(tmp_path, caplog):
-    result = train(SENTENCES * 4, tmp_path, validation=[SENTENCES[3]], test=SENTENCES, num_train_epochs=30)
+    caplog.set_level("INFO", "hf_neurocrf")
+    spanless = [Sentence(["Nobody", "left"], ["O", "O"])]
+    result = train(SENTENCES * 4, tmp_path, validation=spanless, test=SENTENCES, num_train_epochs=30)
     assert result.kept["epoch"] == 30
     assert result.scores.f1 == 1
-    assert "the validation data has no spans" in caplog.text
+    assert "the last epoch will be kept" in caplog.text
 
 
 def test_a_score_that_stays_at_0_leaves_the_choice_to_the_loss(tmp_path, caplog):
-    out_of_reach = [*SENTENCES[3:4] * 30, Sentence(["came"], ["B-DATE"])]
-    result = train(SENTENCES * 4, tmp_path, validation=out_of_reach, encoder="features", num_train_epochs=5)
+    out_of_reach = [*[Sentence(["Nobody", "came", "."], ["O"] * 3)] * 30, Sentence(["came"], ["B-DATE"])]
+    settings = {"encoder": "features", "num_train_epochs": 5, "metric_for_best_model": "f1"}
+    result = train(SENTENCES * 4, tmp_path, validation=out_of_reach, **settings)
     assert result.kept["epoch"] == 5
     assert "chosen by the validation loss" in caplog.text
 
@@ -193,10 +196,10 @@ def test_a_second_run_into_a_folder_is_refused(monkeypatch, tmp_path, second):
 def test_the_model_is_saved_before_it_is_scored(monkeypatch, tmp_path):
     kill_at(monkeypatch, 0, [(Core, "read")])
     with pytest.raises(Killed):
-        train(SENTENCES, tmp_path, **WINDOW)
+        train(SENTENCES, tmp_path, calibrate=False, **WINDOW)
     monkeypatch.undo()
     assert len(Tagger.from_pretrained(tmp_path).tag([["Ada"]])) == 1
-    train(SENTENCES, tmp_path, **WINDOW)
+    train(SENTENCES, tmp_path, calibrate=False, **WINDOW)
     assert "## Scores" in (tmp_path / "README.md").read_text()
 
 

@@ -34,7 +34,8 @@ def spans_of(tagger, texts):
 
 @pytest.mark.parametrize("settings", [{}, {"teacher_temperature": 0}, {"model_scheme": "IOB2"}])
 def test_a_student_without_gold_data_copies_its_teacher(teacher, tmp_path, caplog, settings):
-    result = train(None, tmp_path, teacher=teacher, unlabelled=iter([*TEXTS, "", TEXTS[0]]), **QUICK, **settings)
+    settings = QUICK | settings | {"num_train_epochs": 30}
+    result = train(None, tmp_path, teacher=teacher, unlabelled=iter([*TEXTS, "", TEXTS[0]]), **settings)
     assert spans_of(Tagger.from_pretrained(tmp_path), TEXTS) == spans_of(Tagger.from_pretrained(teacher), TEXTS)
     assert result.card.data["training"].startswith("15 texts")
     assert result.card.settings["teacher"] == teacher.name

@@ -123,6 +123,6 @@ def _read(path: Path, kind: type) -> list[Any]:
             continue
         try:
             rows.append(kind(**json.loads(line)))
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise NeuroCRFError(f"{path}:{number}: not a row that an experiment wrote: mend or remove it") from error
     return rows
