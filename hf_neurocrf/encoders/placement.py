@@ -11,7 +11,11 @@ _KERNEL_STATE = ("_use_kernels", "_kernels_mode", "_kernels_device", "kernel_con
 
 
 def _of_encoder(name: str) -> Any:
-    return property(lambda self: getattr(self.encoder, name), lambda self, value: setattr(self.encoder, name, value))
+    return property(
+        lambda self: getattr(self.encoder, name),
+        lambda self, value: setattr(self.encoder, name, value),
+        doc=f"The encoder's `{name}`, since any Hub kernels are bound to its layers.",
+    )
 
 
 class KernelsOfEncoder:

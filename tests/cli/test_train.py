@@ -61,7 +61,8 @@ def test_a_local_dataset_is_read_by_named_columns_and_splits(run, tmp_path):
 
 
 def test_plain_tags_train_and_score_by_word(run, data, tmp_path):
-    run("train", "--train", data, "--output", tmp_path, "--tag-column", 2, "--epochs", 8, "--window", 1)
+    options = ["--tag-column", 2, "--epochs", 8, "--window", 1, "--validation-size", 0]
+    run("train", "--train", data, "--output", tmp_path, *options)
     scores = json.loads(run("evaluate", tmp_path, data, "--json"))
     assert (scores["mode"], scores["f1"], scores["accuracy"], list(scores["types"])) == ("plain", None, 1, ["N", "X"])
 

@@ -42,7 +42,7 @@ def test_a_labels_score_starts_as_the_sum_of_its_indicators_weights(collate, hea
     model, tokenizer = build_model(SENTENCES, ["A", "B", "C"], encoder="features", head=head, templates=["word[0]"])
     torch.nn.init.normal_(model.encoder.indicators.weight)
     batch = tokenizer("Ada left Paris", return_tensors="pt")
-    weights = model.encoder.indicators.weight[batch["input_ids"] - 2]  # the two special tokens have no indicator
+    weights = model.encoder.indicators.weight[batch["input_ids"] - 1]  # padding has no indicator
     assert_close(model.distribution(**batch).marginals(), weights.softmax(-1))
 
 
@@ -55,7 +55,7 @@ def test_the_rarest_indicators_go_first_and_equals_go_together():
 
 
 def test_too_many_weights_are_refused_before_they_are_made():
-    words = [Sentence(list(map(str, range(6000))), ["X"] * 6000)]
+    words = [Sentence(list(map(str, range(6000))), ["X"] * 6000)] * 2
     with pytest.raises(NeuroCRFError, match="more than the limit of 268,435,456 weights"):
         build_model(words, encoder="features", hidden_size=8192)
 

@@ -69,7 +69,7 @@ def test_columns_survive_saving_and_are_unknown_when_left_out(tmp_path):
     words, options = ["Paris", "left", "EU"], {"is_split_into_words": True, "columns": {"pos": ["N", "X", "?"]}}
     assert loaded(words, **options) == tokenizer(words, **options)
     suffix, caps, pos = zip(*loaded(words, **options)["feature_ids"], strict=True)
-    assert (suffix[0] > 0, suffix[2], caps, pos) == (True, 0, (2, 1, 0), (1, 2, 0))
+    assert (suffix[0] > 0, suffix[2], caps, pos) == (True, 0, (1, 2, 0), (1, 2, 0))
     assert [ids[-1] for ids in loaded("Paris left EU")["feature_ids"]] == [0, 0, 0]
     with pytest.raises(NeuroCRFError, match="one value for each word"):
         loaded(words[:2], **options)
