@@ -13,8 +13,8 @@ from transformers import AutoTokenizer
 
 from benchmarks.news import find
 from hf_neurocrf import NeuroCRFForTokenClassification, Tagger, calibrate, read_corpus, train
-from hf_neurocrf.inference.evaluation import evaluate
 from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.evaluation import evaluate
 from hf_neurocrf.tags.calibration import measure_calibration
 from hf_neurocrf.training.holding_out import hold_out
 

@@ -16,8 +16,6 @@ from torch.nn.utils.rnn import pad_sequence
 from benchmarks.news import find, news
 from hf_neurocrf import ChainCRF, Sentence, Tagger, build_model, read_corpus
 from hf_neurocrf.inference.opening import open_tagger
-from hf_neurocrf.runtime.decoding import Decoding
-from hf_neurocrf.runtime.documents import DocumentReader
 from hf_neurocrf.tags.schemes import get_scheme
 
 TEXTS, EPOCHS, BATCH_SIZE = 2048, 6, 32
@@ -26,16 +24,18 @@ LESSONS = {"best path": None, "distribution": 1.0, "distribution at temperature 
 
 def teachers_scores(name: str, texts: list[str]) -> tuple[list[str], list[list[str]], list[torch.Tensor]]:
     """Return the teacher's labels, and each passage's words and emissions."""
-
-    def emissions(chains, _paths):
-        rows = chains.scores.emissions.reshape(*chains.mask.shape, -1)
-        return [[torch.tensor(row[mask])] for row, mask in zip(rows, chains.mask, strict=True)]
-
     core = open_tagger(name).core
-    reader = DocumentReader(core, core.splitting, Decoding())
-    documents = list(map(reader.from_text, texts))
-    words = [split.words[passage] for split, *_ in documents for passage in split.passages]
-    return core.labels.names, words, [row for passages in reader.read(emissions, documents) for (row,) in passages]
+    splits = (core.splitting.split(text, core.ids.token_ranges) for text in texts)
+    passages = [
+        (split.words[passage], {name: values[passage] for name, values in split.columns.items()})
+        for split in splits
+        for passage in split.passages
+    ]
+    batches = (
+        core.score(core.ids.encode([words], [columns]), core.splitting.max_tokens) for words, columns in passages
+    )
+    emissions = [torch.tensor(batch.emissions[batch.mask.ravel()]) for batch in batches]
+    return core.labels.names, [words for words, _ in passages], emissions
 
 
 def student_f1(temperature: float | None, seed: int) -> float:

@@ -91,7 +91,7 @@ def beside_the_stock_pipeline(name: str, *files: str) -> Iterator[dict]:
 def as_bundles(name: str, test_file: str) -> Iterator[dict]:
     """Speed is of a sample, and F1 of the whole file, as split words."""
     (model, tokenizer), test = _upgraded(name), read_corpus(test_file)
-    taggers, megabytes = {"model": Tagger(model, tokenizer).texts}, {}
+    taggers, megabytes = {"model": Tagger(model, tokenizer)}, {}
     with tempfile.TemporaryDirectory() as folder:
         for kind in ("bundle", "int8 bundle"):
             export_bundle(model, tokenizer, path := Path(folder, kind), int8=kind != "bundle")

@@ -55,7 +55,7 @@ for seed in arguments.seeds:
         row = {"case": case, "seed": seed, "epochs": arguments.epochs, "data": result.card.data, "f1": result.scores.f1}
         row["validation_f1"] = student.evaluate(validation)[0].f1
         row["faster_by"] = round(
-            characters_a_second(student.texts, timed) / characters_a_second(open_tagger(arguments.teacher), timed[::60])
+            characters_a_second(student, timed) / characters_a_second(open_tagger(arguments.teacher), timed[::60])
         )
         print(
             json.dumps(row | ({"calibration": measure(student, validation, test)} if case == "gold" else {})),

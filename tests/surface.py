@@ -1,83 +1,65 @@
-"""A description of the public surface: names, parameters and command-line options.
+"""The chosen list of what programs may rely on: `released_api.txt`, from which the manual's reference is made too.
 
-`python tests/surface.py` prints it for whichever version of the package is importable. `released_surface.txt` is that
-output for the last release.
+A line holds a name, with its parameters if it is ours to call, or a command with its options. `python -m tests.surface`
+prints the same list as the importable package has it now, to save at a release.
 """
 
 import dataclasses
 import inspect
+from pathlib import Path
 from pkgutil import resolve_name
 
 import typer.main
 
-import hf_neurocrf
 from hf_neurocrf.cli import app
 
-# What the docs and examples import from below the top of the package.
-DOCUMENTED = [
-    "hf_neurocrf.cli:main",
-    "hf_neurocrf.hub.card:Card",
-    "hf_neurocrf.hub.card:Evaluation",
-    "hf_neurocrf.models.heads:HEADS",
-    "hf_neurocrf.tags.schemes:scheme_of_data",
-    "hf_neurocrf.training.adversarial:AdversarialTrainer",
-    "hf_neurocrf.training.experiments.comparison:Comparison",
-    "hf_neurocrf.training.experiments.comparison:Summary",
-    "hf_neurocrf.training.experiments.log:RunLog",
-]
+RELEASED = Path(__file__).with_name("released_api.txt").read_text().splitlines()
+COMMANDS = typer.main.get_command(app).commands
 
 
 def is_ours(value):
     return (getattr(value, "__module__", None) or "").startswith("hf_neurocrf")
 
 
-def public_objects():
-    """Each public name with its object, followed for a class by the methods and properties that we define."""
-    named = {name: getattr(hf_neurocrf, name) for name in hf_neurocrf.__all__}
-    named |= {path: resolve_name(path) for path in DOCUMENTED}
-    for name, value in named.items():
-        yield name, value
-        for owner in filter(is_ours, value.__mro__) if inspect.isclass(value) else ():
-            for member, found in vars(owner).items():
-                is_method = inspect.isroutine(found) or inspect.isdatadescriptor(found)
-                if is_method and (member == "__call__" or not member.startswith("_")):
-                    yield f"{name}.{member}", getattr(value, member)
+def parsed(line):
+    """A line's name, and its parameters or options."""
+    name, _, parts = line.partition(": ")
+    return name, parts.split("; ") if parts else []
 
 
-def surface():
-    """One line for each thing that a program may rely on. A later version may add lines, and must keep these."""
-    lines = set()
-    for name, value in public_objects():
-        lines.add(name)
-        if is_ours(value) and dataclasses.is_dataclass(value) and name.endswith("Config"):
-            inherited = {field.name for field in dataclasses.fields(resolve_name("transformers:PreTrainedConfig"))}
-            own = (field for field in dataclasses.fields(value) if field.name not in inherited)
-            # The format that new models are saved in is meant to rise.
-            lines |= {f"{name}({f.name}={'...' if f.name == 'format_version' else _shown(f.default)})" for f in own}
-        elif is_ours(value) and callable(value) and not (inspect.isclass(value) and issubclass(value, Exception)):
-            lines |= {f"{name}({parameter})" for parameter in _parameters(value)}
-    for name, command in typer.main.get_command(app).commands.items():
-        arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
-        for parameter in command.params:
-            spellings = [*parameter.opts, *parameter.secondary_opts]
-            if parameter in arguments:
-                spellings = [f"argument {arguments.index(parameter)}"]
-            lines |= {f"neurocrf {name} {spelling} = {_shown(parameter.default)}" for spelling in spellings}
-    return lines
+def find(name):
+    """What a name such as "Tagger.tag" or "runtime:load" stands for."""
+    return resolve_name(f"hf_neurocrf.{name}" if ":" in name else f"hf_neurocrf:{name}")
+
+
+def parts_now(name):
+    """The parameters or options that a name has now, each with its default, and if it has one, its position."""
+    if name.startswith("neurocrf "):
+        return list(_options(COMMANDS[name.split()[1]]))
+    value = find(name)
+    if not (is_ours(value) and callable(value)) or (inspect.isclass(value) and issubclass(value, Exception)):
+        return []
+    if name.endswith("Config"):
+        # The format that new models are saved in is meant to rise.
+        left_out = {field.name for field in dataclasses.fields(resolve_name("transformers:PreTrainedConfig"))}
+        fields = (field for field in dataclasses.fields(value) if field.name not in {*left_out, "format_version"})
+        return [f"{field.name}={_shown(field.default)}" for field in fields]
+    return list(_parameters(value))
 
 
 def _parameters(function):
-    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        default = "" if parameter.default is parameter.empty else f"={_shown(parameter.default)}"
-        if parameter.kind == parameter.VAR_KEYWORD:
-            yield "**"
-        elif parameter.kind == parameter.VAR_POSITIONAL:
-            yield "*"
-        elif parameter.kind == parameter.KEYWORD_ONLY:
-            yield f"{parameter.name}{default}"
-        elif parameter.name != "self":
-            yield f"{parameter.name}{default}"
-            yield f"{parameter.name} at {place}"
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    for place, each in enumerate(parameters, 1):
+        default = "" if each.default is each.empty else f"={_shown(each.default)}"
+        starred = {each.VAR_KEYWORD: "**", each.VAR_POSITIONAL: "*", each.KEYWORD_ONLY: f"{each.name}{default}"}
+        yield starred.get(each.kind, f"{place} {each.name}{default}")
+
+
+def _options(command):
+    arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
+    for each in command.params:
+        spellings = [arguments.index(each) + 1] if each in arguments else [*each.opts, *each.secondary_opts]
+        yield from (f"{spelling}={_shown(each.default)}" for spelling in spellings)
 
 
 def _shown(default):
@@ -85,4 +67,5 @@ def _shown(default):
 
 
 if __name__ == "__main__":
-    print("\n".join(sorted(surface())))
+    for name, _ in map(parsed, RELEASED):
+        print(": ".join(filter(None, [name, "; ".join(parts_now(name))])))

@@ -14,7 +14,7 @@ import hf_neurocrf
 from hf_neurocrf.cli import app
 from hf_neurocrf.cli.option_names import option_names
 from hf_neurocrf.training.options import TrainingOptions
-from tests.surface import is_ours, public_objects, surface
+from tests.surface import RELEASED, find, is_ours, parsed, parts_now
 from tests.tiny import ROOT
 
 CLI = typer.main.get_command(app)
@@ -28,13 +28,17 @@ def nodes(kind):
 
 
 def test_every_released_name_parameter_and_option_is_still_there():
-    released = set((ROOT / "tests/released_surface.txt").read_text().splitlines())
-    assert len(released) > 1000
-    assert sorted(released - surface()) == []
+    released = dict(map(parsed, RELEASED))
+    assert released.keys() > set(hf_neurocrf.__all__)
+    assert [(name, part) for name, parts in released.items() for part in set(parts) - set(parts_now(name))] == []
 
 
 def test_every_public_name_has_a_docstring():
-    ours = {name: value for name, value in public_objects() if is_ours(getattr(value, "fget", value))}
+    named = {name: find(name) for name, _ in map(parsed, RELEASED) if not name.startswith("neurocrf ")}
+    for name, value in list(named.items()):
+        members = [each for owner in getattr(value, "__mro__", ()) if is_ours(owner) for each in vars(owner)]
+        named |= {f"{name}.{member}": getattr(value, member) for member in members if member[0] != "_"}
+    ours = {name: value for name, value in named.items() if is_ours(getattr(value, "fget", value))}
     # A dataclass without a docstring is given its signature as one.
     missing = [name for name, value in ours.items() if not value.__doc__ or value.__doc__.startswith(f"{name}(")]
     assert len(ours) > 100

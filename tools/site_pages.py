@@ -9,7 +9,6 @@ from pathlib import Path
 
 import typer.main
 
-import hf_neurocrf
 from hf_neurocrf.cli import app
 
 ROOT = Path(__file__).parent.parent
@@ -17,14 +16,7 @@ PAGES = ROOT / "build/pages"
 MOVED = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "CONTRIBUTING.md": "contributing.md"}
 MOVED |= {f"docs/{path.name}": path.name for path in ROOT.glob("docs/*")}
 EXAMPLES = {f"examples/{path.name}": f"example-{path.stem}.md" for path in ROOT.glob("examples/*.py")}
-BELOW_THE_TOP = [
-    "runtime.bundle.load",
-    "runtime.entities.TextTagger",
-    "tags.scoring.Scores",
-    "training.adversarial.AdversarialTrainer",
-    "training.audit.Suspect",
-    "training.train.TrainingResult",
-]
+RETURNED = ["tags.scoring.Scores", "training.audit.Suspect", "training.train.TrainingResult"]
 LINK = re.compile(r"(!?)\[([^\]]+)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
 
 
@@ -39,8 +31,16 @@ def moved_link(source: str, link: re.Match) -> str:
 
 
 def api_page() -> str:
-    names = [*sorted(hf_neurocrf.__all__, key=str.lower), *BELOW_THE_TOP]
-    return "\n\n".join(["# Python API", *(f"::: hf_neurocrf.{name}" for name in names)])
+    """Describe the names and methods that the tests hold as released, and the records that those return."""
+    members: dict[str, list[str]] = {}
+    for line in (ROOT / "tests/released_api.txt").read_text().splitlines():
+        module, _, name = line.partition(": ")[0].rpartition(":")
+        owner, *member = name.split(".")
+        if not line.startswith("neurocrf "):
+            members.setdefault(f"{module}.{owner}".lstrip("."), []).extend(member)
+    chosen = "::: hf_neurocrf.{}\n    options:\n      inherited_members: true\n      members: {}"
+    entries = [chosen.format(name, names or "false") for name, names in members.items()]
+    return "\n\n".join(["# Python API", *entries, *(f"::: hf_neurocrf.{name}" for name in RETURNED)])
 
 
 def options_page() -> str:

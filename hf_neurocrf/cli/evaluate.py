@@ -51,8 +51,8 @@ def evaluate(
     check_predictions_file(predictions)
     if plot:
         check_plot_file(plot)
-    from hf_neurocrf.inference import evaluation
     from hf_neurocrf.inference.opening import open_tagger
+    from hf_neurocrf.runtime import evaluation
 
     decoding = choices.decoding()
     tagger = open_tagger(model, device, revision)

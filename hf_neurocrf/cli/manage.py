@@ -53,7 +53,7 @@ def upgrade(
     card = describe(crf.config, output.resolve().name)
     if validation:
         tagger = Tagger(crf, tokenizer)
-        sentences, data_scheme, _ = read_for_model(source, validation, tagger.texts)
+        sentences, data_scheme, _ = read_for_model(source, validation, tagger)
         card = with_temperature(card, calibrate(tagger, sentences, data_scheme))
     with sole_writer(output):
         check_output(output, run=None)

@@ -101,7 +101,7 @@ def _write_weights(tagger: Tagger, folder: Path) -> dict[str, Any]:
         "graphs": None if is_window else _write_graphs(tagger, folder),
         "tokens": core.ids.settings._asdict() if isinstance(core.ids, PieceIds) else None,
         "splitting": core.splitting.to_dict(),
-        "data_columns": tagger.texts.data_columns,
+        "data_columns": tagger.data_columns,
         "hand_features": core.ids.hand.settings,
     }
 

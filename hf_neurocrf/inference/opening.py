@@ -13,7 +13,7 @@ def open_tagger(name_or_dir: str | Path, device: str = "cpu", revision: str | No
     if not is_bundle(name_or_dir):
         from hf_neurocrf.inference.tagger import Tagger
 
-        return Tagger.from_pretrained(name_or_dir, device, revision).texts
+        return Tagger.from_pretrained(name_or_dir, device, revision)
     if device != "cpu" or revision is not None:
         unwanted = argument("device" if revision is None else "revision")
         raise NeuroCRFError(f"a bundle is one folder, and runs on the CPU: leave {unwanted} out, or give the model")

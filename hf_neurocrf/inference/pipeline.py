@@ -102,14 +102,14 @@ class NeuroCRFPipeline(PrivateByDefault, TokenClassificationPipeline):
         # A word has one label, so the stock strategies, which differ in how they merge its pieces, all agree.
         options["by_word"] = options.pop("aggregation_strategy", AggregationStrategy.NONE) == AggregationStrategy.NONE
         if isinstance(inputs, str | Mapping):
-            return next(self.tagger.texts.stream([inputs], **options))
+            return next(self.tagger.stream([inputs], **options))
         check_iterable(inputs)
         if not isinstance(inputs, list | tuple):
-            rows = rows_as_strings(inputs, self.tagger.texts.column_names) if hasattr(inputs, "with_format") else inputs
-            results = self.tagger.texts.stream(rows, **options)
+            rows = rows_as_strings(inputs, self.tagger.column_names) if hasattr(inputs, "with_format") else inputs
+            results = self.tagger.stream(rows, **options)
             return _SizedResults(results, len(inputs)) if isinstance(inputs, Sized) else results
         one_sentence = options.get("is_split_into_words") and inputs and isinstance(inputs[0], str)
-        return list(self.tagger.texts.stream([inputs] if one_sentence else inputs, **options))
+        return list(self.tagger.stream([inputs] if one_sentence else inputs, **options))
 
 
 def _register() -> None:

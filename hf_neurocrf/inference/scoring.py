@@ -10,12 +10,11 @@ import torch
 from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
-from hf_neurocrf.chain import ChainCRF
 from hf_neurocrf.encoders.placement import input_device
 from hf_neurocrf.encoders.window import WindowConfig
 from hf_neurocrf.inference.arrays import activation_bounds, is_plain_window_model, window_arrays
 from hf_neurocrf.inference.memory import OutOfMemoryError, is_out_of_memory
-from hf_neurocrf.kernels.batch import Batch, Layout
+from hf_neurocrf.kernels.batch import Batch
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.runtime.window import WindowScorer
 from hf_neurocrf.text.token_ids import Tokens
@@ -113,17 +112,3 @@ def _is_altered(module: nn.Module) -> bool:
 def _is_plain_tensor(tensor: Tensor) -> bool:
     is_aligned = tensor.data_ptr() % tensor.element_size() == 0
     return tensor.dtype in (torch.float32, torch.bool) and tensor.is_contiguous() and is_aligned
-
-
-def as_chain(scores: Batch, device: torch.device) -> ChainCRF:
-    """Return the `ChainCRF` that has these scores, on a device."""
-    emissions, transitions, start, end, mask = (torch.from_numpy(array).to(device) for array in scores[:5])
-    labels = len(scores.edge_index)
-    emissions, others = emissions.view(*mask.shape, labels), {"start": start.squeeze(0), "end": end.squeeze(0)}
-    options: dict[str, Any] = {"mask": mask, **others}
-    if scores.layout == Layout.PACKED:
-        return ChainCRF.from_edges(
-            emissions, transitions, torch.from_numpy(scores.edge_index >= 0).to(device), **options
-        )
-    steps = () if scores.layout == Layout.SHARED else mask.shape
-    return ChainCRF(emissions, transitions.view(*steps, labels, labels), **options)

@@ -53,7 +53,7 @@ class _Candidate(NamedTuple):
 
 
 def suggest(
-    tagger: Any,
+    tagger: TextTagger,
     pool: Iterable[str | Mapping[str, Any]],
     count: int,
     labelled: Iterable[str | Sentence] = (),
@@ -92,7 +92,6 @@ def suggest(
         if isinstance(texts, str | Mapping):
             raise NeuroCRFError(f"give the {name} as a list, and not as {texts!r:.60}")
         check_iterable(texts)
-    tagger = tagger if isinstance(tagger, TextTagger) else tagger.texts
     candidates = _candidates(tagger, _new_texts(pool, labelled), text_options)
     chosen = list(_choose(nlargest(_SHORTLIST * count, candidates, key=lambda each: each.gain({})), count))
     found = tagger([each.text for each, _ in chosen], **text_options)

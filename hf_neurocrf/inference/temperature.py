@@ -8,9 +8,9 @@ import torch
 
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
-from hf_neurocrf.inference.evaluation import evaluate
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.evaluation import evaluate
 from hf_neurocrf.runtime.groups import blocks_of_neighbours
 from hf_neurocrf.tags.calibration import measure_calibration
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.labels import Labels
-from hf_neurocrf.runtime.views import Views
+from hf_neurocrf.runtime.prediction import Asked
+from hf_neurocrf.runtime.views import PathReader
 from hf_neurocrf.runtime.window import WindowScorer
 from hf_neurocrf.tags.schemes import SCHEMES
 from hf_neurocrf.text.token_ids import Tokens
@@ -17,8 +18,8 @@ def compile_kernels() -> None:
     shapes = dict.fromkeys(vectors, (1,)) | dict.fromkeys(matrices, (1, 1)) | {"bounds": (2,)}
     score = WindowScorer({name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
     chains = Chains(score(Tokens(np.zeros((1, 1), np.int64), np.array([1])), None))
-    views = Views(Labels(["X"], SCHEMES["PLAIN"], SCHEMES["PLAIN"], False))
-    views.spans(chains, chains.argmax(), threshold=0)
+    reader = PathReader(Labels(["X"], SCHEMES["PLAIN"], SCHEMES["PLAIN"], False))
+    reader.read(chains, chains.argmax(), Asked(spans=True))
     chains.beam_search(1)
     chains.topk(1)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, repeat
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from hf_neurocrf.errors import DivergedError, NeuroCRFError, OutOfMemoryError
 from hf_neurocrf.kernels.batch import Batch
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.runtime.chains import Chains
-from hf_neurocrf.runtime.decoding import Decoding, RankedPath
+from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.groups import by_length, neighbours, whole_runs
 from hf_neurocrf.runtime.label_sets import LabelSets
 from hf_neurocrf.runtime.labels import Labels
-from hf_neurocrf.runtime.views import Item, View, Views
+from hf_neurocrf.runtime.prediction import Asked, Decoded
+from hf_neurocrf.runtime.views import PathReader
 from hf_neurocrf.text.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import PieceIds, SentenceColumns, Tokens, WordIds
@@ -39,6 +40,14 @@ class Job(NamedTuple):
     documents: Sequence[Hashable] | None = None  # the one that each sentence is in, for a model that reads context
 
 
+class RankedPath(NamedTuple):
+    """One of a sentence's n best paths."""
+
+    rank_score: float  # its log-probability under any bias
+    log_prob: float  # the model's own
+    decoded: Decoded
+
+
 class Core:
     """Tags sentences in batches of like length, so that a long one costs only its own share.
 
@@ -55,36 +64,38 @@ class Core:
     ) -> None:
         self.labels, self.ids, self.score = labels, ids, score
         self.splitting, self.batch_tokens = splitting, batch_tokens
-        self.views, self._label_sets = Views(labels), LabelSets(labels)
+        self._reader, self._label_sets = PathReader(labels), LabelSets(labels)
 
     @property
     def columns(self) -> Collection[str]:
         """The names of the columns, such as POS, that the model has features of."""
         return self.ids.hand.columns
 
-    def read(self, view: View[Item], job: Job) -> list[list[Item]]:
-        """Decode each sentence, and return what `view` makes of its path: nothing, for a sentence without words."""
-        bias = job.decoding.bias_over(self.labels)
-        results: list[list[Item]] = [[] for _ in job.sentences]
+    def decode(self, job: Job, asked: Asked) -> list[Decoded]:
+        """Decode each sentence, and return what was asked about its path: nothing, for a sentence without words."""
+        bias, threshold = job.decoding.bias_over(self.labels), job.decoding.threshold
+        results = [Decoded()] * len(job.sentences)
         with _naming_faults(job.sentences):
             for indices, chains in self._chains(job):
                 paths = job.decoding.best_path(chains if bias is None else chains.biased(bias))
-                for index, found in zip(indices, view(chains, paths), strict=True):
+                for index, found in zip(indices, self._reader.read(chains, paths, asked, threshold), strict=True):
                     results[index] = found
         return results
 
-    def rank_paths(self, view: View[Any], n: int, job: Job) -> list[list[RankedPath]]:
-        """Find each sentence's `n` best paths, and return what `view` makes of each, with its scores."""
+    def rank_paths(self, job: Job, asked: Asked, n: int) -> list[list[RankedPath]]:
+        """Find each sentence's `n` best paths, and return what was asked about each, with its scores."""
         job.decoding.check(self.labels, n, job.batch_size)
-        bias = job.decoding.bias_over(self.labels)
-        results: list[list[RankedPath]] = [[] if words else [RankedPath(0.0, 0.0, [])] for words in job.sentences]
+        bias, threshold = job.decoding.bias_over(self.labels), job.decoding.threshold
+        results = [[] if words else [RankedPath(0.0, 0.0, Decoded())] for words in job.sentences]
         with _naming_faults(job.sentences):
             for indices, chains in self._chains(job):
                 ranked, log_probs = (chains if bias is None else chains.biased(bias)).topk(n)
                 for rank in range((log_probs > -inf).sum(1).max()):
                     paths, biased = ranked[:, rank].copy(), log_probs[:, rank]
                     own = biased if bias is None else chains.log_prob(paths)
-                    found = map(RankedPath, biased.tolist(), own.tolist(), view(chains, paths))
+                    found = map(
+                        RankedPath, biased.tolist(), own.tolist(), self._reader.read(chains, paths, asked, threshold)
+                    )
                     for index, path in zip(indices, found, strict=True):
                         if path.rank_score > -inf:
                             results[index].append(path)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +17,6 @@ from hf_neurocrf.tags.spans import parse_tag
 DECODERS = ("viterbi", "posterior", "legal-posterior", "beam")
 
 _BEAM_SIZE = 8
-
-
-class RankedPath(NamedTuple):
-    """One of the n best paths."""
-
-    rank_score: float  # its log-probability under any bias
-    log_prob: float  # the model's own
-    found: Any  # what a view made of it
 
 
 @dataclass(frozen=True)
@@ -78,19 +70,8 @@ class Decoding:
         if batch_size:
             check_positive(batch_size, argument("batch_size"))
 
-    def bias(self, config: Any) -> Any:
-        """Return `label_bias` as a tensor (K,) over the labels of a `NeuroCRFConfig`, or None if there is no bias.
-
-        Raises:
-            NeuroCRFError: if it names a label or a type that the model lacks.
-        """
-        import torch
-
-        bias = self.bias_over(Labels.of(config))
-        return None if bias is None else torch.tensor(bias.tolist())
-
     def bias_over(self, labels: Labels) -> np.ndarray | None:
-        """Return what `bias` does, as an array."""
+        """Return `label_bias` as an array (K,), or None if there is no bias. Raise if it names no label or type."""
         scheme, bias = labels.scheme, None
         for name, amount in self.label_bias.items():
             chosen = [

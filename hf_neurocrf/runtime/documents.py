@@ -1,22 +1,23 @@
-"""Tagging whole texts. Each passage is a chain of its own, so a text's distribution is the product of theirs."""
+"""Tagging whole texts: splitting each into passages, and gathering those into a `Prediction`."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from heapq import nlargest
-from itertools import chain, islice, pairwise
+from itertools import islice
 from math import exp
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
 
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.runtime.core import Core, Job
-from hf_neurocrf.runtime.decoding import Decoding, RankedPath
-from hf_neurocrf.runtime.views import View
+from hf_neurocrf.runtime.core import Core, Job, RankedPath
+from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.prediction import Asked, Decoded, Prediction
 from hf_neurocrf.tags.schemes import Scheme
-from hf_neurocrf.tags.spans import Span, joins, parse_tag
+from hf_neurocrf.tags.spans import parse_tag
 from hf_neurocrf.text.splitting import DOCUMENT_WORDS, SplitText, Splitting
 
-ByPassage = list[list[Any]]  # what a view made of each passage of one text
+Result = TypeVar("Result")
 
 
 class Document(NamedTuple):
@@ -47,16 +48,15 @@ class DocumentReader:
         """Take words that are split already. A list of them is tagged as it is, unless it is as long as a document."""
         return self._document(self.splitting.join(words, delimiter), columns, fixed, len(words) > DOCUMENT_WORDS)
 
-    def read(self, view: View[Any], documents: Sequence[Document]) -> list[ByPassage]:
-        """Decode every passage, and return what `view` makes of each, document by document."""
-        return self._by_document(partial(self.core.read, view), documents)
+    def predict(self, documents: Sequence[Document], asked: Asked) -> list[Prediction]:
+        """Decode every passage, and return what was asked about each document."""
+        decoded = self._by_document(partial(self.core.decode, asked=asked), documents)
+        return [Prediction(document.split, passages) for document, passages in zip(documents, decoded, strict=True)]
 
-    def read_n_best(
-        self, view: View[Any], n: int, documents: Sequence[Document]
-    ) -> list[list[tuple[ByPassage, float]]]:
-        """Return each document's `n` best taggings, as what `view` makes of its passages, with their probabilities."""
-        ranked = self._by_document(partial(self.core.rank_paths, view, n), documents)
-        return [_best_combinations(passages, n) for passages in ranked]
+    def predict_n_best(self, documents: Sequence[Document], asked: Asked, n: int) -> list[list[Prediction]]:
+        """Return each document's `n` best taggings, best first."""
+        ranked = self._by_document(partial(self.core.rank_paths, asked=asked, n=n), documents)
+        return [_best_combinations(each.split, paths, n) for each, paths in zip(documents, ranked, strict=True)]
 
     def _document(self, split: SplitText, columns: Mapping[str, Any] | None, fixed: Any, in_windows: bool) -> Document:
         if columns:
@@ -71,9 +71,9 @@ class DocumentReader:
             split = replace(split, passages=_rejoined(split.passages, fixed, self.core.labels.data_scheme))
         return Document(split, fixed, in_windows)
 
-    def _by_document(self, read: Callable[[Job], list[Any]], documents: Sequence[Document]) -> list[list[Any]]:
-        """Call one of the core's reading methods on all the passages, and group its results by document."""
-        results: list[list[Any]] = [[] for _ in documents]
+    def _by_document(self, read: Callable[[Job], list[Result]], documents: Sequence[Document]) -> list[list[Result]]:
+        """Call one of the core's methods on all the passages, and group its results by document."""
+        results: list[list[Result]] = [[] for _ in documents]
         for in_windows in {document.in_windows for document in documents}:
             indices = [index for index, document in enumerate(documents) if document.in_windows == in_windows]
             group = [documents[index] for index in indices]
@@ -97,20 +97,6 @@ class DocumentReader:
         return results
 
 
-def shifted(spans: Sequence[Span], passage: slice) -> list[Span]:
-    """Turn spans that count a passage's units into spans that count its text's."""
-    return [Span(start + passage.start, stop + passage.start, kind) for start, stop, kind in spans]
-
-
-def joined_tags(tags: ByPassage, passages: Sequence[slice], scheme: Scheme) -> list[str]:
-    """Join the passages' tags into one list, rewriting them if two spans would otherwise run together."""
-    joined = list(chain.from_iterable(tags))
-    if scheme.has_spans and any(joins(parse_tag(a[-1]), parse_tag(b[0])) for a, b in pairwise(tags)):
-        spans = map(shifted, map(scheme.read, tags), passages)
-        return scheme.write(chain.from_iterable(spans), len(joined))
-    return joined
-
-
 def _rejoined(passages: list[slice], fixed: Sequence[str | None], scheme: Scheme) -> list[slice]:
     """Undo each break across which the fixed tags carry a span: the user knows better."""
     joined = passages[:1]
@@ -125,21 +111,21 @@ def _rejoined(passages: list[slice], fixed: Sequence[str | None], scheme: Scheme
     return joined
 
 
-def _best_combinations(passages: list[list[RankedPath]], n: int) -> list[tuple[ByPassage, float]]:
+def _best_combinations(split: SplitText, passages: list[list[RankedPath]], n: int) -> list[Prediction]:
     """Return the `n` best ways to take one path from each passage, whose own paths are in order."""
-    best = [RankedPath(0.0, 0.0, None)]  # here `found` is a linked list, with the last passage first
+    best: list[tuple[float, float, Any]] = [(0.0, 0.0, None)]  # two scores, and a linked list with the last path first
     for paths in passages:
         # The i-th of one list with the j-th of the other is beaten by i * j - 1 pairs, so most need not be tried.
         options = (
-            RankedPath(a.rank_score + b.rank_score, a.log_prob + b.log_prob, (a.found, b.found))
-            for place, a in enumerate(best, 1)
-            for b in islice(paths, n // place)
+            (rank_score + path.rank_score, log_prob + path.log_prob, (earlier, path.decoded))
+            for place, (rank_score, log_prob, earlier) in enumerate(best, 1)
+            for path in islice(paths, n // place)
         )
-        best = nlargest(n, options, key=lambda path: path.rank_score)
-    return [(_unlinked(path.found), exp(path.log_prob)) for path in best]
+        best = nlargest(n, options, key=itemgetter(0))
+    return [Prediction(split, _unlinked(linked), exp(log_prob)) for _, log_prob, linked in best]
 
 
-def _unlinked(linked: Any) -> ByPassage:
+def _unlinked(linked: Any) -> list[Decoded]:
     found = []
     while linked:
         linked, last = linked

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
 from functools import lru_cache, partial
-from itertools import chain
 from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.runtime.core import Core
 from hf_neurocrf.runtime.decoding import Decoding
-from hf_neurocrf.runtime.documents import ByPassage, Document, DocumentReader, joined_tags
+from hf_neurocrf.runtime.documents import Document, DocumentReader
 from hf_neurocrf.runtime.groups import read_ahead
+from hf_neurocrf.runtime.prediction import Asked, Prediction
+from hf_neurocrf.runtime.split_words import SplitWordsTagger
 from hf_neurocrf.tags.spans import OUTSIDE, type_name
-from hf_neurocrf.text.splitting import SplitText
 
 Entities = list[dict[str, Any]]
 
@@ -28,8 +28,10 @@ _FIXED = "fixed_tags"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class TextTagger:
-    """Finds the entities in raw texts of any length. `load` returns one, and several threads may share it.
+class TextTagger(SplitWordsTagger):
+    """Finds the entities in raw texts of any length, and tags split words. Several threads may share one.
+
+    `load` returns one for a bundle, and `Tagger` is one over a torch model, so both have the same methods.
 
     Args:
         core: what tags the texts' words.
@@ -38,7 +40,8 @@ class TextTagger:
     """
 
     def __init__(self, core: Core, data_columns: Mapping[str, Any] | None = None) -> None:
-        self.core, self.data_columns = core, dict(data_columns or {})
+        super().__init__(core)
+        self.data_columns = dict(data_columns or {})
         other_names = {key: name for name, key in self.data_columns.get("extra", {}).items() if isinstance(key, str)}
         self.column_names = other_names | {name: name for name in core.columns}
 
@@ -70,23 +73,16 @@ class TextTagger:
             texts, **options: as a call takes them.
             by_word: whether to give each word's label and its probability, rather than spans.
         """
-        reader = self._reader(options)
-        views, threshold = self.core.views, reader.decoding.threshold
+        reader, n_best = self._reader(options), options.get("n_best")
         ignored = (OUTSIDE,) if options.get("ignore_labels") is None else options["ignore_labels"]
-        view: Any
-        if by_word:
-            view, describe = views.words, partial(self._describe_words, ignored, threshold)
-        else:
-            view = partial(views.spans, threshold=threshold, outside=OUTSIDE not in ignored)
-            describe = partial(_describe_spans, ignored)
-        n_best = options.get("n_best")
+        asked = Asked(labels=True) if by_word else Asked(spans=True, outside=OUTSIDE not in ignored)
+        describe = partial(self._words, ignored, reader.decoding.threshold) if by_word else partial(_entities, ignored)
         for group in self._groups(reader, texts, options):
-            splits = [document.split for document in group]
             if n_best is None:
-                yield from map(describe, splits, reader.read(view, group))
+                yield from map(describe, reader.predict(group, asked))
                 continue
-            for split, ranked in zip(splits, reader.read_n_best(view, n_best, group), strict=True):
-                yield [{"score": score, "entities": describe(split, found)} for found, score in ranked]
+            for ranked in reader.predict_n_best(group, asked, n_best):
+                yield [{"score": each.probability, "entities": describe(each)} for each in ranked]
 
     def word_tags(self, texts: Iterable[Any], **options: Any) -> list[tuple[list[str], list[list[str]]]]:
         """Return each text's words, and their tags in the training data's scheme: a list for each of the best paths.
@@ -95,16 +91,15 @@ class TextTagger:
             texts, **options: as a call takes them. Without `n_best`, there is one path.
         """
         reader, n_best, results = self._reader(options), options.get("n_best"), []
-        view = partial(self.core.views.data_tags, threshold=reader.decoding.threshold)
+        scheme = self.core.labels.data_scheme
         for group in self._groups(reader, texts, options):
             if n_best is None:
-                taggings = [[found] for found in reader.read(view, group)]
+                taggings = [[prediction] for prediction in reader.predict(group, Asked(tags=scheme))]
             else:
-                taggings = [[found for found, _ in ranked] for ranked in reader.read_n_best(view, n_best, group)]
-            for (split, *_), paths in zip(group, taggings, strict=True):
+                taggings = reader.predict_n_best(group, Asked(tags=scheme), n_best)
+            for (split, *_), predictions in zip(group, taggings, strict=True):
                 words = [" ".join(split.text[start:end].split()) for start, end in split.ranges]
-                tags = [joined_tags(found, split.passages, self.core.labels.data_scheme) for found in paths]
-                results.append((words, tags))
+                results.append((words, [prediction.tags(scheme) for prediction in predictions]))
         return results
 
     def _reader(self, options: Mapping[str, Any]) -> DocumentReader:
@@ -145,10 +140,10 @@ class TextTagger:
             if meant and meant not in record:
                 raise NeuroCRFError(f"an input has the key {key!r:.60}, which would be ignored: name it {meant!r}")
 
-    def _describe_words(self, ignored: Sequence[str], threshold: float, split: SplitText, found: ByPassage) -> Entities:
-        words = list(chain.from_iterable(found))
+    def _words(self, ignored: Sequence[str], threshold: float, prediction: Prediction) -> Entities:
+        split, words = prediction.split, [word for decoded in prediction.passages for word in decoded.labels]
         tokens = [token for *_, token in words]
-        if len(found) > 1:  # `index` counts the tokens of the whole text, and not of a passage
+        if len(prediction.passages) > 1:  # `index` counts the tokens of the whole text, and not of a passage
             starts = self.core.ids.encode([split.words], [split.columns]).starts
             tokens = list(range(len(words))) if starts is None else starts.nonzero()[0].tolist()
         return [
@@ -186,14 +181,10 @@ def checked_text(text: str) -> str:
     return text
 
 
-def _describe_spans(ignored: Sequence[str], split: SplitText, found: ByPassage) -> Entities:
-    entities, text = [], split.text
-    for passage, spans in zip(split.passages, found, strict=True):
-        ranges = split.ranges[passage]
-        for first, stop, kind, score in spans:
-            name, start, end = kind or type_name(kind), ranges[first][0], ranges[stop - 1][1]
-            if name not in ignored:
-                entities.append(
-                    {"entity_group": name, "score": score, "word": text[start:end], "start": start, "end": end}
-                )
-    return entities
+def _entities(ignored: Sequence[str], prediction: Prediction) -> Entities:
+    text = prediction.split.text
+    return [
+        {"entity_group": name, "score": score, "word": text[start:end], "start": start, "end": end}
+        for start, end, kind, score in prediction.spans()
+        if (name := kind or type_name(kind)) not in ignored
+    ]

@@ -1,8 +1,9 @@
-"""Reading a batch of paths as tags, as scored words, or as scored spans. Each returns a list for each row."""
+"""Reading a batch of decoded paths as tags, scored labels and scored spans."""
 
-from collections.abc import Callable
-from itertools import pairwise
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice, pairwise, repeat
+from typing import Any
 
 import numpy as np
 
@@ -11,23 +12,18 @@ from hf_neurocrf.kernels.paths import CONTEXTS, JOINS_AFTER, JOINS_BEFORE, LIKE_
 from hf_neurocrf.kernels.queries import segment_probabilities
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.runtime.prediction import Asked, Decoded, ScoredLabel, ScoredSpan
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, Tag, joins, parse_tag
 
-Item = TypeVar("Item")
-View = Callable[[Chains, np.ndarray], list[list[Item]]]
-ScoredSpan = tuple[int, int, str, float]  # the fields of a `Span`, and its probability
+_new_decoded: Any = partial(tuple.__new__, Decoded)  # which takes a third of the time of `Decoded._make`
 
 
-class Views:
-    """Reads paths over a model's labels. Each method takes a batch's chains and their decoded paths (B, T)."""
+class PathReader:
+    """Reads paths over a model's labels. Each method takes a batch's chains and paths (B, T), and answers by row."""
 
     def __init__(self, labels: Labels) -> None:
-        self._labels, self._scheme, self._data_scheme = (
-            np.array(labels.names, object),
-            labels.scheme,
-            labels.data_scheme,
-        )
+        self._labels, self._scheme = np.array(labels.names, object), labels.scheme
         tags, has_spans = list(map(parse_tag, labels.tags)), labels.scheme.has_spans
         types = [OUTSIDE if tag.type is None else tag.type for tag in tags] if has_spans else labels.names
         distinct = list(dict.fromkeys(types))
@@ -43,34 +39,41 @@ class Views:
             written = [_in_context(tag, context, labels.data_scheme) for tag in tags for context in range(CONTEXTS)]
             self._data_tags = np.array(written, object)
 
-    def tags(self, chains: Chains, paths: np.ndarray, threshold: float) -> list[list[str]]:
-        """Return tags in the model's scheme. Under the threshold, a span becomes O and a plain tag becomes unknown."""
-        return self._tags(chains, paths, threshold, self._scheme, self._own_tags)
+    def read(self, chains: Chains, paths: np.ndarray, asked: Asked, threshold: float = 0) -> list[Decoded]:
+        """Return what was asked about each row. Spans whose probability is under `threshold` are left out."""
+        nothing: Any = repeat(())
+        fields = (
+            self._tags(chains, paths, threshold, asked.tags) if asked.tags else nothing,
+            self._spans(chains, paths, threshold, asked.outside) if asked.spans else nothing,
+            self._scored_labels(chains, paths) if asked.labels else nothing,
+            map(np.ndarray.__getitem__, chains.marginals(), chains.mask) if asked.marginals else repeat(None),
+            self._tempered(chains, paths, asked.temperatures) if asked.temperatures else nothing,
+            self._likely_spans(chains.tempered(asked.likely[0]), asked.likely[1]) if asked.likely else nothing,
+        )
+        return list(map(_new_decoded, islice(zip(*fields, strict=False), len(paths))))
 
-    def data_tags(self, chains: Chains, paths: np.ndarray, threshold: float) -> list[list[str]]:
-        """Return what `tags` does, in the training data's scheme."""
-        return self._tags(chains, paths, threshold, self._data_scheme, self._data_tags)
+    def _tempered(self, chains: Chains, paths: np.ndarray, temperatures: Sequence[float]) -> Iterator[Any]:
+        return zip(*(self._spans(chains.tempered(each), paths, 0) for each in temperatures), strict=True)
 
-    def _tags(
-        self, chains: Chains, paths: np.ndarray, threshold: float, scheme: Scheme, names: np.ndarray
-    ) -> list[list[str]]:
+    def _tags(self, chains: Chains, paths: np.ndarray, threshold: float, scheme: Scheme) -> list[list[str]]:
+        """Under the threshold, a span becomes O and a plain tag becomes unknown."""
         if not threshold:
             codes, ends = self._codes(paths)
+            names = self._own_tags if scheme == self._scheme else self._data_tags
             return _by_row(names[codes].tolist(), ends)
         if not scheme.has_spans:
-            scored = self.words(chains, paths)
+            scored = self._scored_labels(chains, paths)
             return [[label if score >= threshold else UNKNOWN for label, score, _ in words] for words in scored]
-        kept = ([Span(*span[:3]) for span in spans] for spans in self.spans(chains, paths, threshold))
+        kept = ([Span(*span[:3]) for span in spans] for spans in self._spans(chains, paths, threshold))
         return list(map(scheme.write, kept, (paths != NO_TAG).sum(1).tolist()))
 
-    def words(self, chains: Chains, paths: np.ndarray) -> list[list[tuple[str, float, int]]]:
-        """Return each word's label, that label's posterior, and the index of the word's first token."""
+    def _scored_labels(self, chains: Chains, paths: np.ndarray) -> list[list[ScoredLabel]]:
         is_step = paths != NO_TAG
         (rows, tokens), tags = is_step.nonzero(), paths[is_step]
         fields = self._labels[tags].tolist(), chains.marginals()[rows, tokens, tags].tolist(), tokens.tolist()
         return _by_row(list(zip(*fields, strict=True)), is_step.sum(1).cumsum())
 
-    def spans(
+    def _spans(
         self, chains: Chains, paths: np.ndarray, threshold: float, outside: bool = False
     ) -> list[list[ScoredSpan]]:
         """Return each span with the probability of the paths that hold exactly it. `outside` adds the runs of O."""
@@ -81,7 +84,7 @@ class Views:
             segments, scores = segments[kept], scores[kept]
         return self._scored(segments, scores, len(paths))
 
-    def likely_spans(self, chains: Chains, least: float) -> list[list[ScoredSpan]]:
+    def _likely_spans(self, chains: Chains, least: float) -> list[list[ScoredSpan]]:
         """Return every span whose probability is at least `least`, on whatever path. They may overlap."""
         marginals, rows, steps = chains.marginals()[chains.mask], chains.mask.nonzero()[0], chains.mask.cumsum(1) - 1
         of_kind = np.equal.outer(self._kinds, range(len(self._types))) & self._wanted[False][:, None]

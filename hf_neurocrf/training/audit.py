@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from heapq import nsmallest
 from itertools import chain
 from numbers import Integral
@@ -20,14 +19,14 @@ from hf_neurocrf.corpus.roles import id_fields
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.inference.evaluation import warn_of_missing_input
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument, shortened
-from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.core import Core, Job
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.entities import TextTagger
+from hf_neurocrf.runtime.evaluation import warn_of_missing_input
+from hf_neurocrf.runtime.prediction import Asked
 from hf_neurocrf.tags.offsets import over_characters
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.scoring import labelled_spans
@@ -116,7 +115,7 @@ class _Dispute(NamedTuple):
 
 def audit(
     sentences: Sentences,
-    tagger: Tagger | TextTagger | None = None,
+    tagger: TextTagger | None = None,
     count: int = 100,
     *,
     scheme: str | None = None,
@@ -223,8 +222,8 @@ def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute
         job = Job([each.words for each in passages], columns, None, Decoding(), None)
         if core.splitting.context:
             job = job._replace(documents=[each.document for each in passages])
-        for row, (tags, marginals) in zip(group, core.read(partial(_tags_and_marginals, core), job), strict=True):
-            gold = row.passage.tags
+        for row, decoded in zip(group, core.decode(job, Asked(tags=own, marginals=True)), strict=True):
+            gold, tags, marginals = row.passage.tags, decoded.tags, np.asarray(decoded.marginals)
             # Both sides pass through the other's scheme, since IO cannot keep two spans apart.
             (given,) = map(set, labelled_spans([own.write(scheme.read(gold), len(gold))], [gold], own, False))
             (suggested,) = map(set, labelled_spans([scheme.write(own.read(tags), len(tags))], [gold], scheme, False))
@@ -236,11 +235,6 @@ def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute
                     if labels
                 )
                 yield _Dispute(float(probability), row, sorted(given - suggested), sorted(suggested - given))
-
-
-def _tags_and_marginals(core: Core, chains: Chains, paths: np.ndarray) -> list[list[Any]]:
-    rows = zip(core.views.tags(chains, paths, 0), chains.marginals(), chains.mask, strict=True)
-    return [[tags, marginals[mask]] for tags, marginals, mask in rows]
 
 
 def _warn_of_missing_types(core: Core, sentences: Sentences, scheme: Scheme) -> None:

@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +30,14 @@ from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.runtime.bundle import SETTINGS_FILE, is_bundle, load
-from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.documents import DocumentReader
 from hf_neurocrf.runtime.entities import check_iterable, checked_text
 from hf_neurocrf.runtime.groups import read_ahead
+from hf_neurocrf.runtime.prediction import Asked
 from hf_neurocrf.tags.label_lists import FILLER
-from hf_neurocrf.tags.offsets import over_characters
 from hf_neurocrf.tags.schemes import Scheme
-from hf_neurocrf.tags.spans import UNKNOWN, Span, parse_tag
+from hf_neurocrf.tags.spans import UNKNOWN, parse_tag
 from hf_neurocrf.training.arguments import stays_on_cpu
 from hf_neurocrf.training.lessons import LESSON, Lesson
 
@@ -116,20 +114,12 @@ class Teacher:
     def _tag(self, texts: list[str]) -> Iterator[tuple[bytes, str, bytes]]:
         """Yield each text's key, the spans of its best path as JSON, and its likely spans as a `Lesson` holds them."""
         reader = DocumentReader(self._core, self._core.splitting, Decoding())
-        documents = list(map(reader.from_text, texts))
-        for (split, *_), passages in zip(documents, reader.read(self._best_and_likely, documents), strict=True):
-            best: list[Span] = []
-            likely = []
-            for (tags, scored), passage in zip(passages, split.passages, strict=True):
-                ranges = split.ranges[passage]
-                best += over_characters(self.scheme.read(tags), ranges)
-                likely += [(ranges[a][0], ranges[b - 1][1], self.types.index(kind), p) for a, b, kind, p in scored]
-            yield self._key(split.text), json.dumps(best), np.array(likely, _STORED).tobytes()
-
-    def _best_and_likely(self, chains: Chains, paths: np.ndarray) -> list[list[Any]]:
-        views, temperature = self._core.views, self._temperature
-        likely = views.likely_spans(chains.tempered(temperature), _LIKELY) if temperature else repeat(())
-        return list(map(list, zip(views.tags(chains, paths, 0), likely, strict=False)))
+        asked = Asked(tags=self.scheme, likely=(self._temperature, _LIKELY) if self._temperature else None)
+        for prediction in reader.predict(list(map(reader.from_text, texts)), asked):
+            scored = prediction.by_characters(decoded.likely for decoded in prediction.passages)
+            likely = [(start, stop, self.types.index(kind), probability) for start, stop, kind, probability in scored]
+            best = json.dumps(prediction.spans_in_tags(self.scheme))
+            yield self._key(prediction.split.text), best, np.array(likely, _STORED).tobytes()
 
     def _as_sentence(self, text: str, types: set[str], scheme: Scheme, best: str, likely: bytes) -> Sentence:
         """Spans stay character spans, so that the student may split the text in its own way. Plain tags cannot."""

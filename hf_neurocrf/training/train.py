@@ -9,13 +9,13 @@ from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import Card
 from hf_neurocrf.inference import temperature
-from hf_neurocrf.inference.evaluation import evaluate
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.description import describe
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.evaluation import evaluate
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.training import checkpoints

@@ -62,7 +62,7 @@ def test_a_bias_may_forbid_a_label(run, texts, tmp_path):
 def test_scores_that_fail_on_only_one_text_are_still_the_models_fault(build):
     model, tokenizer = build("window")
     model.encoder.words.weight.data[tokenizer.encode_batch([["Paris"]], [{}])["input_ids"].item()] = nan
-    tagger = Tagger(model, tokenizer).texts
+    tagger = Tagger(model, tokenizer)
     assert isinstance(tagger(""), list)
     with pytest.raises(NeuroCRFError, match="the model is broken"):
         tag_each(tagger, ["", "Paris"])

@@ -57,7 +57,7 @@ def test_suggestions_read_back_with_their_ids_and_are_not_suggested_again(run, m
     for sentence in chosen:
         text = next(record["body"] for record in records if record["id"] == sentence.notes["id"])
         assert (sentence.source.text, sentence.notes["data_label"]) == (text, "news")
-        assert sentence.source.spans == [(e["start"], e["end"], e["entity_group"]) for e in tagger.texts(text)]
+        assert sentence.source.spans == [(e["start"], e["end"], e["entity_group"]) for e in tagger(text)]
     (last,) = run("suggest", model, pool, "--labelled", output).splitlines()
     assert json.loads(last)["id"] not in {sentence.notes["id"] for sentence in chosen}
 

@@ -85,7 +85,7 @@ def test_the_temperature_that_drew_the_labels_is_found_and_changes_no_tag(eager,
         holding = sum(weight for path, weight in weights.items() if span in read_spans(path))
         assert score == pytest.approx(holding / sum(weights.values()), rel=1e-4)
     export_bundle(model, tokenizer, tmp_path)
-    assert load(tmp_path)("We met Ada") == approx_entities(tagger.texts("We met Ada"))
+    assert load(tmp_path)("We met Ada") == approx_entities(tagger("We met Ada"))
 
 
 def test_by_default_scores_are_never_sharpened(eager):

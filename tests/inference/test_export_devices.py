@@ -29,7 +29,7 @@ def state_of(model):
 
 
 def assert_bundled_as(plain, model, tokenizer, folder, around=None):
-    before, expected = state_of(model), Tagger(plain, tokenizer).texts(TEXTS)
+    before, expected = state_of(model), Tagger(plain, tokenizer)(TEXTS)
     with around or nullcontext():
         export_bundle(model, tokenizer, folder / "bundle")
     assert state_of(model) == before

@@ -32,7 +32,7 @@ def test_each_choice_has_the_most_new_doubt_for_each_word(build, encoder):
     for each in chosen:
         assert [each.gain, gain(each.text)] == pytest.approx([max(map(gain, POOL))] * 2, abs=1e-5)
         assert POOL[each.index] == each.text
-        assert each.entities == approx_entities(tagger.texts(each.text))
+        assert each.entities == approx_entities(tagger(each.text))
         covered |= {word: max(doubt, covered[word]) for word, doubt in doubts[each.text].items()}
 
 

@@ -1,8 +1,7 @@
-from functools import partial
-
 import pytest
 
-from hf_neurocrf import Decoding, NeuroCRFError, Sentence, Tagger, build_model
+from hf_neurocrf import NeuroCRFError, Sentence, Tagger, build_model, export_bundle
+from hf_neurocrf.runtime import load
 from tests.tiny import ENCODERS, SENTENCES, WITH_POS
 
 
@@ -28,18 +27,19 @@ def test_input_of_the_wrong_form_is_refused(build):
         tagger.tag([["a"] * 1_000_001])
 
 
-@pytest.mark.parametrize("head", ["low-rank", "full-rank"])
-def test_the_ready_views_read_tensors_and_refuse_labels_that_the_model_lacks(build, head):
-    tagger, words = Tagger(*build("bert", head)), [sentence.words for sentence in SENTENCES]
-
-    def read(view):
-        return tagger.read(view, words, None, None, Decoding(), None)
-
-    assert read(partial(tagger.views.tags, threshold=0)) == tagger.tag(words)
-    assert read(partial(tagger.views.spans, threshold=0)) == tagger.scored_spans(words)
-    assert read(tagger.views.words) == tagger.scored_words(words)
-    with pytest.raises(NeuroCRFError, match="out of range"):
-        read(lambda chain, paths: tagger.views.words(chain, paths + 9))
+def test_a_bundle_has_the_methods_of_its_model_and_gives_the_same(build, tmp_path):
+    tagger = Tagger(*build("window", "full-rank"))
+    export_bundle(tagger.model, tagger.tokenizer, tmp_path)
+    bundle = load(tmp_path)
+    assert {name for name in set(dir(tagger)) - set(dir(bundle)) if name[0] != "_"} == {
+        "from_pretrained",
+        "model",
+        "tokenizer",
+    }
+    for method in ("tag", "scored_words", "scored_spans", "evaluate", "calibration"):
+        assert getattr(bundle, method)(SENTENCES) == getattr(tagger, method)(SENTENCES)
+    assert bundle.n_best(SENTENCES, 3) == tagger.n_best(SENTENCES, 3)
+    assert bundle("Ada left Paris. We met.") == tagger("Ada left Paris. We met.") != []
 
 
 def test_only_a_model_with_the_same_labels_can_take_the_models_place(build):
@@ -61,7 +61,7 @@ def test_sentences_are_tagged_with_their_own_columns():
 
 @pytest.mark.parametrize(("key", "meant"), [("fixed_tag", "fixed_tags"), ("fixedTags", "fixed_tags"), ("POS", "pos")])
 def test_a_misspelt_key_is_refused_and_a_records_own_fields_are_not(key, meant):
-    tagger = Tagger(*build_model(WITH_POS, hidden_size=16)).texts
+    tagger = Tagger(*build_model(WITH_POS, hidden_size=16))
     with pytest.raises(NeuroCRFError, match=f"{key!r}, which would be ignored: name it {meant!r}"):
         tagger({"text": "Ada left", key: ["O", "O"]})
     assert tagger({"text": "Ada left", "id": 7, "fixed": True, "tags": ["news"], "ner_tags": [1, 0]}) == tagger(

@@ -9,7 +9,6 @@ from torch.testing import assert_close
 from transformers import AutoModelForTokenClassification
 
 from hf_neurocrf import NeuroCRFError, Tagger
-from hf_neurocrf.runtime.decoding import Decoding
 from tests.tiny import ENCODERS, HEADS, SENTENCES, SMALL_ENCODERS, approx_entities, start_lazy_device
 
 PAIRS = [*((encoder, "low-rank") for encoder in ENCODERS), ("bert", "softmax"), ("bert", "full-rank")]
@@ -111,8 +110,11 @@ def test_tagging_gives_the_same_on_another_device(build, monkeypatch, encoder, h
 
     def answers(model):
         tagger = Tagger(model, tokenizer)
-        seen = tagger.read(lambda chain, _: chain.marginals()[:, :1, 0].tolist(), words, None, None, Decoding(), None)
-        return tagger.tag(words), [row[0] for row in seen], tagger.texts([" ".join(words[0])])[0]
+        return (
+            tagger.tag(words),
+            [score for row in tagger.scored_words(words) for _, score, _ in row],
+            tagger([" ".join(words[0])])[0],
+        )
 
     tags, marginals, entities = answers(model)
     assert answers(model.to("lazy")) == (tags, pytest.approx(marginals, abs=1e-5), approx_entities(entities))

@@ -65,7 +65,7 @@ def test_such_labels_can_be_fixed_biased_added_to_and_bundled(build, tmp_path):
     for more in (["B-PER", "B-ORG", "I-ORG"], ["ORG-B", "ORG-I", "PER-I"]):
         assert other.extended(more).config.labels == [*other.config.labels, "ORG-B", "ORG-I"]
     export_bundle(other, tokenizer, tmp_path)
-    assert load(tmp_path)(TEXT) == approx_entities(Tagger(usual, tokenizer).texts(TEXT))
+    assert load(tmp_path)(TEXT) == approx_entities(Tagger(usual, tokenizer)(TEXT))
 
 
 def test_the_repair_that_an_error_advises_works_on_them():

@@ -16,8 +16,10 @@ from hf_neurocrf import Decoding, Sentence, Tagger, build_model
 from hf_neurocrf.inference.scoring import ModelScorer
 from hf_neurocrf.kernels import products
 from hf_neurocrf.runtime import window
+from hf_neurocrf.runtime.core import Job
 from hf_neurocrf.runtime.labels import Labels
-from hf_neurocrf.runtime.views import Views
+from hf_neurocrf.runtime.prediction import Asked
+from hf_neurocrf.runtime.views import PathReader
 from hf_neurocrf.tags.schemes import SCHEMES
 from tests.tiny import HEADS, LABELS, PLACES, SENTENCES, WITH_POS, shake
 
@@ -25,10 +27,8 @@ WORDS = [sentence.words for sentence in SENTENCES]
 
 
 def marginals(tagger, sentences=WORDS, columns=None):
-    def view(chain, _paths):
-        return [row[mask] for row, mask in zip(chain.marginals(), chain.mask, strict=True)]
-
-    return torch.cat(tagger.read(view, sentences, columns, None, Decoding(), None))
+    decoded = tagger.core.decode(Job(sentences, columns, None, Decoding(), None), Asked(marginals=True))
+    return torch.cat([torch.from_numpy(each.marginals) for each in decoded if each.marginals is not None])
 
 
 def assert_as_torch(tagger, sentences=WORDS, columns=None):
@@ -152,6 +152,11 @@ def test_a_layer_is_numpys_product_at_any_size_and_writes_only_its_rows(monkeypa
 def test_tags_are_written_in_the_datas_scheme_as_rewriting_would(own, data):
     names = SCHEMES[own].complete_labels(["O", "B-X", "B-Y"])
     paths = np.array(list(product(range(len(names)), [-100], *[range(len(names))] * 2)))
-    found = Views(Labels(names, SCHEMES[own], SCHEMES[data], False)).data_tags(None, paths, 0)
+    found = [
+        each.tags
+        for each in PathReader(Labels(names, SCHEMES[own], SCHEMES[data], False)).read(
+            None, paths, Asked(SCHEMES[data])
+        )
+    ]
     tags = [[names[label] for label in path if label >= 0] for path in paths]
     assert found == (tags if own == data else list(map(SCHEMES[data].rewrite, tags)))

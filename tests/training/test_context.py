@@ -94,7 +94,7 @@ def test_a_text_is_its_own_context_whatever_else_is_in_the_batch(trained, batch_
 def test_a_bundle_reads_context_as_its_model_does(trained, tmp_path):
     tagger = Tagger.from_pretrained(trained[0])
     export_bundle(tagger.model, tagger.tokenizer, tmp_path / "bundle")
-    expected = [[pytest.approx(entity, abs=1e-4) for entity in found] for found in tagger.texts(TEXTS)]
+    expected = [[pytest.approx(entity, abs=1e-4) for entity in found] for found in tagger(TEXTS)]
     assert runtime.load(tmp_path / "bundle")(TEXTS) == expected
 
 

@@ -194,7 +194,7 @@ def test_a_second_run_into_a_folder_is_refused(monkeypatch, tmp_path, second):
 
 
 def test_the_model_is_saved_before_it_is_scored(monkeypatch, tmp_path):
-    kill_at(monkeypatch, 0, [(Core, "read")])
+    kill_at(monkeypatch, 0, [(Core, "decode")])
     with pytest.raises(Killed):
         train(SENTENCES, tmp_path, calibrate=False, **WINDOW)
     monkeypatch.undo()

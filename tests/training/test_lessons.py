@@ -19,6 +19,7 @@ from hf_neurocrf import (
 )
 from hf_neurocrf.runtime.core import Job
 from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.prediction import Asked
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.tags.spans import read_spans
 from hf_neurocrf.training.lessons import LESSON, Lesson, add_teacher_scores, rows_with_lessons
@@ -35,9 +36,8 @@ def test_the_likely_spans_are_all_those_that_enumeration_finds(build, encoder, h
     model, tokenizer = build(encoder, head, labels)
     core = Tagger(model, tokenizer).core
     job = Job(PASSAGES, None, None, Decoding(), None)
-    for words, found in zip(
-        PASSAGES, core.read(lambda chains, _: core.views.likely_spans(chains, 0.01), job), strict=True
-    ):
+    for words, decoded in zip(PASSAGES, core.decode(job, Asked(likely=(1, 0.01))), strict=True):
+        found = decoded.likely
         expected = Counter()
         for path, probability in enumerated(model, tokenizer, words).items():
             expected.update(dict.fromkeys(read_spans(path), probability))

@@ -29,7 +29,7 @@ def teacher(tmp_path_factory):
 
 
 def spans_of(tagger, texts):
-    return [[(each["start"], each["end"], each["entity_group"]) for each in found] for found in tagger.texts(texts)]
+    return [[(each["start"], each["end"], each["entity_group"]) for each in found] for found in tagger(texts)]
 
 
 @pytest.mark.parametrize("settings", [{}, {"teacher_temperature": 0}, {"model_scheme": "IOB2"}])

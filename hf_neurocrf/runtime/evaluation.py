@@ -4,24 +4,21 @@ import logging
 from bisect import bisect_right
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.offsets import is_document
 from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
-from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.core import Core
 from hf_neurocrf.runtime.decoding import Decoding
-from hf_neurocrf.runtime.documents import ByPassage, Document, DocumentReader, joined_tags, shifted
-from hf_neurocrf.runtime.views import Views
+from hf_neurocrf.runtime.documents import Document, DocumentReader
+from hf_neurocrf.runtime.prediction import Asked, Prediction
 from hf_neurocrf.tags.calibration import Calibration, Judged, measure_calibration
 from hf_neurocrf.tags.mistakes import Mistakes
-from hf_neurocrf.tags.offsets import over_characters, over_units, reachable, without_overlaps
+from hf_neurocrf.tags.offsets import over_units, reachable, without_overlaps
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_held_out
 from hf_neurocrf.tags.scoring import Scores, labelled_spans, score_tags, with_spans
 from hf_neurocrf.tags.spans import Span
@@ -30,7 +27,7 @@ from hf_neurocrf.text.splitting import PART_COLUMNS, PLACE, SplitText
 logger = logging.getLogger(__name__)
 
 
-class Evaluation(NamedTuple):
+class Evaluated(NamedTuple):
     """A tagger's scores on some sentences, and what it predicted."""
 
     scores: Scores
@@ -61,7 +58,7 @@ def evaluate(
     strict: bool,
     decoding: Decoding,
     temperatures: Sequence[float] = (),
-) -> Evaluation:
+) -> Evaluated:
     """Tag and score the sentences, and judge the spans' scores at any `temperatures`. See `Tagger.evaluate`."""
     sentences = list(as_sentences(sentences, core.labels.scheme.name))
     gold = [sentence.tags for sentence in sentences]
@@ -75,44 +72,32 @@ def evaluate(
         return reader.from_words(sentence.words, columns)._replace(part_of=sentence.document)
 
     documents = [reader.from_text(texts[i].text) if i in texts else from_words(s) for i, s in enumerate(sentences)]
-    read = reader.read(partial(_tags_and_spans, core.views, decoding.threshold, temperatures), documents)
-    found = [[tags for tags, *_ in passages] for passages in read]
+    predictions = reader.predict(documents, Asked(tags=core.labels.scheme, temperatures=temperatures))
     compared = [
-        _by_offsets(texts[index], document.split, tags, *schemes, strict)
+        _by_offsets(texts[index], prediction, *schemes, strict)
         if index in texts
-        else _by_words(gold[index], document.split, tags, *schemes, strict)
-        for index, (document, tags) in enumerate(zip(documents, found, strict=True))
+        else _by_words(gold[index], prediction, *schemes, strict)
+        for index, prediction in enumerate(predictions)
     ]
     predicted, *spans = ([each[field] for each in compared] for field in range(len(_Compared._fields)))
     scores = with_spans(score_tags(gold, predicted, schemes[1], strict), *spans)  # type: ignore[arg-type]
     if texts:
         scores = _with_offset_counts(scores, texts, [document.split for document in documents])
-    judged = _judge(read, documents, texts, compared, len(temperatures)) if temperatures else None
-    return Evaluation(scores, [each.tags for each in compared], {i: compared[i].predicted for i in texts}, judged)
+    judged = _judge(predictions, texts, compared, len(temperatures)) if temperatures else None
+    return Evaluated(scores, [each.tags for each in compared], {i: compared[i].predicted for i in texts}, judged)
 
 
-def _tags_and_spans(
-    views: Views, threshold: float, temperatures: Sequence[float], chains: Chains, paths: np.ndarray
-) -> list[list[Any]]:
-    """Return for each row its tags, and then its scored spans at each temperature."""
-    spans = (views.spans(chains.tempered(temperature), paths, 0) for temperature in temperatures)
-    return list(map(list, zip(views.tags(chains, paths, threshold), *spans, strict=True)))
-
-
-def _judge(
-    read: list[ByPassage], documents: list[Document], texts: Container[int], compared: list[_Compared], width: int
-) -> Judged:
+def _judge(predictions: list[Prediction], texts: Container[int], compared: list[_Compared], width: int) -> Judged:
     """Collect the scores of the spans that count as predicted, which a threshold or an unknown tag may have thinned."""
     scores, is_right = [], []
-    for index, (passages, (split, *_), each) in enumerate(zip(read, documents, compared, strict=True)):
-        gold, predicted = set(each.gold), set(each.predicted)
-        for (_, *by_temperature), passage in zip(passages, split.passages, strict=True):
-            spans = shifted([span[:3] for span in by_temperature[0]], passage)
-            spans = over_characters(spans, split.ranges) if index in texts else spans
-            for span, *scored in zip(spans, *by_temperature, strict=True):
-                if span in predicted:
-                    scores.append([score for *_, score in scored])
-                    is_right.append(span in gold)
+    for index, (prediction, each) in enumerate(zip(predictions, compared, strict=True)):
+        gold, predicted, passages = set(each.gold), set(each.predicted), prediction.passages
+        placed = prediction.by_characters if index in texts else prediction.by_units
+        by_span = (scored for decoded in passages for scored in zip(*decoded.tempered, strict=True))
+        for span, scored in zip(placed(decoded.tempered[0] for decoded in passages), by_span, strict=True):
+            if span[:3] in predicted:
+                scores.append([score for *_, score in scored])
+                is_right.append(span[:3] in gold)
     return Judged(np.reshape(scores, (-1, width)), np.array(is_right, bool), sum(len(each.gold) for each in compared))
 
 
@@ -127,11 +112,9 @@ def warn_of_missing_input(core: Core, sentences: Sequence[Sentence]) -> None:
         logger.warning("scoring each sentence alone, but the model learnt with context: the data marks no documents")
 
 
-def _by_words(
-    gold: Sequence[str], split: SplitText, found: ByPassage, own: Scheme, scheme: Scheme, strict: bool
-) -> _Compared:
+def _by_words(gold: Sequence[str], prediction: Prediction, own: Scheme, scheme: Scheme, strict: bool) -> _Compared:
     """Compare tags word by word. `own` is the model's scheme, and `scheme` that of the gold tags."""
-    tags = well_formed = joined_tags(found, split.passages, own)
+    tags = well_formed = prediction.tags(own)
     if scheme != own:
         # Rewriting repairs illegal tags, so the spans that were legal as the model wrote them are kept apart.
         tags, well_formed = (scheme.write(own.read(tags, strictly), len(tags)) for strictly in (strict, True))
@@ -142,18 +125,13 @@ def _by_words(
     )
 
 
-def _by_offsets(
-    text: AnnotatedText, split: SplitText, found: ByPassage, own: Scheme, scheme: Scheme, strict: bool
-) -> _Compared:
+def _by_offsets(text: AnnotatedText, prediction: Prediction, own: Scheme, scheme: Scheme, strict: bool) -> _Compared:
     """Compare character spans. Every gold span counts, whether or not the model could have found it."""
-
-    def spans(strictly: bool) -> list[Span]:
-        by_passage = map(shifted, (own.read(tags, strictly) for tags in found), split.passages)
-        return over_characters(chain.from_iterable(by_passage), split.ranges)
-
-    predicted = spans(strict)
+    predicted = prediction.spans_in_tags(own, strict)
     tags = scheme.write(over_units(predicted, text.ranges), len(text.ranges))
-    return _Compared(tags, sorted(text.spans), predicted, sorted(text.spans), spans(strictly=True))
+    return _Compared(
+        tags, sorted(text.spans), predicted, sorted(text.spans), prediction.spans_in_tags(own, strict=True)
+    )
 
 
 def _with_offset_counts(scores: Scores, texts: dict[int, AnnotatedText], splits: list[SplitText]) -> Scores:

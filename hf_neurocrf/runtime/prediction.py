@@ -1,0 +1,86 @@
+"""What tagging returns: a `Decoded` for each passage, and a `Prediction` for each text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hf_neurocrf.tags.schemes import Scheme
+from hf_neurocrf.tags.spans import Span, joins, parse_tag
+from hf_neurocrf.text.splitting import SplitText
+
+ScoredSpan = tuple[int, int, str, float]  # a start, a stop, a type and a probability; a plain tuple is quicker to make
+ScoredLabel = tuple[str, float, int]  # a unit's label, that label's posterior, and the index of the unit's first token
+
+
+class Asked(NamedTuple):
+    """Which fields of `Decoded` to compute. The others stay empty, and cost nothing."""
+
+    tags: Scheme | None = None  # the scheme to write them in: the model's own, or its training data's
+    spans: bool = False
+    outside: bool = False  # whether runs of O are among those spans
+    labels: bool = False
+    marginals: bool = False
+    temperatures: Sequence[float] = ()
+    likely: tuple[float, float] | None = None  # a temperature, and the least probability of a span under it
+
+
+class Decoded(NamedTuple):
+    """One passage's path, and what was asked about it. Spans count the passage's units."""
+
+    tags: Sequence[str] = ()
+    spans: Sequence[ScoredSpan] = ()
+    labels: Sequence[ScoredLabel] = ()
+    marginals: np.ndarray | None = None  # (T, K)
+    tempered: Sequence[Sequence[ScoredSpan]] = ()  # the path's spans at each of the temperatures, with no threshold
+    likely: Sequence[ScoredSpan] = ()  # spans on any path, which may overlap
+
+
+@dataclass(slots=True)
+class Prediction:
+    """A tagged text. Each passage is a chain of its own, so the text's distribution is the product of theirs.
+
+    Attributes:
+        split: the text, its units and its passages.
+        passages: what was decoded in each passage.
+        probability: for one of the n best taggings, its probability.
+    """
+
+    split: SplitText
+    passages: Sequence[Decoded]
+    probability: float | None = None
+
+    def tags(self, scheme: Scheme) -> list[str]:
+        """Return a tag for each unit, rewritten if two passages' spans would run together in the tags' `scheme`."""
+        by_passage = [decoded.tags for decoded in self.passages]
+        joined = list(chain.from_iterable(by_passage))
+        if scheme.has_spans and any(joins(parse_tag(a[-1]), parse_tag(b[0])) for a, b in pairwise(by_passage)):
+            return scheme.write(map(Span._make, self.by_units(map(scheme.read, by_passage))), len(joined))
+        return joined
+
+    def spans(self) -> list[ScoredSpan]:
+        """Return the scored spans, by characters."""
+        return self.by_characters(decoded.spans for decoded in self.passages)
+
+    def spans_in_tags(self, scheme: Scheme, strict: bool = False) -> list[Span]:
+        """Return the spans that the tags mark, by characters. `scheme` and `strict` are as `Scheme.read` has them."""
+        return list(map(Span._make, self.by_characters(scheme.read(each.tags, strict) for each in self.passages)))
+
+    def by_units(self, by_passage: Iterable[Sequence[tuple[Any, ...]]]) -> list[Any]:
+        """Turn each passage's spans into spans that count the whole text's units. Their other fields stay."""
+        return [
+            (span[0] + passage.start, span[1] + passage.start, *span[2:])
+            for passage, spans in zip(self.split.passages, by_passage, strict=True)
+            for span in spans
+        ]
+
+    def by_characters(self, by_passage: Iterable[Sequence[tuple[Any, ...]]]) -> list[Any]:
+        """Turn each passage's spans into spans that count the text's characters. Their other fields stay."""
+        ranges = self.split.ranges
+        return [
+            (ranges[passage.start + span[0]][0], ranges[passage.start + span[1] - 1][1], *span[2:])
+            for passage, spans in zip(self.split.passages, by_passage, strict=True)
+            for span in spans
+        ]

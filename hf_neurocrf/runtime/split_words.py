@@ -1,0 +1,207 @@
+"""Tags, spans and their posteriors for sentences of split words, and a tagger's scores on labelled data."""
+
+from collections.abc import Hashable, Sequence
+from itertools import repeat
+from math import exp
+from typing import Any
+
+from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.runtime.core import Core, FixedTags, Job
+from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.evaluation import evaluate
+from hf_neurocrf.runtime.prediction import Asked
+from hf_neurocrf.tags.calibration import Calibration
+from hf_neurocrf.tags.scoring import Scores
+from hf_neurocrf.tags.spans import UNKNOWN, Span
+from hf_neurocrf.text.hand_features import Words
+from hf_neurocrf.text.splitting import Splitting
+from hf_neurocrf.text.token_ids import SentenceColumns
+
+WordLists = Sequence[Words | Sentence]
+
+_VITERBI = Decoding()
+
+
+class SplitWordsTagger:
+    """The methods of every tagger that take split words or labelled sentences.
+
+    Args:
+        core: what tags the words.
+    """
+
+    def __init__(self, core: Core) -> None:
+        self.core = core
+
+    @property
+    def splitting(self) -> Splitting:
+        """How the pipeline and `evaluate` split raw text. It starts as the model's own, and may be assigned."""
+        return self.core.splitting
+
+    @splitting.setter
+    def splitting(self, splitting: Splitting) -> None:
+        self.core.splitting = splitting
+
+    def tag(
+        self,
+        sentences: WordLists,
+        columns: SentenceColumns | None = None,
+        *,
+        decoding: Decoding = _VITERBI,
+        fixed: FixedTags | None = None,
+        documents: Sequence[Hashable] | None = None,
+    ) -> list[list[str]]:
+        """Tag each word.
+
+        Args:
+            sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
+            columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
+            decoding: the decoder, with any bias and threshold.
+            fixed: for each sentence, the tag or type that each word must have, or None for a free word.
+            documents: for a model that was trained with `context`, a name for the document of each sentence.
+
+        Returns:
+            Each sentence's tags, in the scheme of the training data.
+        """
+        job = self._job(sentences, columns, None, decoding, fixed, documents)
+        return [list(decoded.tags) for decoded in self.core.decode(job, Asked(tags=self.core.labels.data_scheme))]
+
+    def n_best(
+        self,
+        sentences: WordLists,
+        n: int,
+        columns: SentenceColumns | None = None,
+        *,
+        decoding: Decoding = _VITERBI,
+        fixed: FixedTags | None = None,
+        documents: Sequence[Hashable] | None = None,
+    ) -> list[list[tuple[list[str], float]]]:
+        """Find each sentence's `n` most probable lists of tags, or all of them if fewer are legal.
+
+        Args:
+            sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
+            n: how many to find.
+            columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
+            decoding: any bias and threshold. The decoder must be "viterbi".
+            fixed: for each sentence, the tag or type that each word must have, or None for a free word.
+            documents: for a model that was trained with `context`, a name for the document of each sentence.
+
+        Returns:
+            For each sentence, pairs of its tags, in the training data's scheme, and their probability, best first.
+        """
+        job = self._job(sentences, columns, None, decoding, fixed, documents)
+        ranked = self.core.rank_paths(job, Asked(tags=self.core.labels.data_scheme), n)
+        return [[(list(path.decoded.tags), exp(path.log_prob)) for path in paths] for paths in ranked]
+
+    def scored_words(
+        self,
+        sentences: WordLists,
+        columns: SentenceColumns | None = None,
+        batch_size: int | None = None,
+        *,
+        decoding: Decoding = _VITERBI,
+        fixed: FixedTags | None = None,
+        documents: Sequence[Hashable] | None = None,
+    ) -> list[list[tuple[str, float, int]]]:
+        """Tag each word, and give the posterior probability of its label.
+
+        Args:
+            sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
+            columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
+            batch_size: sentences in a batch. By default batches are sized by their number of tokens.
+            decoding: the decoder and any bias. Every word is returned, whatever the threshold.
+            fixed: for each sentence, the tag or type that each word must have, or None for a free word.
+            documents: for a model that was trained with `context`, a name for the document of each sentence.
+
+        Returns:
+            For each word of each sentence: the model's own label, its probability, and the word's first token's index.
+        """
+        job = self._job(sentences, columns, batch_size, decoding, fixed, documents)
+        return [list(decoded.labels) for decoded in self.core.decode(job, Asked(labels=True))]
+
+    def scored_spans(
+        self,
+        sentences: WordLists,
+        columns: SentenceColumns | None = None,
+        batch_size: int | None = None,
+        outside: bool = False,
+        *,
+        decoding: Decoding = _VITERBI,
+        fixed: FixedTags | None = None,
+        documents: Sequence[Hashable] | None = None,
+    ) -> list[list[tuple[Span, float]]]:
+        """Find each sentence's spans, and give the probability of exactly each span. With plain tags, each word is one.
+
+        Args:
+            sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
+            columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
+            batch_size: sentences in a batch. By default batches are sized by their number of tokens.
+            outside: whether runs of words outside any span are returned too, with the type "O".
+            decoding: the decoder, with any bias and threshold.
+            fixed: for each sentence, the tag or type that each word must have, or None for a free word.
+            documents: for a model that was trained with `context`, a name for the document of each sentence.
+
+        Returns:
+            For each sentence, pairs of a `Span(start, stop, type)`, which counts words, and its probability.
+        """
+        job = self._job(sentences, columns, batch_size, decoding, fixed, documents)
+        found = self.core.decode(job, Asked(spans=True, outside=outside))
+        return [[(Span(start, stop, kind), score) for start, stop, kind, score in each.spans] for each in found]
+
+    def evaluate(
+        self,
+        sentences: Sequence[Sentence],
+        scheme: str | None = None,
+        strict: bool = False,
+        *,
+        decoding: Decoding = _VITERBI,
+    ) -> tuple[Scores, list[list[str]]]:
+        """Tag labelled sentences, and score the result against their own tags.
+
+        A text with character spans is tagged from that text, as the pipeline would tag it, and scored by offsets.
+
+        Args:
+            sentences: a list of `Sentence`, or a `datasets` split.
+            scheme: the scheme of their tags. By default it is recognised.
+            strict: whether to count only spans that are written as the scheme says. By default spans are read as
+                conlleval reads them.
+            decoding: the decoder, with any bias and threshold.
+
+        Returns:
+            The `Scores`, such as `f1`, and each sentence's predicted tags in the sentences' own scheme.
+        """
+        found = evaluate(self.core, sentences, scheme, strict, decoding)
+        return found.scores, found.tags
+
+    def calibration(
+        self, sentences: Sequence[Sentence], scheme: str | None = None, *, decoding: Decoding = _VITERBI
+    ) -> Calibration:
+        """Tag labelled sentences, and measure whether the spans' scores tell how often they are right.
+
+        Args:
+            sentences, scheme, decoding: as `evaluate` takes them.
+
+        Returns:
+            The `Calibration`: its `error`, the `bins` of a reliability diagram, and precision and recall at `cutoffs`.
+        """
+        return evaluate(self.core, sentences, scheme, False, decoding, temperatures=[1.0]).calibration()
+
+    def _job(
+        self,
+        sentences: Any,
+        columns: SentenceColumns | None,
+        batch_size: int | None,
+        decoding: Decoding,
+        fixed: FixedTags | None,
+        documents: Sequence[Hashable] | None = None,
+    ) -> Job:
+        """Describe a call. A `Sentence` brings its own columns and document, if the model takes them."""
+        if any(map(isinstance, sentences, repeat(Sentence))):
+            given = [
+                each if isinstance(each, Sentence) else Sentence(each, [UNKNOWN] * len(each)) for each in sentences
+            ]
+            sentences, taken = [each.words for each in given], self.core.columns
+            if columns is None:
+                columns = [{name: each.columns[name] for name in taken if name in each.columns} for each in given]
+            if documents is None and self.splitting.context:
+                documents = [each.document for each in given]
+        return Job(sentences, columns, batch_size, decoding, fixed, None, documents)
