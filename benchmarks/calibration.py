@@ -16,7 +16,7 @@ from hf_neurocrf import NeuroCRFForTokenClassification, Tagger, calibrate, read_
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
 from hf_neurocrf.tags.calibration import measure_calibration
-from hf_neurocrf.training.holding_out import hold_out
+from hf_neurocrf.training.preparing.holding_out import hold_out
 
 CONLL = ("conll2003/eng.train", "conll2003/eng.testa", "conll2003/eng.testb")
 UPGRADED = "dslim/bert-base-NER"

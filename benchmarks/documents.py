@@ -6,7 +6,7 @@ from itertools import count, cycle
 from pathlib import Path
 
 from hf_neurocrf import read_corpus
-from hf_neurocrf.corpus.files import numbered_lines
+from hf_neurocrf.files.streams import numbered_lines
 
 EXAMPLES = Path(__file__).parents[1] / "examples/data/train.conll"
 SENTENCES_PER_DOCUMENT = 10

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.news import find, news
 from hf_neurocrf import ChainCRF, Sentence, Tagger, build_model, read_corpus
-from hf_neurocrf.inference.opening import open_tagger
+from hf_neurocrf.inference.taggers import open_tagger
 from hf_neurocrf.tags.schemes import get_scheme
 
 TEXTS, EPOCHS, BATCH_SIZE = 2048, 6, 32

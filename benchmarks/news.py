@@ -3,9 +3,9 @@
 import random
 from pathlib import Path
 
-from hf_neurocrf.corpus.problems import Problems
-from hf_neurocrf.inference.records.chunks import Source
-from hf_neurocrf.inference.records.reading import read_texts
+from hf_neurocrf.bulk.chunks import TextFile
+from hf_neurocrf.bulk.readers import read_texts
+from hf_neurocrf.files.problems import Problems
 
 
 def find(data: Path, name: str) -> Path:
@@ -19,7 +19,7 @@ def news(data: Path) -> list[str]:
     Reuters-21578 is five times the size of AG News, and mostly financial. So AG News and a twelfth of it come first.
     """
     ag, reuters = (
-        [text for _, text, _ in read_texts(Source(find(data, f"raw_text/{name}.jsonl"), "jsonl"), Problems())]
+        [text for _, text, _ in read_texts(TextFile(find(data, f"raw_text/{name}.jsonl"), "jsonl"), Problems())]
         for name in ("ag_news", "reuters21578")
     )
     first = list(dict.fromkeys(ag + reuters[::12]))

@@ -14,7 +14,7 @@ from benchmarks.calibration import measure
 from benchmarks.news import find, news
 from examples.experiments.little_data import few_sentences
 from hf_neurocrf import Tagger, read_corpus, train
-from hf_neurocrf.inference.opening import open_tagger
+from hf_neurocrf.inference.taggers import open_tagger
 
 
 def characters_a_second(tagger, texts: list[str]) -> float:

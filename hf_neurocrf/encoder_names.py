@@ -6,5 +6,5 @@ Classes are named rather than imported, so that the command line can list the en
 SMALL_ENCODERS = {
     "window": "hf_neurocrf.encoders.window:WindowModel",
     "bilstm": "hf_neurocrf.encoders.bilstm:BiLSTMModel",
-    "features": "hf_neurocrf.encoders.indicators.modeling:FeaturesModel",
+    "features": "hf_neurocrf.encoders.indicators.features_model:FeaturesModel",
 }

@@ -11,7 +11,9 @@ from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, build
 from tests.tiny import LABELS, PLACES, SENTENCES, SMALL_ENCODERS, save_backbone, shake
 
 gc.set_threshold(50_000)  # a full collection walks the million objects that torch and Transformers import
-logging.getLogger("hf_neurocrf.kernels.jit").disabled = True  # else whichever test compiles first has one more warning
+logging.getLogger(
+    "hf_neurocrf.kernels.support.jit"
+).disabled = True  # else whichever test compiles first has one more warning
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

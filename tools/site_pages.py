@@ -16,7 +16,7 @@ PAGES = ROOT / "build/pages"
 MOVED = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "CONTRIBUTING.md": "contributing.md"}
 MOVED |= {f"docs/{path.name}": path.name for path in ROOT.glob("docs/*")}
 EXAMPLES = {f"examples/{path.name}": f"example-{path.stem}.md" for path in ROOT.glob("examples/*.py")}
-RETURNED = ["tags.scoring.Scores", "training.audit.Suspect", "training.train.TrainingResult"]
+RETURNED = ["tags.scoring.Scores", "labelling.auditing.Suspect", "training.train.TrainingResult"]
 LINK = re.compile(r"(!?)\[([^\]]+)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
 
 

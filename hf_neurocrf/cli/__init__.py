@@ -24,9 +24,9 @@ from hf_neurocrf.cli.audit import audit
 from hf_neurocrf.cli.corpus import convert, stats
 from hf_neurocrf.cli.evaluate import evaluate, score
 from hf_neurocrf.cli.experiments import compare, search
-from hf_neurocrf.cli.groups import OPEN_ENDED, GroupedHelp, with_groups
 from hf_neurocrf.cli.inspect import inspect
 from hf_neurocrf.cli.manage import export, push, upgrade
+from hf_neurocrf.cli.option_groups import OPEN_ENDED, GroupedHelp, with_groups
 from hf_neurocrf.cli.option_names import option_names
 from hf_neurocrf.cli.suggest import suggest
 from hf_neurocrf.cli.tag import tag

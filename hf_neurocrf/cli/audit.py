@@ -11,14 +11,14 @@ from typer import Option
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.evaluate import read_for_model
 from hf_neurocrf.cli.sources import Source
-from hf_neurocrf.corpus.files import check_new_file, open_file, whole_file
 from hf_neurocrf.corpus.highlighting import PAGE_END, page_start, section
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.streams import check_new_file, open_file, whole_file
 from hf_neurocrf.messages import printable
 
 if TYPE_CHECKING:
-    from hf_neurocrf.training.audit import Suspect
+    from hf_neurocrf.labelling.auditing import Suspect
 
 
 def _fold_option(help_text: str, **settings: Any) -> Any:
@@ -66,8 +66,8 @@ def audit(
     if not model and (device or revision):
         raise NeuroCRFError(f"{'--device' if device else '--revision'} is for --model: give that too, or leave it out")
     check_new_file(html)
-    from hf_neurocrf.inference.opening import open_tagger
-    from hf_neurocrf.training.audit import audit as find_suspects
+    from hf_neurocrf.inference.taggers import open_tagger
+    from hf_neurocrf.labelling.auditing import audit as find_suspects
 
     if model:
         tagger = open_tagger(model, device or "cpu", revision)

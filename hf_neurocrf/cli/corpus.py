@@ -14,10 +14,10 @@ from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_statistics
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.corpus.convert import change_scheme, write_corpus
-from hf_neurocrf.corpus.files import check_new_file
-from hf_neurocrf.corpus.formats import FORMATS, format_to_write
+from hf_neurocrf.corpus.formats.registry import FORMATS, format_to_write
 from hf_neurocrf.corpus.leaks import find_leaks
 from hf_neurocrf.corpus.sentence import Sentence, row_name
+from hf_neurocrf.files.streams import check_new_file
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.statistics import describe_tags, find_problems
@@ -62,7 +62,7 @@ def stats(
 
 def _vector_coverage(sentences: Sequence[Sentence], sources: list[str], encoding: str) -> dict[str, float]:
     from hf_neurocrf.corpus.word_vectors import coverage
-    from hf_neurocrf.training.vector_sources import load_vectors
+    from hf_neurocrf.training.building.vector_sources import load_vectors
 
     words = Counter(word for sentence in sentences for word in sentence.words)
     return {name: coverage(words, load_vectors(name, words, encoding)) for name in sources}

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from hf_neurocrf.cli import options
-from hf_neurocrf.cli.plot import check_plot_file, plot_calibration
+from hf_neurocrf.cli.calibration_plot import check_plot_file, plot_calibration
 from hf_neurocrf.cli.report import print_scores
 from hf_neurocrf.cli.sources import Files, Source, column, joined
-from hf_neurocrf.corpus.formats import FORMATS, choose_format
+from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format
 from hf_neurocrf.corpus.pairing import score_corpora
 from hf_neurocrf.corpus.predictions import check_predictions_file, write_predictions
 from hf_neurocrf.corpus.reading import read_corpus, read_predicted, read_predictions
@@ -51,7 +51,7 @@ def evaluate(
     check_predictions_file(predictions)
     if plot:
         check_plot_file(plot)
-    from hf_neurocrf.inference.opening import open_tagger
+    from hf_neurocrf.inference.taggers import open_tagger
     from hf_neurocrf.runtime import evaluation
 
     decoding = choices.decoding()

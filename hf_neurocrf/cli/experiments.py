@@ -13,7 +13,7 @@ import typer
 from typer import Context, Option
 
 from hf_neurocrf.cli import options
-from hf_neurocrf.cli.groups import OPEN_ENDED, with_groups
+from hf_neurocrf.cli.option_groups import OPEN_ENDED, with_groups
 from hf_neurocrf.cli.report import percent, print_table
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.cli.training_options import DataOptions, ModelOptions, train_arguments

@@ -9,8 +9,8 @@ from typer import Argument, Option
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.evaluate import read_for_model
 from hf_neurocrf.cli.sources import Source
-from hf_neurocrf.corpus.files import check_new_file
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.streams import check_new_file
 from hf_neurocrf.hub.loading import loading
 from hf_neurocrf.hub.saving import check_new_folder, sole_writer, staged
 from hf_neurocrf.text.splitting import Splitting
@@ -38,8 +38,8 @@ def upgrade(
     from hf_neurocrf.models.description import describe
     from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
     from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
-    from hf_neurocrf.training.card import with_temperature
-    from hf_neurocrf.training.checkpoints import check_output
+    from hf_neurocrf.training.fitting.checkpoints import check_output
+    from hf_neurocrf.training.run_card import with_temperature
 
     check_output(output, run=None)
     Splitting().overruled(**asdict(text))  # so that a bad option is refused before the model is loaded
@@ -99,8 +99,8 @@ def export(
     if int8 and not bundle:
         raise NeuroCRFError("--int8 is for a bundle: give --bundle too")
     (check_new_folder if bundle else check_new_file)(output)
-    from hf_neurocrf.inference.bundling import export_bundle
-    from hf_neurocrf.inference.export import export_onnx
+    from hf_neurocrf.export.bundling import export_bundle
+    from hf_neurocrf.export.onnx_graph import export_onnx
     from hf_neurocrf.inference.tagger import Tagger
 
     tagger = Tagger.from_pretrained(model, revision=revision)

@@ -9,19 +9,19 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from hf_neurocrf.bulk.chunks import TextFile
+from hf_neurocrf.bulk.json_lines import JsonLinesWriter, JsonListWriter
+from hf_neurocrf.bulk.json_text import in_ascii, to_json
+from hf_neurocrf.bulk.readers import read_texts
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.tag import Input
-from hf_neurocrf.corpus.files import check_new_file
-from hf_neurocrf.corpus.formats import choose_format
+from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, UNITS, is_uneven
-from hf_neurocrf.corpus.preannotation import SHAPES, USUAL_UNITS, has_labels, preannotated
-from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.inference.records.chunks import Source
-from hf_neurocrf.inference.records.json_lines import JsonLinesWriter, JsonListWriter
-from hf_neurocrf.inference.records.json_text import in_ascii, to_json
-from hf_neurocrf.inference.records.reading import read_texts
+from hf_neurocrf.files.problems import Problems
+from hf_neurocrf.files.streams import check_new_file
+from hf_neurocrf.labelling.preannotation import SHAPES, USUAL_UNITS, has_labels, preannotated
 
 logger = logging.getLogger(__name__)
 
@@ -59,9 +59,9 @@ def suggest(
     check_new_file(output)
     source, problems = reading.source(pool, None), Problems(reading.on_error)
     known = [sentence for file in labelled or () for sentence in read_corpus(file, offsets=unit)]
-    from hf_neurocrf.inference.opening import open_tagger
-    from hf_neurocrf.inference.records.run import open_output
-    from hf_neurocrf.inference.suggestions import suggest as choose
+    from hf_neurocrf.bulk.tagging import open_output
+    from hf_neurocrf.inference.taggers import open_tagger
+    from hf_neurocrf.labelling.suggestions import suggest as choose
 
     tagger = open_tagger(model, device, revision)
     chosen = choose(tagger, _unlabelled(source, problems), count, known, **asdict(text_options))
@@ -80,7 +80,7 @@ def suggest(
         )
 
 
-def _unlabelled(source: Source, problems: Problems) -> Iterator[dict[str, Any]]:
+def _unlabelled(source: TextFile, problems: Problems) -> Iterator[dict[str, Any]]:
     """Yield the records that hold no labels. One with nothing but its text gets its line's number as its id."""
     for number, text, fields in read_texts(source, problems):
         if has_labels(fields):

@@ -9,28 +9,28 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from hf_neurocrf.bulk.annotations import ConllWriter, HtmlWriter, LabelStudioWriter
+from hf_neurocrf.bulk.chunks import Tagged, TextFile, Writer
+from hf_neurocrf.bulk.columns import ENTITIES
+from hf_neurocrf.bulk.json_lines import JsonLinesWriter, JsonListWriter
+from hf_neurocrf.bulk.tables import TableWriter
+from hf_neurocrf.bulk.texts import Settings
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.options import reading_option
 from hf_neurocrf.cli.report import print_highlighted
 from hf_neurocrf.cli.sources import column
-from hf_neurocrf.corpus.files import check_new_file
-from hf_neurocrf.corpus.formats import choose_format
+from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.highlighting import is_page
-from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.inference.records.annotations import ConllWriter, HtmlWriter, LabelStudioWriter
-from hf_neurocrf.inference.records.chunks import Source, Tagged, Writer
-from hf_neurocrf.inference.records.columns import ENTITIES
-from hf_neurocrf.inference.records.json_lines import JsonLinesWriter, JsonListWriter
-from hf_neurocrf.inference.records.tables import TableWriter
-from hf_neurocrf.inference.records.texts import Settings
+from hf_neurocrf.files.problems import Problems
+from hf_neurocrf.files.streams import check_new_file
 
 _STANDARD = Path("-")
 _OTHER_COMPRESSIONS = (".bz2", ".xz", ".zip", ".zst")
 _RECORD_FORMATS = ("jsonl", "csv", "tsv", "parquet")
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     """The ways to print what was found."""
 
     JSON = "json"
@@ -61,7 +61,7 @@ class Input:
     encoding: options.Encoding = "utf-8"
     on_error: Annotated[str, reading_option("At a bad record: stop, or skip it and count it.")] = "stop"
 
-    def source(self, file: Path, batch_size: int | None) -> Source:
+    def source(self, file: Path, batch_size: int | None) -> TextFile:
         """Return what to read, or refuse an option that its format cannot honour."""
         if file.is_dir():
             raise NeuroCRFError(f"{file} is a folder: tag each of its files")
@@ -86,7 +86,9 @@ class Input:
         is_typed = file == _STANDARD and sys.stdin.isatty()
         format = "whole" if self.whole else format
         is_given = self.input_format is not None
-        return Source(file, format, self.encoding, chosen, self.delimiter, is_typed, batch_size, self.quotes, is_given)
+        return TextFile(
+            file, format, self.encoding, chosen, self.delimiter, is_typed, batch_size, self.quotes, is_given
+        )
 
 
 def tag(
@@ -102,7 +104,7 @@ def tag(
         Option(help="Write to this new file: .jsonl, .json, .parquet, .csv, .tsv, .conll or .html; any .gz."),
     ] = None,
     output_format: Annotated[
-        Format | None,
+        OutputFormat | None,
         Option("--format", help="How to print the results: json by default, but text for lines on a terminal."),
     ] = None,
     entities_column: Annotated[str, Option(help="The name of the field that is added to each record.")] = ENTITIES,
@@ -115,7 +117,7 @@ def tag(
     revision: options.Revision = None,
 ) -> None:
     """Tag raw text. Each line or record comes back, in order, with its fields and its entities."""
-    from hf_neurocrf.inference.records.run import tag_file
+    from hf_neurocrf.bulk.tagging import tag_file
 
     source, problems = reading.source(file, batch_size), Problems(reading.on_error)
     if source.is_typed and workers > 1:
@@ -131,17 +133,17 @@ def tag(
     )
 
 
-def _format_to_write(chosen: Format | None, output: Path | None, source: Source) -> str:
+def _format_to_write(chosen: OutputFormat | None, output: Path | None, source: TextFile) -> str:
     """Return the format that `--format` and the name of `--output` agree on."""
-    asked = "jsonl" if chosen == Format.JSON else chosen
+    asked = "jsonl" if chosen == OutputFormat.JSON else chosen
     if output is None:
         return asked or ("text" if sys.stdout.isatty() and source.format not in _RECORD_FORMATS else "jsonl")
-    if chosen == Format.TEXT:
+    if chosen == OutputFormat.TEXT:
         raise NeuroCRFError("--format text is for a terminal: leave it out, or leave --output out")
-    named = Format.HTML if is_page(output) else choose_format(output, None)
-    if named == "json" and asked not in (Format.CONLL, Format.HTML):
-        return Format.LABEL_STUDIO if asked == Format.LABEL_STUDIO else named
-    if named in ("json", Format.HTML, *_RECORD_FORMATS):
+    named = OutputFormat.HTML if is_page(output) else choose_format(output, None)
+    if named == "json" and asked not in (OutputFormat.CONLL, OutputFormat.HTML):
+        return OutputFormat.LABEL_STUDIO if asked == OutputFormat.LABEL_STUDIO else named
+    if named in ("json", OutputFormat.HTML, *_RECORD_FORMATS):
         if asked not in (None, named):
             raise NeuroCRFError(f"--format {chosen} cannot be written to {output}: leave it out, or rename the file")
         return named
@@ -152,12 +154,12 @@ def _format_to_write(chosen: Format | None, output: Path | None, source: Source)
     return asked or "conll"
 
 
-def _writer(format: str, output: Path | None, source: Source, n_best: int | None) -> Writer:
+def _writer(format: str, output: Path | None, source: TextFile, n_best: int | None) -> Writer:
     for_terminal = output is None and sys.stdout.isatty()
     spool_in = output.parent if output and source.format == "jsonl" else None  # any line may bring a new field
     match format:
         case "parquet":
-            from hf_neurocrf.inference.records.parquet import ParquetWriter  # needs pyarrow
+            from hf_neurocrf.bulk.parquet import ParquetWriter  # needs pyarrow
 
             return ParquetWriter(spool_in)
         case "csv" | "tsv":

@@ -9,15 +9,15 @@ from typing import Annotated, Any
 
 from typer import Context, Option
 
+from hf_neurocrf.bulk.readers import read_texts
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_scores
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.cli.tag import Input
 from hf_neurocrf.cli.training_options import DataOptions, ModelOptions, shareable, train_arguments
 from hf_neurocrf.corpus.predictions import check_predictions_file, write_predictions
-from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.inference.records.reading import read_texts
+from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.training.options import TrainingOptions
 
 
@@ -78,7 +78,7 @@ def train(
     """
     from accelerate import PartialState
 
-    from hf_neurocrf.training.checkpoints import check_output
+    from hf_neurocrf.training.fitting.checkpoints import check_output
     from hf_neurocrf.training.train import train as train_model
 
     check_output(output)

@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
-from hf_neurocrf.corpus.conllu import tag_field
-from hf_neurocrf.corpus.files import check_new_file, whole_file
-from hf_neurocrf.corpus.formats import format_to_write
+from hf_neurocrf.corpus.formats.conllu import tag_field
+from hf_neurocrf.corpus.formats.registry import format_to_write
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.corpus.writing import UNKNOWN_MARK, write_file
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.streams import check_new_file, whole_file
 from hf_neurocrf.messages import argument, printable
 from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_data
 from hf_neurocrf.tags.spans import UNKNOWN

@@ -4,8 +4,8 @@ import csv
 import re
 from pathlib import Path
 
-from hf_neurocrf.corpus.files import numbered_lines, reading
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.streams import numbered_lines, reading
 
 
 def read_gazetteer(path: str | Path, encoding: str = "utf-8") -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hf_neurocrf.corpus.offsets import joined_text
+from hf_neurocrf.corpus.annotated_texts import joined_text
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable

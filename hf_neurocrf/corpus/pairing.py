@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hf_neurocrf.corpus.cells import has_prefix_and_type
+from hf_neurocrf.corpus.formats.cells import has_prefix_and_type
 from hf_neurocrf.corpus.predictions import as_words
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError

@@ -4,13 +4,21 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_neurocrf.corpus.formats import choose_format, read_groups
+from hf_neurocrf.corpus.formats.registry import choose_format, read_groups
 from hf_neurocrf.corpus.offset_units import UNITS
-from hf_neurocrf.corpus.problems import Problems
-from hf_neurocrf.corpus.roles import GOLD_NAMES, PREDICTED_NAMES, Group, Request, Role, corpus_roles, empty_tag_advice
+from hf_neurocrf.corpus.roles import (
+    GOLD_NAMES,
+    PREDICTED_NAMES,
+    RawSentence,
+    Request,
+    Role,
+    corpus_roles,
+    empty_tag_advice,
+)
 from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.corpus.spellings import usual_spellings
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.limits import MAX_LABELS, MAX_WORDS
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.spans import UNKNOWN
@@ -123,7 +131,7 @@ def read_predictions(
 
 def _read(
     path: Path, roles: list[Role], columns: Columns, format: str | None = None, on_error: str = "stop", **options: Any
-) -> list[Group]:
+) -> list[RawSentence]:
     """Return the sentences, with their tags checked and in their usual spelling."""
     options["problems"] = Problems(on_error)
     if (options.get("comments") or "").lower() == "none":
@@ -147,7 +155,7 @@ def _read(
     return groups
 
 
-def _good_groups(found: Iterable[Group], request: Request) -> list[Group]:
+def _good_groups(found: Iterable[RawSentence], request: Request) -> list[RawSentence]:
     """Return the sentences whose tags can all be read, with those tags in their usual spelling."""
     places: dict[str, str] = {}  # where each tag is first seen
     groups, tagged = [], [role for role in request.roles if role.holds_tags]
@@ -169,7 +177,7 @@ def _good_groups(found: Iterable[Group], request: Request) -> list[Group]:
     return groups
 
 
-def _has_good_tags(group: Group, faults: dict[str, str], request: Request) -> bool:
+def _has_good_tags(group: RawSentence, faults: dict[str, str], request: Request) -> bool:
     for role in request.roles:
         for tag, number in zip(group.columns[role.name], group.numbers, strict=True):
             if role.holds_tags and tag in faults:
@@ -178,7 +186,7 @@ def _has_good_tags(group: Group, faults: dict[str, str], request: Request) -> bo
     return True
 
 
-def _has_its_tags(group: Group, request: Request) -> bool:
+def _has_its_tags(group: RawSentence, request: Request) -> bool:
     for role in request.roles:
         if role.holds_tags and request.unknown_tag != "" and "" in (tags := group.columns[role.name]):
             place = f"{group.prefix}{group.numbers[tags.index('')]}"

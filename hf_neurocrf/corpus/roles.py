@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hf_neurocrf.corpus.problems import Problems
 from hf_neurocrf.corpus.sentence import AnnotatedText, Columns
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.messages import argument, shortened
 
 Tiers = tuple[tuple[str, ...], ...]  # groups of column names; a name in an earlier group is preferred
@@ -55,7 +55,7 @@ class Request:
     problems: Problems = field(default_factory=Problems)
 
 
-class Group(NamedTuple):
+class RawSentence(NamedTuple):
     """One sentence, as a reader found it."""
 
     columns: Mapping[str, list[str]]  # keyed by role; with `keep_all`, the other columns follow under their own names

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+from hf_neurocrf.corpus.annotated_texts import sentence_from_text
 from hf_neurocrf.corpus.arrow import DatasetSentences
-from hf_neurocrf.corpus.offsets import sentence_from_text
 from hf_neurocrf.corpus.sentence import Sentence, row_name
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, parse_tag

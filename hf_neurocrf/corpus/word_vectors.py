@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hf_neurocrf.corpus.files import numbered_lines
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.streams import numbered_lines
 from hf_neurocrf.messages import argument
 from hf_neurocrf.text.vocabulary import WordVectors
 

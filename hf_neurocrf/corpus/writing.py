@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from hf_neurocrf.corpus.cells import COMMENT, FORMULA
-from hf_neurocrf.corpus.conllu import format_conllu
-from hf_neurocrf.corpus.files import open_file
-from hf_neurocrf.corpus.label_studio import as_task
-from hf_neurocrf.corpus.offsets import span_fields
+from hf_neurocrf.corpus.annotated_texts import span_fields
+from hf_neurocrf.corpus.formats.cells import COMMENT, FORMULA
+from hf_neurocrf.corpus.formats.conllu import format_conllu
+from hf_neurocrf.corpus.formats.label_studio import as_task
+from hf_neurocrf.corpus.formats.table import DOCSTART
 from hf_neurocrf.corpus.roles import SENTENCE_NAMES, TAG_NAMES, WORD_NAMES, is_among
 from hf_neurocrf.corpus.sentence import Sentence
-from hf_neurocrf.corpus.table import DOCSTART
+from hf_neurocrf.files.streams import open_file
 from hf_neurocrf.limits import check_nesting
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN
 

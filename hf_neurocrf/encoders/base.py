@@ -88,7 +88,7 @@ class WordModel(PreTrainedModel):
 
     config: WordConfig
     config_class: type[WordConfig]
-    takes_shortcuts = False  # whether training may go round its layers for speed: see `training.cpu_steps`
+    takes_shortcuts = False  # whether training may go round its layers for speed: see `training.fitting.cpu_steps`
 
     @classmethod
     def from_data(cls, config: Any, data: TrainingData, given: Collection[str]) -> Self:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from hf_neurocrf.encoders.window import WindowModel
 from hf_neurocrf.models.heads import FullRankCRFHead, LowRankCRFHead, SoftmaxHead
-from hf_neurocrf.runtime.window import table_size
+from hf_neurocrf.runtime.window_scorer import table_size
 
 PLAIN_HEADS = (SoftmaxHead, LowRankCRFHead, FullRankCRFHead)
 

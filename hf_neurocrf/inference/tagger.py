@@ -11,7 +11,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.loading import loading
 from hf_neurocrf.hub.push import TOKENIZER_FILES
 from hf_neurocrf.hub.saving import read_whole_save
-from hf_neurocrf.inference.scoring import ModelScorer
+from hf_neurocrf.inference.model_scorer import ModelScorer
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer

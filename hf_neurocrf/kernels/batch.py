@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_neurocrf.kernels.jit import allocator, inline, routine
-from hf_neurocrf.kernels.memory import load, load_up_to, pointer_to, store, store_up_to
 from hf_neurocrf.kernels.rows import FIRST, add_row, copy_row, fill_row, padded
-from hf_neurocrf.kernels.simd import LANES, splat
+from hf_neurocrf.kernels.support.jit import allocator, inline, routine
+from hf_neurocrf.kernels.support.memory import load, load_up_to, pointer_to, store, store_up_to
+from hf_neurocrf.kernels.support.simd import LANES, splat
 
 NO_TAG = -100
 """Marks an unknown tag in the tags given to a chain, and a masked position in the paths that it returns."""

@@ -9,10 +9,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from hf_neurocrf.kernels.jit import inline, routine
-from hf_neurocrf.kernels.memory import forbid_unrolling, load, moved, store
 from hf_neurocrf.kernels.rows import FIRST
-from hf_neurocrf.kernels.simd import LANES, SINGLE_LANES, broadcast, emit_larger, intrinsic, variable
+from hf_neurocrf.kernels.support.jit import inline, routine
+from hf_neurocrf.kernels.support.memory import forbid_unrolling, load, moved, store
+from hf_neurocrf.kernels.support.simd import LANES, SINGLE_LANES, broadcast, emit_larger, intrinsic, variable
 
 _WIDEST = 12  # the most vectors in a block, of AVX2's 16 registers
 _USUAL = 8  # enough to keep two multiply-adds starting in each cycle

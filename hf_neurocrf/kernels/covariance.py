@@ -11,12 +11,12 @@ import numpy as np
 from hf_neurocrf.kernels import log_space
 from hf_neurocrf.kernels.batch import SHARED, Batch, SentenceSteps, new_steps, read_pairs, read_steps
 from hf_neurocrf.kernels.gradients import Gradients, clear, write_counts, write_nodes
-from hf_neurocrf.kernels.jit import kernel, routine
-from hf_neurocrf.kernels.memory import load, store
 from hf_neurocrf.kernels.rescaled import unraised
 from hf_neurocrf.kernels.rows import NO, YES, add_row, fill_row, zero_rows
-from hf_neurocrf.kernels.simd import LANES, splat, total, where_less
 from hf_neurocrf.kernels.sums import sweep
+from hf_neurocrf.kernels.support.jit import kernel, routine
+from hf_neurocrf.kernels.support.memory import load, store
+from hf_neurocrf.kernels.support.simd import LANES, splat, total, where_less
 from hf_neurocrf.kernels.tape import Tape, new_tape
 
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_neurocrf.kernels.batch import BY_POSITION, SHARED, Batch, SentenceSteps
-from hf_neurocrf.kernels.jit import kernel, routine
-from hf_neurocrf.kernels.memory import pointer_to
 from hf_neurocrf.kernels.rows import FIRST, NO, YES, write_row, zero_rows
+from hf_neurocrf.kernels.support.jit import kernel, routine
+from hf_neurocrf.kernels.support.memory import pointer_to
 from hf_neurocrf.kernels.tape import Tape
 
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from hf_neurocrf.kernels.batch import Batch, SentenceSteps, new_steps, read_steps
 from hf_neurocrf.kernels.blocks import Strided, block_size, multiply_lanes, multiply_within_lanes
-from hf_neurocrf.kernels.denormals import flush_denormals, restore_mode
-from hf_neurocrf.kernels.exp import Scale, copy_scores, exponentiate
 from hf_neurocrf.kernels.gradients import Gradients
-from hf_neurocrf.kernels.jit import allocator, kernel, routine
-from hf_neurocrf.kernels.memory import load_single, moved, pointer_to, store
 from hf_neurocrf.kernels.rows import FIRST, row_maximum, zero_rows
-from hf_neurocrf.kernels.simd import SINGLE_LANES as GROUP
-from hf_neurocrf.kernels.simd import larger, where_less
+from hf_neurocrf.kernels.support.denormals import flush_denormals, restore_mode
+from hf_neurocrf.kernels.support.exp import Scale, copy_scores, exponentiate
+from hf_neurocrf.kernels.support.jit import allocator, kernel, routine
+from hf_neurocrf.kernels.support.memory import load_single, moved, pointer_to, store
+from hf_neurocrf.kernels.support.simd import SINGLE_LANES as GROUP
+from hf_neurocrf.kernels.support.simd import larger, where_less
 
 # Alpha and gamma sum to _UNIT, and the factors lie between 1 / _UNIT and _UNIT. So a weight, before it is rescaled, is
 # at most _UNIT^2, and its floor is 1.

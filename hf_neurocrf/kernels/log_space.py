@@ -6,11 +6,11 @@ import numpy as np
 
 from hf_neurocrf.kernels.batch import SHARED, Batch, SentenceSteps, read_pairs, write_pairs
 from hf_neurocrf.kernels.blocks import Strided, max_plus
-from hf_neurocrf.kernels.exp import Scale, exponentiate
-from hf_neurocrf.kernels.jit import routine
-from hf_neurocrf.kernels.memory import load, pointer_to, store
 from hf_neurocrf.kernels.rows import FIRST, fill_row, row_maximum
-from hf_neurocrf.kernels.simd import LANES, splat, total, where_less
+from hf_neurocrf.kernels.support.exp import Scale, exponentiate
+from hf_neurocrf.kernels.support.jit import routine
+from hf_neurocrf.kernels.support.memory import load, pointer_to, store
+from hf_neurocrf.kernels.support.simd import LANES, splat, total, where_less
 from hf_neurocrf.kernels.tape import DEPTH, Tape
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hf_neurocrf.kernels.batch import NO_TAG
-from hf_neurocrf.kernels.jit import kernel
+from hf_neurocrf.kernels.support.jit import kernel
 
 CONTEXTS = 8
 JOINS_BEFORE, JOINS_AFTER, LIKE_BEFORE = 1, 2, 4  # the bits of a label's context

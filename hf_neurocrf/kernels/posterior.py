@@ -5,11 +5,11 @@ from math import exp, isfinite
 import numpy as np
 
 from hf_neurocrf.kernels.batch import SHARED, Batch, SentenceSteps, new_steps, read_steps
-from hf_neurocrf.kernels.jit import inline, kernel, routine
-from hf_neurocrf.kernels.memory import load, store
 from hf_neurocrf.kernels.rows import NO
-from hf_neurocrf.kernels.simd import LANES, splat, total, where_less
 from hf_neurocrf.kernels.sums import sweep
+from hf_neurocrf.kernels.support.jit import inline, kernel, routine
+from hf_neurocrf.kernels.support.memory import load, store
+from hf_neurocrf.kernels.support.simd import LANES, splat, total, where_less
 from hf_neurocrf.kernels.tape import Tape, new_tape
 from hf_neurocrf.kernels.viterbi import write_path
 

@@ -5,9 +5,9 @@ import os
 import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
-from hf_neurocrf.kernels.jit import inline, kernel, routine
-from hf_neurocrf.kernels.memory import aligned_empty, load_single, store
-from hf_neurocrf.kernels.simd import Vector
+from hf_neurocrf.kernels.support.jit import inline, kernel, routine
+from hf_neurocrf.kernels.support.memory import aligned_empty, load_single, store
+from hf_neurocrf.kernels.support.simd import Vector
 
 # Six rows share each load of the weights. Their sums take 12 of AVX2's 16 registers, or 12 of AVX-512's 32.
 _ROWS, _NARROW, _WIDE = 6, 16, 32

@@ -14,8 +14,8 @@ from hf_neurocrf.kernels.gradients import Gradients
 from hf_neurocrf.kernels.lockstep import sum_groups
 from hf_neurocrf.kernels.posterior import draw_paths, segment_masses
 from hf_neurocrf.kernels.search import beam_paths, top_paths
-from hf_neurocrf.kernels.simd import SINGLE_LANES
 from hf_neurocrf.kernels.sums import WRONG_TAG, sum_paths
+from hf_neurocrf.kernels.support.simd import SINGLE_LANES
 from hf_neurocrf.kernels.viterbi import best_paths
 from hf_neurocrf.limits import MAX_PATH_TAGS, MAX_PATHS
 

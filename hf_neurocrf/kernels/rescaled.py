@@ -11,11 +11,11 @@ import numpy as np
 
 from hf_neurocrf.kernels.batch import SHARED, Batch, SentenceSteps, read_run
 from hf_neurocrf.kernels.blocks import Strided, multiply, multiply_packed
-from hf_neurocrf.kernels.exp import Scale, copy_scores, exponentiate
-from hf_neurocrf.kernels.jit import inline, routine
-from hf_neurocrf.kernels.memory import load, load_up_to, pointer_to, prefetch, store, store_up_to
 from hf_neurocrf.kernels.rows import FIRST, fill_row, row_maximum, write_row
-from hf_neurocrf.kernels.simd import LANES, Vector, larger, largest, splat, total, where_less
+from hf_neurocrf.kernels.support.exp import Scale, copy_scores, exponentiate
+from hf_neurocrf.kernels.support.jit import inline, routine
+from hf_neurocrf.kernels.support.memory import load, load_up_to, pointer_to, prefetch, store, store_up_to
+from hf_neurocrf.kernels.support.simd import LANES, Vector, larger, largest, splat, total, where_less
 from hf_neurocrf.kernels.tape import BLOCK, DEPTH, Tape
 
 _FLOOR = 2.0**-DEPTH

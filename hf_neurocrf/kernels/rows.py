@@ -5,9 +5,9 @@ from typing import cast
 
 import numpy as np
 
-from hf_neurocrf.kernels.jit import inline
-from hf_neurocrf.kernels.memory import load, load_up_to, pointer_to, store, store_up_to
-from hf_neurocrf.kernels.simd import LANES, larger, largest, splat
+from hf_neurocrf.kernels.support.jit import inline
+from hf_neurocrf.kernels.support.memory import load, load_up_to, pointer_to, store, store_up_to
+from hf_neurocrf.kernels.support.simd import LANES, larger, largest, splat
 
 # numba compiles a function again for each Python constant that it is passed, but not for these.
 FIRST, YES, NO = cast(int, np.intp(0)), cast(bool, np.True_), cast(bool, np.False_)

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from hf_neurocrf.kernels.batch import Batch, SentenceSteps, new_steps, read_steps, transition
-from hf_neurocrf.kernels.jit import allocator, inline, kernel
+from hf_neurocrf.kernels.support.jit import allocator, inline, kernel
 from hf_neurocrf.kernels.viterbi import Lattice, follow_back, new_lattice, viterbi, write_path
 
 

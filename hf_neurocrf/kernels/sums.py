@@ -15,8 +15,8 @@ from hf_neurocrf.kernels.batch import (
     transition,
 )
 from hf_neurocrf.kernels.gradients import Gradients, clear, write_counts, write_nodes
-from hf_neurocrf.kernels.jit import kernel, routine
 from hf_neurocrf.kernels.rows import FIRST, NO, YES, zero_rows
+from hf_neurocrf.kernels.support.jit import kernel, routine
 from hf_neurocrf.kernels.tape import Tape, new_tape
 
 WRONG_TAG = -1

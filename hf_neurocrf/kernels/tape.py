@@ -6,11 +6,11 @@ import numpy as np
 
 from hf_neurocrf.kernels.batch import SHARED, Batch, read_shared_transitions
 from hf_neurocrf.kernels.blocks import pack_blocks
-from hf_neurocrf.kernels.exp import Scale, exponentiate
-from hf_neurocrf.kernels.jit import allocator
-from hf_neurocrf.kernels.memory import is_single, native_lanes, pointer_to
 from hf_neurocrf.kernels.rows import FIRST, padded, row_maximum
-from hf_neurocrf.kernels.simd import LANES
+from hf_neurocrf.kernels.support.exp import Scale, exponentiate
+from hf_neurocrf.kernels.support.jit import allocator
+from hf_neurocrf.kernels.support.memory import is_single, native_lanes, pointer_to
+from hf_neurocrf.kernels.support.simd import LANES
 
 BLOCK = 32  # steps whose edge marginals are summed in one matrix product
 DEPTH = 640.0  # in bits: how far a float64 weight may lie under the largest of its step

@@ -17,10 +17,10 @@ from hf_neurocrf.kernels.batch import (
     transition,
 )
 from hf_neurocrf.kernels.blocks import Strided, max_plus, max_plus_packed, pack_blocks
-from hf_neurocrf.kernels.jit import allocator, inline, kernel, routine
-from hf_neurocrf.kernels.memory import load, pointer_to, store
 from hf_neurocrf.kernels.rows import FIRST, copy_row, fill_row, padded, zero_rows
-from hf_neurocrf.kernels.simd import LANES, larger, largest, splat, total, where_less
+from hf_neurocrf.kernels.support.jit import allocator, inline, kernel, routine
+from hf_neurocrf.kernels.support.memory import load, pointer_to, store
+from hf_neurocrf.kernels.support.simd import LANES, larger, largest, splat, total, where_less
 
 
 class Lattice(NamedTuple):

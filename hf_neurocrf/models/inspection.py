@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from hf_neurocrf.encoders.indicators.modeling import FeaturesModel
+from hf_neurocrf.encoders.indicators.features_model import FeaturesModel
 from hf_neurocrf.encoders.indicators.templates import WORD, parse_template
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import check_positive

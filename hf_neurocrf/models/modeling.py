@@ -15,10 +15,10 @@ from transformers.modeling_outputs import TokenClassifierOutput
 from hf_neurocrf.chain import ChainCRF
 from hf_neurocrf.chain.potentials import check_shape
 from hf_neurocrf.encoders.base import WordModel
+from hf_neurocrf.encoders.batches import encode_documents, encode_rows
 from hf_neurocrf.encoders.layers import reset_lstm
 from hf_neurocrf.encoders.lookup import pop_features_for_output
 from hf_neurocrf.encoders.placement import KernelsOfEncoder, place_beside_encoder
-from hf_neurocrf.encoders.rows import encode_documents, encode_rows
 from hf_neurocrf.encoders.transformer import build_encoder, hub_options, load_encoder, output_width, token_limit
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.privacy import PrivateByDefault

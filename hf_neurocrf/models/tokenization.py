@@ -21,7 +21,7 @@ from hf_neurocrf.hub.privacy import PrivateByDefault, tokenizer_holds_words
 from hf_neurocrf.hub.push import take_push
 from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.hub.shim import reference, write_shim
-from hf_neurocrf.models.offsets import point_into_text
+from hf_neurocrf.models.token_offsets import point_into_text
 from hf_neurocrf.text.hand_features import ColumnValues, HandFeatures, Words
 from hf_neurocrf.text.joined_tokens import JoinedTokens, is_byte_level, steps_of
 from hf_neurocrf.text.splitting import PART_COLUMNS, SplitText, Splitting, format_1_splitting

@@ -4,9 +4,9 @@ import numpy as np
 
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.runtime.path_reader import PathReader
 from hf_neurocrf.runtime.prediction import Asked
-from hf_neurocrf.runtime.views import PathReader
-from hf_neurocrf.runtime.window import WindowScorer
+from hf_neurocrf.runtime.window_scorer import WindowScorer
 from hf_neurocrf.tags.schemes import SCHEMES
 from hf_neurocrf.text.token_ids import Tokens
 

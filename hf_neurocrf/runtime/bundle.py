@@ -16,7 +16,7 @@ from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.graphs import ENCODER_FILE, LAYERS_FILE, GraphScorer
 from hf_neurocrf.runtime.head import ArrayHead
 from hf_neurocrf.runtime.labels import Labels
-from hf_neurocrf.runtime.window import WindowScorer
+from hf_neurocrf.runtime.window_scorer import WindowScorer
 from hf_neurocrf.tags.label_lists import usual_tags
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_labels
 from hf_neurocrf.text.hand_features import HandFeatures

@@ -16,8 +16,8 @@ from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.groups import by_length, neighbours, whole_runs
 from hf_neurocrf.runtime.label_sets import LabelSets
 from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.runtime.path_reader import PathReader
 from hf_neurocrf.runtime.prediction import Asked, Decoded
-from hf_neurocrf.runtime.views import PathReader
 from hf_neurocrf.text.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import PieceIds, SentenceColumns, Tokens, WordIds

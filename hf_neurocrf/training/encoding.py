@@ -13,8 +13,8 @@ from hf_neurocrf.runtime.label_sets import LabelSets
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.tags.schemes import scheme_of_held_out
 from hf_neurocrf.tags.spans import UNKNOWN
-from hf_neurocrf.training.passages import as_rows
-from hf_neurocrf.training.splitter_choice import annotated_texts, report
+from hf_neurocrf.training.preparing.passages import as_rows
+from hf_neurocrf.training.preparing.splitter_choice import annotated_texts, report
 
 logger = logging.getLogger(__name__)
 

@@ -25,27 +25,27 @@ from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.text.splitting import Splitting
-from hf_neurocrf.training import checkpoints
-from hf_neurocrf.training.arguments import epochs_at_once, trainer_arguments
+from hf_neurocrf.training.building.new_model import ModelAndTokenizer, build_model
+from hf_neurocrf.training.building.saved_model import extend_saved_model
 from hf_neurocrf.training.context import add_document_ids, context_recipe
-from hf_neurocrf.training.data import RunData
 from hf_neurocrf.training.encoding import encoded_rows
-from hf_neurocrf.training.fingerprints import fingerprint, result_arguments
-from hf_neurocrf.training.lessons import add_teacher_scores
-from hf_neurocrf.training.new_model import ModelAndTokenizer, build_model
+from hf_neurocrf.training.fitting import checkpoints
+from hf_neurocrf.training.fitting.arguments import epochs_at_once, trainer_arguments
+from hf_neurocrf.training.fitting.fingerprints import fingerprint, result_arguments
+from hf_neurocrf.training.fitting.sharding import whole_model
+from hf_neurocrf.training.fitting.trainer import run_trainer
 from hf_neurocrf.training.options import TrainingOptions
-from hf_neurocrf.training.passages import as_rows
+from hf_neurocrf.training.preparing.passages import as_rows
+from hf_neurocrf.training.preparing.run_data import RunData
 from hf_neurocrf.training.run_text import split_training_data, validation_metrics, with_max_tokens
-from hf_neurocrf.training.saved_model import extend_saved_model
-from hf_neurocrf.training.sharding import whole_model
-from hf_neurocrf.training.trainer import run_trainer
+from hf_neurocrf.training.teacher.lessons import add_teacher_scores
 
 logger = logging.getLogger(__name__)
 
 _NOT_SETTINGS = {"scheme", "data_scheme", "encoder", "labels", "id2label", "sentences", "splitting"}
 
 
-class Run:
+class TrainingRun:
     """A run that is set up, with its first model and its encoded data. It writes nothing until `fit`.
 
     Attributes:

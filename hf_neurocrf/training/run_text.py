@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from hf_neurocrf.corpus.offsets import is_document
+from hf_neurocrf.corpus.annotated_texts import is_document
 from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
@@ -14,19 +14,19 @@ from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.tags.spans import UNKNOWN
 from hf_neurocrf.text.splitting import Splitting
-from hf_neurocrf.training.data import RunData, Sentences
-from hf_neurocrf.training.lessons import rows_with_lessons
+from hf_neurocrf.training.building.new_model import transformer_tokens
+from hf_neurocrf.training.fitting.sharding import whole_model
 from hf_neurocrf.training.metrics import span_metrics
-from hf_neurocrf.training.new_model import transformer_tokens
 from hf_neurocrf.training.options import TrainingOptions
-from hf_neurocrf.training.sharding import whole_model
-from hf_neurocrf.training.splitter_choice import (
+from hf_neurocrf.training.preparing.run_data import RunData, Sentences
+from hf_neurocrf.training.preparing.splitter_choice import (
     annotated_texts,
     choose_splitting,
     report,
     uncrossed_breaks,
     with_places,
 )
+from hf_neurocrf.training.teacher.lessons import rows_with_lessons
 
 _SMALLEST_WINDOW = 16  # tokens; a smaller one leaves a word too little context, whatever the training rows were like
 

@@ -18,14 +18,14 @@ from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.spans import Span
-from hf_neurocrf.training import checkpoints
-from hf_neurocrf.training.arguments import join_other_processes
-from hf_neurocrf.training.card import evaluation, with_temperature, with_training
-from hf_neurocrf.training.data import RunData, Sentences
+from hf_neurocrf.training.fitting import checkpoints
+from hf_neurocrf.training.fitting.arguments import join_other_processes
+from hf_neurocrf.training.fitting.sharding import refuse_deepspeed
 from hf_neurocrf.training.options import TrainingOptions
-from hf_neurocrf.training.run import Run, alone_in_its_folders, encoder_config
-from hf_neurocrf.training.sharding import refuse_deepspeed
-from hf_neurocrf.training.teaching import Teaching
+from hf_neurocrf.training.preparing.run_data import RunData, Sentences
+from hf_neurocrf.training.run import TrainingRun, alone_in_its_folders, encoder_config
+from hf_neurocrf.training.run_card import evaluation, with_temperature, with_training
+from hf_neurocrf.training.teacher.teaching import Teaching
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ def train(
             data_name += "" if validation or test else ", as the teacher tagged it"
         else:
             raise NeuroCRFError(f"give sentences to train on, or {argument('teacher')} and {argument('unlabelled')}")
-        run = Run(data, output, options, model_settings or {}, training_arguments)
+        run = TrainingRun(data, output, options, model_settings or {}, training_arguments)
         model, kept = run.fit()
         card = with_training(describe(model.config, output.resolve().name), run.arguments, run.options, run.tokenizer)
         card = replace(teaching.on_card(card) if teaching else card, data=data.sizes(), command=command)

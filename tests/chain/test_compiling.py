@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import hf_neurocrf
 from hf_neurocrf.errors import CompileError
-from hf_neurocrf.kernels.jit import kernel, routine
+from hf_neurocrf.kernels.support.jit import kernel, routine
 from tests.chain.oracle import gradients, random_problem
 
 PROBE = """
@@ -70,7 +70,7 @@ def test_compiling_is_announced_and_loading_from_the_cache_is_not(tmp_path):
 
 
 def test_a_routine_is_left_for_its_kernel_to_optimise(monkeypatch):
-    monkeypatch.setattr("hf_neurocrf.kernels.jit.enable_caching", lambda _kernel: None)
+    monkeypatch.setattr("hf_neurocrf.kernels.support.jit.enable_caching", lambda _kernel: None)
 
     @routine
     def doubled(value):
@@ -88,7 +88,7 @@ def test_a_routine_is_left_for_its_kernel_to_optimise(monkeypatch):
 
 @pytest.mark.parametrize("query", ["log_partition", "entropy", "viterbi_logits"])
 def test_auto_warns_once_and_takes_the_reference_if_numba_cannot_compile(monkeypatch, query):
-    monkeypatch.setattr("hf_neurocrf.kernels.jit.enable_caching", lambda _kernel: None)
+    monkeypatch.setattr("hf_neurocrf.kernels.support.jit.enable_caching", lambda _kernel: None)
     monkeypatch.setattr("hf_neurocrf.chain.backends._cpu_backend", "numba")
     for name in ("sum_paths", "best_paths"):
         monkeypatch.setattr(f"hf_neurocrf.kernels.queries.{name}", kernel(lambda *_: Path.cwd()))

@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from hf_neurocrf import ArrowTagger, NeuroCRFError, Tagger, strongest_indicators, transition_scores
-from hf_neurocrf.inference.records.texts import tag_each
+from hf_neurocrf.bulk.texts import tag_each
 from hf_neurocrf.runtime.bundle import checksums
 from tests.tiny import ROOT
 
@@ -80,6 +80,6 @@ def test_a_model_that_can_tag_no_text_fails_even_on_a_batch_of_one(tmp_path, mon
     def refuse(*_):
         raise NeuroCRFError("its parts do not fit")
 
-    monkeypatch.setattr("hf_neurocrf.runtime.window.WindowScorer.__call__", refuse)
+    monkeypatch.setattr("hf_neurocrf.runtime.window_scorer.WindowScorer.__call__", refuse)
     with pytest.raises(NeuroCRFError, match=r"its parts do not fit$"):
         ArrowTagger(SAVED / "bundles-1/window", on_error="skip")(pa.table({"text": ["Ada"]}))

@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from hf_neurocrf.inference.opening import open_tagger
-from hf_neurocrf.inference.records.reading import read_chunks
+from hf_neurocrf.bulk.readers import read_chunks
+from hf_neurocrf.inference.taggers import open_tagger
 from tests.tiny import ROOT
 
 MODEL = ROOT / "tests/saved/window-low-rank"
@@ -31,7 +31,7 @@ opened = cache(open_tagger)
 @pytest.fixture
 def tag(run, tmp_path, monkeypatch):
     """Write a file and tag it, in chunks of two records."""
-    monkeypatch.setattr("hf_neurocrf.inference.opening.open_tagger", opened)
+    monkeypatch.setattr("hf_neurocrf.inference.taggers.open_tagger", opened)
     monkeypatch.setattr("hf_neurocrf.runtime.groups._ITEMS_PER_GROUP", 2)
     monkeypatch.chdir(tmp_path)
 
@@ -306,7 +306,7 @@ def test_a_file_that_appears_at_the_output_is_kept_and_so_are_the_results(tag, t
         (tmp_path / "b.jsonl").write_text("another's")
         return read_chunks(source)
 
-    monkeypatch.setattr("hf_neurocrf.inference.records.run.read_chunks", interrupted)
+    monkeypatch.setattr("hf_neurocrf.bulk.tagging.read_chunks", interrupted)
     message = tag("a.jsonl", jsonl(RECORDS), "--output b.jsonl", status=1)
     assert (tmp_path / "b.jsonl").read_text() == "another's"
     assert read_back(tmp_path / message.split()[-1]) == with_entities(RECORDS)

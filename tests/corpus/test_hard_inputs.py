@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hf_neurocrf import NeuroCRFError, Sentence, read_corpus, write_corpus
 from hf_neurocrf.corpus import offset_units
 from hf_neurocrf.corpus.offset_units import UNITS, in_code_points, offsets_in
-from hf_neurocrf.corpus.preannotation import preannotated
+from hf_neurocrf.labelling.preannotation import preannotated
 
 GOOD = '{"tokens": ["Ada"], "tags": ["B-PER"]}\n'
 UNEQUAL = '{"tokens": ["Ada", "left"], "tags": ["B-PER"]}\n'

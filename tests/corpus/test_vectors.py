@@ -4,7 +4,7 @@ from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
 from hf_neurocrf import NeuroCRFError
-from hf_neurocrf.training.vector_sources import load_vectors
+from hf_neurocrf.training.building.vector_sources import load_vectors
 
 GLOVE = "1990 0.5 -1\nnew york 2 3e-1\n. . . 0 1\n"
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from hf_neurocrf import NeuroCRFError
-from hf_neurocrf.corpus.files import check_new_file, whole_file
 from hf_neurocrf.corpus.predictions import write_predictions
+from hf_neurocrf.files.streams import check_new_file, whole_file
 from hf_neurocrf.hub.saving import staged
 from tests.tiny import SENTENCES
 

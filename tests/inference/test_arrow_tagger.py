@@ -13,8 +13,8 @@ from datasets import Dataset
 from datasets.fingerprint import Hasher
 
 from hf_neurocrf import ArrowTagger, NeuroCRFError
-from hf_neurocrf.inference.opening import open_tagger
-from hf_neurocrf.inference.records.texts import tag_each
+from hf_neurocrf.bulk.texts import tag_each
+from hf_neurocrf.inference.taggers import open_tagger
 from tests.tiny import ROOT
 
 MODEL = ROOT / "tests/saved/window-low-rank"
@@ -49,7 +49,7 @@ def test_options_are_those_of_the_pipeline(expected):
 def test_a_model_is_loaded_once_and_again_when_it_changes(tmp_path, monkeypatch):
     loads, folder = [], shutil.copytree(MODEL, tmp_path / "model")
     monkeypatch.setattr(
-        "hf_neurocrf.inference.opening.open_tagger", lambda *args: loads.append(args) or open_tagger(*args)
+        "hf_neurocrf.inference.taggers.open_tagger", lambda *args: loads.append(args) or open_tagger(*args)
     )
     tagger = ArrowTagger(folder)
     fingerprint = Hasher.hash(tagger)

@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger, sentence_from_text, suggest
-from hf_neurocrf.inference.suggestions import _OVERHEAD
+from hf_neurocrf.labelling.suggestions import _OVERHEAD
 from tests.tiny import approx_entities, enumerated
 
 WORDS = ["Ada", "Paris", "flew", "today"]

@@ -15,8 +15,8 @@ from types import SimpleNamespace
 import pytest
 
 from hf_neurocrf import NeuroCRFError
-from hf_neurocrf.corpus.problems import Problems
-from hf_neurocrf.inference.records.workers import end_with_parent, mapping
+from hf_neurocrf.bulk.workers import end_with_parent, mapping
+from hf_neurocrf.files.problems import Problems
 
 START = partial(partial, operator.call)
 
@@ -53,7 +53,7 @@ def test_a_worker_ends_with_its_parent_where_an_orphan_keeps_its_parents_id(monk
 def test_joblibs_workers_end_with_their_parent():
     code = """
 import joblib, time
-from hf_neurocrf.inference.records.workers import end_with_parent
+from hf_neurocrf.bulk.workers import end_with_parent
 def work():
     end_with_parent()
     print("started", flush=True)

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from transformers import AutoModel, AutoModelForTokenClassification, AutoTokenizer
 
 from hf_neurocrf import NeuroCRFForTokenClassification, Sentence
-from hf_neurocrf.encoders.rows import encode_rows
+from hf_neurocrf.encoders.batches import encode_rows
 from tests.tiny import FAMILIES, LABELS, SENTENCES
 
 

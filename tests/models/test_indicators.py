@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from hf_neurocrf import NeuroCRFError, Sentence, build_model
-from hf_neurocrf.encoders.indicators.modeling import _bisect
+from hf_neurocrf.encoders.indicators.features_model import _bisect
 from hf_neurocrf.encoders.indicators.templates import parse_template
 from tests.tiny import LABELS, SENTENCES, WITH_POS
 

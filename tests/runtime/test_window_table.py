@@ -13,13 +13,13 @@ from torch.nn.utils import prune
 from torch.testing import assert_close
 
 from hf_neurocrf import Decoding, Sentence, Tagger, build_model
-from hf_neurocrf.inference.scoring import ModelScorer
+from hf_neurocrf.inference.model_scorer import ModelScorer
 from hf_neurocrf.kernels import products
 from hf_neurocrf.runtime import window
 from hf_neurocrf.runtime.core import Job
 from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.runtime.path_reader import PathReader
 from hf_neurocrf.runtime.prediction import Asked
-from hf_neurocrf.runtime.views import PathReader
 from hf_neurocrf.tags.schemes import SCHEMES
 from tests.tiny import HEADS, LABELS, PLACES, SENTENCES, WITH_POS, shake
 

@@ -10,7 +10,7 @@ from transformers import DataCollatorForTokenClassification, Trainer, TrainingAr
 from transformers.integrations.fsdp import is_fsdp_managed_module
 
 from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, Sentence, encode_sentences, train
-from hf_neurocrf.training.progress import Progress
+from hf_neurocrf.training.fitting.progress import Progress
 from tests.tiny import LABELS, SENTENCES
 
 FSDP = {"fsdp": True, "fsdp_config": {"version": 2, "state_dict_type": "FULL_STATE_DICT"}, "use_cpu": True}

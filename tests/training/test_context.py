@@ -27,8 +27,8 @@ from hf_neurocrf import (
     write_corpus,
 )
 from hf_neurocrf.runtime.groups import neighbours, whole_runs
-from hf_neurocrf.training.holding_out import hold_out
-from hf_neurocrf.training.progress import Progress
+from hf_neurocrf.training.fitting.progress import Progress
+from hf_neurocrf.training.preparing.holding_out import hold_out
 from tests.tiny import HEADS, NO_DROPOUT, SENTENCES
 from tests.training.test_faults import Killed, kill_at, weights
 

@@ -14,8 +14,8 @@ from torch.testing import assert_close
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger, sentence_from_text, train
 from hf_neurocrf.runtime.core import Core
-from hf_neurocrf.training import checkpoints
-from hf_neurocrf.training.progress import Progress
+from hf_neurocrf.training.fitting import checkpoints
+from hf_neurocrf.training.fitting.progress import Progress
 from tests.tiny import SAVED_FILES, SENTENCES
 
 WINDOW = {"num_train_epochs": 4, "per_device_train_batch_size": 4, "model_settings": {"hidden_size": 8}}

@@ -22,8 +22,8 @@ from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.prediction import Asked
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.tags.spans import read_spans
-from hf_neurocrf.training.lessons import LESSON, Lesson, add_teacher_scores, rows_with_lessons
-from hf_neurocrf.training.teacher import Teacher
+from hf_neurocrf.training.teacher.lessons import LESSON, Lesson, add_teacher_scores, rows_with_lessons
+from hf_neurocrf.training.teacher.teacher_model import Teacher
 from tests.tiny import HEADS, LABELS, enumerated
 
 IOB2, BIOES = get_scheme("IOB2"), get_scheme("BIOES").complete_labels(LABELS)
@@ -50,7 +50,7 @@ def test_the_likely_spans_are_all_those_that_enumeration_finds(build, encoder, h
 def test_the_loss_is_the_cross_entropy_from_a_softmax_teacher_in_another_scheme(
     build, tmp_path, monkeypatch, encoder, head
 ):
-    monkeypatch.setattr("hf_neurocrf.training.teacher._LIKELY", 1e-12)
+    monkeypatch.setattr("hf_neurocrf.training.teacher.teacher_model._LIKELY", 1e-12)
     teacher, (student, tokenizer) = build("window", "softmax", constrained=True), build(encoder, head, BIOES)
     for part in teacher:
         part.save_pretrained(tmp_path)

@@ -9,9 +9,9 @@ from transformers import BertConfig, TrainingArguments
 
 from hf_neurocrf import WindowConfig
 from hf_neurocrf.encoders.lookup import profile_of
-from hf_neurocrf.training import teacher
-from hf_neurocrf.training.arguments import stays_on_cpu, trainer_arguments
-from hf_neurocrf.training.data import RunData
+from hf_neurocrf.training.fitting.arguments import stays_on_cpu, trainer_arguments
+from hf_neurocrf.training.preparing.run_data import RunData
+from hf_neurocrf.training.teacher import teacher_model as teacher
 from tests.tiny import SENTENCES
 
 DATA = RunData.prepare(SENTENCES, None, None, None, 0)

@@ -17,8 +17,8 @@ from hf_neurocrf import (
     sentence_from_text,
     train,
 )
-from hf_neurocrf.training.data import RunData
-from hf_neurocrf.training.passages import as_rows
+from hf_neurocrf.training.preparing.passages import as_rows
+from hf_neurocrf.training.preparing.run_data import RunData
 from tests.tiny import SENTENCES, SMALL_ENCODERS, save_backbone
 
 LANGUAGES = {

@@ -7,7 +7,7 @@ from transformers import BertConfig, T5Config, pipeline
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger, convert_tags, encode_sentences, train
 from hf_neurocrf.encoders.lookup import profile_of
-from hf_neurocrf.training.holding_out import hold_out
+from hf_neurocrf.training.preparing.holding_out import hold_out
 from tests.tiny import SENTENCES
 
 

@@ -11,7 +11,7 @@ from hf_neurocrf import Sentence, encode_sentences, train
 from hf_neurocrf.encoders.layers import dropout
 from hf_neurocrf.encoders.tiles import tiled_linear
 from hf_neurocrf.tags.spans import UNKNOWN
-from hf_neurocrf.training.collation import Collator
+from hf_neurocrf.training.fitting.collation import Collator
 from tests.tiny import SENTENCES
 
 
@@ -53,7 +53,7 @@ def test_the_cpus_shortcuts_give_the_same_weights(monkeypatch, tmp_path, encoder
     fast = train(SENTENCES, tmp_path / "fast", **options).model
     assert all(sparse)
     assert (fast.encoder.get_input_embeddings().sparse, fast.encoder.takes_shortcuts) == (False, False)
-    monkeypatch.setattr("hf_neurocrf.training.trainer.cpu_shortcuts", nullcontext)
+    monkeypatch.setattr("hf_neurocrf.training.fitting.trainer.cpu_shortcuts", nullcontext)
     assert_close(fast.state_dict(), train(SENTENCES, tmp_path / "plain", **options).model.state_dict())
     assert not sparse[-1]
 
@@ -70,10 +70,10 @@ def test_dropout_drops_its_share_of_each_column_and_keeps_the_mean(rate):
     [({}, [2, 5]), ({"save_strategy": "epoch"}, [1, 2, 3, 4, 5]), ({"patience": 9}, [1, 2, 3, 4, 5])],
 )
 def test_short_epochs_share_a_checkpoint_unless_the_user_says_when(monkeypatch, tmp_path, options, epochs):
-    monkeypatch.setattr("hf_neurocrf.training.arguments._STEPS_BETWEEN_PAUSES", 3)  # an epoch here is one step
+    monkeypatch.setattr("hf_neurocrf.training.fitting.arguments._STEPS_BETWEEN_PAUSES", 3)  # an epoch here is one step
     saved = []
     monkeypatch.setattr(
-        "hf_neurocrf.training.progress.Progress.on_save", lambda *given, **_: saved.append(given[2].epoch)
+        "hf_neurocrf.training.fitting.progress.Progress.on_save", lambda *given, **_: saved.append(given[2].epoch)
     )
     train(SENTENCES, tmp_path, validation=SENTENCES, num_train_epochs=5, **options)
     assert saved == epochs

@@ -13,8 +13,8 @@ from hf_neurocrf import (
     train,
 )
 from hf_neurocrf.tags.schemes import get_scheme
-from hf_neurocrf.training import teacher as teacher_module
-from hf_neurocrf.training.teacher import Teacher
+from hf_neurocrf.training.teacher import teacher_model as teacher_module
+from hf_neurocrf.training.teacher.teacher_model import Teacher
 from tests.tiny import SAVED_FILES, SENTENCES, WITH_POS, save_token_classifier
 
 QUICK = {"num_train_epochs": 15, "learning_rate": 0.02, "adversarial": 0, "validation_size": 0, "save_strategy": "no"}

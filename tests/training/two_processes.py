@@ -9,7 +9,7 @@ from unittest.mock import patch
 from transformers import DataCollatorForTokenClassification, Trainer, TrainingArguments, set_seed
 
 from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, encode_sentences, span_metrics, train
-from hf_neurocrf.training.teacher import Teacher
+from hf_neurocrf.training.teacher.teacher_model import Teacher
 from tests.tiny import HEADS, LABELS, NO_DROPOUT, SENTENCES
 
 STUDENT = {"validation_size": 0, "num_train_epochs": 15, "learning_rate": 0.02, "save_strategy": "no"}

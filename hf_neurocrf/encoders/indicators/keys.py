@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hf_neurocrf.encoders.base import neighbours
-from hf_neurocrf.encoders.indicators.configuration import FeaturesConfig
+from hf_neurocrf.encoders.indicators.features_config import FeaturesConfig
 from hf_neurocrf.encoders.indicators.templates import WORD, parse_template, shows_word_order
 from hf_neurocrf.errors import NeuroCRFError
 

@@ -15,9 +15,9 @@ from hf_neurocrf.encoders.config_fields import default_settings
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models.configuration import NeuroCRFConfig
+from hf_neurocrf.training.building.model_settings import InputSettings
 from hf_neurocrf.training.experiments.log import Configuration
-from hf_neurocrf.training.fingerprints import fingerprint, result_arguments
-from hf_neurocrf.training.model_settings import InputSettings
+from hf_neurocrf.training.fitting.fingerprints import fingerprint, result_arguments
 from hf_neurocrf.training.options import TrainingOptions
 from hf_neurocrf.training.run import encoder_config
 

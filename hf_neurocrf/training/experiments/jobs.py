@@ -17,16 +17,16 @@ import joblib
 import torch
 from filelock import FileLock, Timeout
 
+from hf_neurocrf.bulk.workers import end_with_parent
 from hf_neurocrf.errors import DivergedError, NeuroCRFError
 from hf_neurocrf.hub.push import model_files
 from hf_neurocrf.hub.saving import finish_save
-from hf_neurocrf.inference.records.workers import end_with_parent
 from hf_neurocrf.messages import argument, option_names, printable, showing_options
-from hf_neurocrf.training import checkpoints
+from hf_neurocrf.training.building.model_settings import InputSettings, listed_gazetteers
 from hf_neurocrf.training.experiments.identity import Job, identify
 from hf_neurocrf.training.experiments.log import Configuration, Run, RunLog
-from hf_neurocrf.training.fingerprints import fingerprint
-from hf_neurocrf.training.model_settings import InputSettings, listed_gazetteers
+from hf_neurocrf.training.fitting import checkpoints
+from hf_neurocrf.training.fitting.fingerprints import fingerprint
 from hf_neurocrf.training.train import train
 
 logger = logging.getLogger(__name__)

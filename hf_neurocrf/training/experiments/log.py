@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hf_neurocrf.corpus.files import numbered_lines
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.streams import numbered_lines
 from hf_neurocrf.hub.saving import staged
 
 RUNS_FILE, CONFIGURATIONS_FILE = "runs.jsonl", "configurations.jsonl"

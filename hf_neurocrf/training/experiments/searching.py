@@ -9,10 +9,10 @@ from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.configuration import NeuroCRFConfig
-from hf_neurocrf.training.data import Sentences
 from hf_neurocrf.training.experiments.comparison import merged
 from hf_neurocrf.training.experiments.identity import Job
 from hf_neurocrf.training.experiments.jobs import require, run_all
+from hf_neurocrf.training.preparing.run_data import Sentences
 from hf_neurocrf.training.run import encoder_config
 
 Ranges = Mapping[str, tuple[float, float]]

@@ -1,0 +1,173 @@
+"""Reading and writing Parquet."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hf_neurocrf.bulk.arrow_types import added_fields, pa
+from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
+from hf_neurocrf.bulk.columns import check_distinct, find_text_column
+from hf_neurocrf.bulk.layouts import common_layout
+from hf_neurocrf.bulk.texts import as_text
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.streams import open_file, reading
+from hf_neurocrf.limits import check_nesting
+
+pq = import_module("pyarrow.parquet")
+
+_ROWS_PER_CHUNK, _BYTES_PER_CHUNK = 1024, 2**19
+_BYTES_PER_READ = 2**20
+_BYTES_PER_ROW_GROUP = 2**24
+_MAX_NESTING = 50  # pyarrow writes deeper lists, but does not read them back
+
+
+@dataclass
+class ParquetChunk(Chunk):
+    """An Arrow batch. Only a writer of another format turns its other columns into Python values."""
+
+    batch: pa.RecordBatch
+
+    def parse(self) -> list[Record]:
+        plain = pa.schema(map(_with_times_as_text, self.batch.schema))
+        with reading(Path(self.prefix.rpartition(":")[0]), pa.ArrowException, ValueError):
+            return (self.batch if plain.equals(self.batch.schema) else self.batch.cast(plain)).to_pylist()
+
+    def texts(self) -> list[str | NeuroCRFError]:
+        with reading(Path(self.prefix.rpartition(":")[0]), ValueError, OverflowError):
+            return list(map(as_text, self.batch[self.text_column].to_pylist()))
+
+
+def _with_times_as_text(field: pa.Field) -> pa.Field:
+    """Python's types for times have no nanoseconds, and no year past 9999, so Arrow writes them out."""
+    kind = field.type
+    if pa.types.is_temporal(kind):
+        return field.with_type(pa.string())
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_with_times_as_text, kind)))
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(_with_times_as_text(kind.key_field), _with_times_as_text(kind.item_field)))
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    if is_list and (item := _with_times_as_text(kind.value_field)) != kind.value_field:
+        return field.with_type(pa.large_list(item))
+    return field
+
+
+def read_parquet(source: TextFile) -> Iterator[Chunk]:
+    """Read a few pages at a time, however large the row groups are."""
+    path = source.path
+    with reading(path, pa.ArrowException), _seekable(path) as file:
+        table = pq.ParquetFile(file, buffer_size=_BYTES_PER_READ, pre_buffer=False)
+        names, first = table.schema_arrow.names, 1
+        check_distinct(names, str(path))
+        column = find_text_column(names, source.text_column, str(path))
+        for batch in _batches(table, source.batch_size or 1):
+            yield ParquetChunk(f"{path}: row ", range(first, first + len(batch)), names, column, batch)
+            first += len(batch)
+
+
+def _batches(table: Any, at_least: int) -> Iterator[pa.RecordBatch]:
+    if not table.metadata.num_rows:
+        yield pa.RecordBatch.from_pylist([], table.schema_arrow)
+    for index in range(table.num_row_groups):
+        group = table.metadata.row_group(index)
+        rows = min(_ROWS_PER_CHUNK, _BYTES_PER_CHUNK * group.num_rows // max(group.total_byte_size, 1))
+        yield from table.iter_batches(max(rows, at_least), [index], use_threads=False)
+
+
+@contextmanager
+def _seekable(path: Path) -> Iterator[Any]:
+    """Open a file, or a copy of it if it is piped or gzipped: Parquet is read from its end."""
+    with ExitStack() as stack:
+        file = stack.enter_context(open_file(path, "rb"))
+        if path.suffix.lower() == ".gz" or not file.seekable():
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            file = copy
+        yield file
+
+
+class _Piece(NamedTuple):
+    own: pa.Table  # the records' columns
+    added: pa.Table
+    place: str  # of its records
+
+
+@dataclass
+class ParquetWriter(Writer):
+    """Parquet's columns keep their types, CSV's are strings, and JSON's get the narrowest type that fits all rows."""
+
+    spool_in: Path | None
+
+    def encode(self, tagged: Tagged) -> _Piece:
+        chunk, kept = tagged.chunk, tagged.kept
+        place = f"{chunk.place(0)}-{chunk.numbers[-1]}" if kept else ""
+        if isinstance(chunk, ParquetChunk):
+            batches = [chunk.batch] if len(kept) == len(chunk.batch) else [chunk.batch.slice(row, 1) for row in kept]
+            own = pa.Table.from_batches(batches, chunk.batch.schema).combine_chunks()
+        else:
+            kind = None if self.spool_in else pa.string()
+            own = pa.table({name: _array(name, values, kind, place) for name, values in chunk.columns(kept).items()})
+        return _Piece(own, pa.table(tagged.added, pa.schema(added_fields(list(tagged.added)))), place)
+
+    def write(self, pieces: Iterator[_Piece], file: Any) -> None:
+        with common_layout(pieces, _widened, self.spool_in) as ((own, added), pieces):
+            schema = pa.schema([*own, *added], own.metadata)
+            with _fitting("the fields"):
+                writer = pq.ParquetWriter(file, schema)
+            with writer:
+                tables, size = [], 0
+                for piece in pieces:
+                    tables.append(_conformed(piece, own, schema))
+                    size += tables[-1].get_total_buffer_size()
+                    if size >= _BYTES_PER_ROW_GROUP:
+                        writer.write_table(pa.concat_tables(tables))
+                        tables, size = [], 0
+                if tables:
+                    writer.write_table(pa.concat_tables(tables))
+
+
+def _array(name: str, values: list[Any], kind: pa.DataType | None, place: str) -> pa.Array:
+    with _fitting(f"{place}: the field {name!r}"):
+        check_nesting(values, _MAX_NESTING)
+        array = pa.array(values, kind)
+        if _has_booleans_as_numbers(values, array.type):
+            raise pa.ArrowTypeError("it has both numbers and booleans")
+    return array
+
+
+def _has_booleans_as_numbers(values: list[Any], kind: pa.DataType) -> bool:
+    """Tell whether Arrow took a true for 1.0, at any depth."""
+    if pa.types.is_list(kind):
+        return _has_booleans_as_numbers([item for value in values for item in value or ()], kind.value_type)
+    if pa.types.is_struct(kind):
+        present = list(filter(None, values))
+        return any(_has_booleans_as_numbers([value.get(each.name) for value in present], each.type) for each in kind)
+    return pa.types.is_floating(kind) and bool in map(type, values)
+
+
+def _widened(layout: tuple[pa.Schema, pa.Schema] | None, piece: _Piece) -> tuple[pa.Schema, pa.Schema]:
+    if layout is None:
+        return piece.own.schema, piece.added.schema
+    with _fitting(f"{piece.place}: with the earlier records, these"):
+        return pa.unify_schemas([layout[0], piece.own.schema], promote_options="permissive"), piece.added.schema
+
+
+def _conformed(piece: _Piece, own: pa.Schema, schema: pa.Schema) -> pa.Table:
+    table = piece.own
+    if not table.schema.equals(own):
+        with _fitting(f"{piece.place}: with the other records, these"):
+            table = pa.concat_tables([own.empty_table(), table], promote_options="permissive")
+    return pa.Table.from_arrays(table.columns + piece.added.columns, schema=schema)
+
+
+@contextmanager
+def _fitting(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OverflowError, NeuroCRFError) as error:
+        raise NeuroCRFError(f"{subject} cannot be given Parquet's types ({error}): write JSON Lines") from error

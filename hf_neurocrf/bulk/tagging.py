@@ -1,0 +1,93 @@
+"""Tagging a file from end to end."""
+
+import gzip
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tqdm import tqdm
+
+from hf_neurocrf.bulk.chunks import Chunk, Tagged, TextFile, Writer
+from hf_neurocrf.bulk.readers import read_chunks
+from hf_neurocrf.bulk.texts import Settings, tag_each
+from hf_neurocrf.bulk.workers import mapping
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.problems import Problems
+from hf_neurocrf.files.streams import whole_file
+
+_GZIP_LEVEL = 1  # at higher levels the main process cannot keep up with the workers
+
+
+class _Done(NamedTuple):
+    piece: Any  # what the writer made of a chunk
+    records: int
+    bad_rows: list[str]
+    has_good_rows: bool  # a blank text is not one, since a wrong column may have nulls too
+
+
+def tag_file(
+    settings: Settings, source: TextFile, writer: Writer, output: Path | None, workers: int, problems: Problems
+) -> None:
+    """Tag each record of `source`, and write the results in order to a new file, or else to standard output."""
+    is_quiet = not sys.stderr.isatty() or source.is_typed or (output is None and sys.stdout.isatty())
+    with mapping(partial(_start, settings, writer), workers) as map_chunks, open_output(output) as file:
+        # Without a size, tqdm shows nothing on a terminal that reports none, as a container's may.
+        with tqdm(desc="tagging", unit=" records", ncols=0, nrows=20, disable=is_quiet) as progress:
+            writer.write(_pieces(map_chunks(read_chunks(source)), problems, progress), file)
+        problems.report()  # which may raise, so the output has no name yet
+
+
+def _start(settings: Settings, writer: Writer) -> Callable[[Chunk], _Done]:
+    tagger = settings.open()
+    tag = partial(tagger.word_tags if writer.takes_word_tags else tagger, **settings.options)
+    return partial(_tag_chunk, tag, settings, writer)
+
+
+def _tag_chunk(tag: Callable[[list[str]], list[Any]], settings: Settings, writer: Writer, chunk: Chunk) -> _Done:
+    if writer.adds_columns:
+        chunk.check_unused(settings.added_names)
+    texts: list[Any] = chunk.texts()
+    kept, found, bad_rows = [], [], []
+    for index, result in enumerate(tag_each(tag, texts)):
+        if isinstance(result, NeuroCRFError):
+            bad_rows.append(f"{chunk.place(index)}: {result}")
+        else:
+            kept.append(index)
+            found.append(result)
+    added = settings.added_columns(found) if writer.adds_columns else {}
+    tagged = Tagged(chunk, kept, [texts[index] for index in kept], found, added)
+    return _Done(writer.encode(tagged), len(texts), bad_rows, any(map(str.strip, tagged.texts)))
+
+
+def _pieces(chunks: Iterator[_Done], problems: Problems, progress: tqdm) -> Iterator[Any]:
+    for done in chunks:
+        for message in done.bad_rows:
+            problems.bad_row(message)
+        problems.has_good_rows |= done.has_good_rows
+        problems.check()
+        yield done.piece
+        progress.update(done.records)
+
+
+@contextmanager
+def open_output(output: Path | None) -> Iterator[Any]:
+    """Open a binary file that takes the name `output` only once it is whole, or else standard output."""
+    if output is None:
+        yield sys.stdout.buffer
+        return
+    with whole_file(output) as draft:
+        # What a kill leaves behind has no suffix, so no pattern that matches the results matches it.
+        unfinished = draft.with_name("unfinished")
+        with unfinished.open("wb") as file:
+            if output.suffix.lower() == ".gz":
+                with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as compressed:
+                    yield compressed
+            else:
+                yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.rename(draft)

@@ -1,0 +1,187 @@
+"""Texts with character spans, as doccano and Prodigy export them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, in_code_points, offsets_in
+from hf_neurocrf.corpus.roles import plain_name
+from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.problems import Problems
+from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
+from hf_neurocrf.tags.schemes import SCHEMES, Scheme
+from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.text.splitting import DOCUMENT_WORDS, Splitting
+from hf_neurocrf.text.units import Range, cut_at, find_units
+
+_OFFSET = re.compile(r"(-?\d{1,12})(\.0)?")  # an offset may be written as 12, 12.0 or "12"
+# The names that tools give to a span's start, end and label, as `plain_name` spells them.
+_KEYS = (("start", "startoffset"), ("end", "endoffset"), ("label", "type", "entitygroup", "labels"))
+
+
+def sentence_from_text(text: str, spans: Iterable[Any], ids: Mapping[str, Any] | None = None) -> Sentence:
+    """Make a `Sentence` of a raw text, of any length, and its character spans, to train on or to score against.
+
+    Args:
+        text: the text.
+        spans: each as `(start, end, label)`, or as a mapping with those three keys. Offsets count code points.
+        ids: fields that identify the text, such as `{"id": "doc-7"}`, for files of predictions.
+
+    Raises:
+        NeuroCRFError: if a span is malformed, or is not within the text.
+
+    Examples:
+        >>> from hf_neurocrf import sentence_from_text
+        >>> sentence_from_text("Vive l'Espagne", [(7, 14, "LOC")]).annotation.spans
+        [Span(start=7, stop=14, type='LOC')]
+    """
+    if not isinstance(text, str):
+        raise NeuroCRFError(f"a text must be a string, got {text!r:.60}")
+    if not isinstance(spans, Iterable):
+        raise NeuroCRFError(f"spans must be a list, which may be empty; got {spans!r:.60}")
+    place = f"the text {text!r:.30}"
+    return read_text(text, None, marked_spans(spans, place), SCHEMES["IOB2"], ids or {}, place, Problems())
+
+
+def joined_text(words: Sequence[str], spans: Sequence[Span]) -> AnnotatedText:
+    """Join split words by spaces, and turn their spans, which count words, into spans of that text's characters."""
+    split = Splitting(breaks=()).join(words)
+    return AnnotatedText(split.text, over_characters(spans, split.ranges), split.ranges)
+
+
+def is_document(sentence: Sentence) -> bool:
+    """Tell whether a sentence is split into passages before a model reads it."""
+    return len(sentence.words) > DOCUMENT_WORDS or sentence.annotation is not None
+
+
+def read_text(
+    text: str,
+    tokens: Any,
+    given: Iterable[Marked],
+    scheme: Scheme,
+    ids: Mapping[str, Any],
+    place: str,
+    changes: Problems,
+    unit: str = CODE_POINTS,
+) -> Sentence:
+    """Turn a text with character spans into a sentence, which keeps both as its `source`.
+
+    Its words and tags are for formats that hold nothing else: a word that a span cuts is split there, and of spans
+    that overlap, the longest is kept. A model never reads those words, since they depend on the labels.
+
+    Args:
+        text: the record's text.
+        tokens: the record's own tokens, if it has any.
+        given: the spans, as the record holds them.
+        scheme: the scheme to write the tags in.
+        ids: the fields that identify the record.
+        place: the file and record, for messages.
+        changes: where to count split words and dropped spans.
+        unit: what the offsets count.
+    """
+    offsets = offsets_in(text, unit)
+    distinct = dict.fromkeys(_span(item, text, offsets, unit, place) for item in given)
+    spans = [span for span in distinct if span.start < span.stop]
+    kept = set(without_overlaps(spans))
+    for span in sorted(distinct.keys() - kept, key=lambda span: (span.start - span.stop, span)):
+        reason = "holding no text" if span.start == span.stop else "overlapping one that is no shorter"
+        changes.add(f"spans left out for {reason}", f"{place}, {text[span.start : span.stop]!r:.40} as {span.type!r}")
+    whole = _word_ranges(text, tokens, place)
+    ranges = cut_at(whole, span_edges(kept))
+    for start, stop in sorted(set(whole) - set(ranges)):
+        changes.add("words split where a span cuts them", f"{place}, {text[start:stop]!r:.40}")
+    by_word = over_units(kept, ranges)
+    if len(by_word) < len(kept):
+        raise NeuroCRFError(f"{place}: a span covers none of the tokens")
+    source = AnnotatedText(text, sorted(spans, key=lambda span: span[:2]), ranges, ids)
+    return Sentence([text[start:stop] for start, stop in ranges], scheme.write(by_word, len(ranges)), source=source)
+
+
+def span_edges(spans: Iterable[Span]) -> list[int]:
+    """Return the offsets at which the spans start or stop, in order."""
+    return sorted({edge for span in spans for edge in (span.start, span.stop)})
+
+
+def span_fields(sentence: Sentence) -> dict[str, Any]:
+    """Return a sentence as Prodigy's text, tokens and spans.
+
+    The text is the one that the sentence was read from, if its notes hold it, or else the words joined by spaces.
+    """
+    text = sentence.notes.get("text")
+    if not isinstance(text, str) or (ranges := _align(text, sentence.words)) is None:
+        text = " ".join(sentence.words)
+        ranges = _align(text, sentence.words) or []
+    tokens = [{"text": text[start:end], "start": start, "end": end, "id": n} for n, (start, end) in enumerate(ranges)]
+    spans = [
+        {
+            "start": ranges[first][0],
+            "end": ranges[stop - 1][1],
+            "token_start": first,
+            "token_end": stop - 1,
+            "label": kind,
+        }
+        for first, stop, kind in SCHEMES["IOB2"].read(sentence.tags)
+    ]
+    return {"text": text, "tokens": tokens, "spans": spans}
+
+
+def marked_spans(items: Iterable[Any], place: str) -> list[Marked]:
+    """Read character spans from mappings or [start, end, label] lists. One with a list of labels gives one for each."""
+    spans = []
+    for item in items:
+        values, own = list(item) if isinstance(item, tuple) else item, None
+        if isinstance(item, Mapping):
+            fields = {plain_name(name): value for name, value in item.items()}
+            values = [next((fields[name] for name in names if name in fields), None) for names in _KEYS]
+            own = item.get("text") if isinstance(item.get("text"), str) else None
+        is_triple = isinstance(values, list) and len(values) == 3
+        offsets = (
+            [int(match[1]) for value in values[:2] if (match := _OFFSET.fullmatch(str(value)))] if is_triple else []
+        )
+        labels = [] if not is_triple else values[2] if isinstance(values[2], list) else [values[2]]
+        if len(offsets) != 2 or set(map(type, labels)) != {str}:
+            raise NeuroCRFError(f"{place}: a span needs a start, an end and a label's name, but is {item!r:.80}")
+        spans += [Marked(offsets[0], offsets[1], label.strip(), own) for label in labels]
+    return spans
+
+
+def _span(given: Marked, text: str, offsets: Sequence[int], unit: str, place: str) -> Span:
+    """Check a span against its text, and return it in code points, without any spaces at its ends."""
+    start, stop, label = in_code_points(offsets, given.start), in_code_points(offsets, given.stop), given.label
+    if not 0 <= start <= stop:
+        raise NeuroCRFError(
+            f"{place}: the span from {given.start} to {given.stop} is not within the text's {len(text)} characters"
+        )
+    if not given.has_text(text[start:stop]):
+        raise NeuroCRFError(
+            f"{place}: the span {given.text!r:.40} has the offsets of {text[start:stop]!r:.40}, "
+            f"if they count {unit.replace('code-', 'code ')}"
+        )
+    start = stop - len(text[start:stop].lstrip())
+    return Span(start, start + len(text[start:stop].rstrip()), label)
+
+
+def _word_ranges(text: str, tokens: Any, place: str) -> list[Range]:
+    """Locate the record's own tokens in the text, skipping blank ones. If it has no tokens, split the text."""
+    if not tokens:
+        return find_units(text, "words-1")  # which leaves out nothing but spaces
+    ranges = None
+    if isinstance(tokens, list):
+        words = [token.get("text") if isinstance(token, Mapping) else token for token in tokens]
+        if all(isinstance(word, str) for word in words):
+            ranges = _align(text, words)
+    if ranges is None:
+        raise NeuroCRFError(f"{place}: the tokens are not the words of the text, in order")
+    return [(start, stop) for start, stop in ranges if text[start:stop].strip()]
+
+
+def _align(text: str, words: Sequence[Any]) -> list[Range] | None:
+    """Find each word in the text, after the word before it. Return None if one is not there."""
+    ranges, stop = [], 0
+    for word in words:
+        if (start := text.find(word, stop)) < 0:
+            return None
+        stop = start + len(word)
+        ranges.append((start, stop))
+    return ranges

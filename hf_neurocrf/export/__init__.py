@@ -1,0 +1,1 @@
+"""Writing a model as a bundle, or as one ONNX graph."""

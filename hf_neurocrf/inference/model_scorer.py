@@ -1,0 +1,114 @@
+"""Scores from a torch model: by the window encoder's table where that gives the same, and otherwise by the model."""
+
+from collections.abc import Iterator
+from inspect import isroutine
+from itertools import chain
+from operator import eq
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from xxhash import xxh3_64_intdigest
+
+from hf_neurocrf.encoders.placement import input_device
+from hf_neurocrf.encoders.window import WindowConfig
+from hf_neurocrf.inference.arrays import activation_bounds, is_plain_window_model, window_arrays
+from hf_neurocrf.inference.out_of_memory import TorchOutOfMemoryError, is_out_of_memory
+from hf_neurocrf.kernels.batch import Batch
+from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
+from hf_neurocrf.runtime.window_scorer import WindowScorer
+from hf_neurocrf.text.token_ids import Tokens
+
+
+class ModelScorer:
+    """The function that gives scores, for a model whose weights, layers or device may change between any two calls."""
+
+    def __init__(self, model: NeuroCRFForTokenClassification) -> None:
+        self.model = model
+        self._snapshot: _Snapshot | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model,)  # a copy's arrays would not share the memory of its model
+
+    def __call__(self, tokens: Tokens, max_tokens: int | None) -> Batch:
+        try:
+            return (self._table() or self._by_model)(tokens, max_tokens)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise TorchOutOfMemoryError(error) from error
+            raise
+
+    def _table(self) -> WindowScorer | None:
+        snapshot = self._snapshot
+        if snapshot is None or not snapshot.describes(self.model):
+            if not isinstance(self.model.config.text_config, WindowConfig):
+                return None
+            self._snapshot = snapshot = _Snapshot(self.model)
+        return snapshot.scorer
+
+    @torch.inference_mode()
+    def _by_model(self, tokens: Tokens, max_tokens: int | None) -> Batch:
+        device = input_device(self.model)
+        inputs: dict[str, Any] = {name: torch.from_numpy(ids).to(device) for name, ids in tokens.model_inputs().items()}
+        if max_tokens:
+            inputs["max_tokens"] = max_tokens
+        return self.model.distribution(**inputs).as_arrays()
+
+
+class _Snapshot:
+    """A window model's scorer, if it can have one, and all that must be unchanged for the scorer to stay right.
+
+    torch counts a tensor's changes, but not those made through `.data`, so the weights are hashed at every call.
+    Embeddings are left out, since the scorer reads them afresh. The private dicts of `nn.Module` are read because its
+    public methods take longer than tagging a sentence does.
+    """
+
+    def __init__(self, model: Any) -> None:
+        modules, self._model, self.scorer = list(model.modules()), model, None
+        holders = [each for module in modules for each in (module._modules, module._parameters, module._buffers)]
+        hooks = [each for module in modules for each in (module._forward_hooks, module._forward_pre_hooks)]
+        self._counted, self._holders = [*map(vars, modules), *holders, *hooks], list(filter(None, holders))
+        self._settings = vars(model.config.text_config), vars(model.classifier)
+        self._activation = getattr(model.encoder, "activation", None)
+        self._tables = [module for module in modules if isinstance(module, nn.Embedding)]
+        self._tensors, self._weights = [], []
+        self._members = list(self._find_members())  # held, so that no other object can take one's id
+        tensors = [*model.parameters(), *model.buffers()]
+        if is_plain_window_model(model) and not any(map(_is_altered, modules)):
+            self._tensors = [tensor for tensor in tensors if type(tensor) in (Tensor, nn.Parameter) and tensor.is_cpu]
+        if len(self._tensors) == len(tensors) and all(map(_is_plain_tensor, tensors)):
+            layers = [model.encoder.hidden, model.encoder.boundary, model.classifier]
+            self._weights = [
+                each.detach().numpy() for layer in layers for each in (*layer.parameters(), *layer.buffers())
+            ]
+            self.scorer = WindowScorer(window_arrays(model))
+        self._state = list(self._describe())
+
+    def describes(self, model: Any) -> bool:
+        # The addresses come first, since a tensor that has moved may have freed the memory that would be hashed.
+        return model is self._model and all(map(eq, self._describe(), self._state))
+
+    def _find_members(self) -> Iterator[Any]:
+        return chain.from_iterable(map(dict.values, self._holders))
+
+    def _describe(self) -> Iterator[list[Any]]:
+        encoder, head = self._settings
+        yield [encoder["word_update_scale"], encoder["feature_scale"], head.get("transition_scale")]
+        yield [activation_bounds(self._activation), *[table.max_norm for table in self._tables]]
+        yield list(map(len, self._counted))
+        yield list(map(id, self._find_members()))
+        yield list(map(Tensor.data_ptr, self._tensors))
+        yield list(map(xxh3_64_intdigest, self._weights))
+
+
+def _is_altered(module: nn.Module) -> bool:
+    """Tell whether a module has hooks, or a method that its class does not. Tagging never calls the whole model."""
+    replaced = {name for name in vars(module) if isroutine(getattr(type(module), name, None))}
+    if isinstance(module, NeuroCRFForTokenClassification):
+        return type(module) is not NeuroCRFForTokenClassification or bool(replaced - {"forward"})
+    return bool(replaced or module._forward_hooks or module._forward_pre_hooks)
+
+
+def _is_plain_tensor(tensor: Tensor) -> bool:
+    is_aligned = tensor.data_ptr() % tensor.element_size() == 0
+    return tensor.dtype in (torch.float32, torch.bool) and tensor.is_contiguous() and is_aligned

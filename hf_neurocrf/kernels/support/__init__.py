@@ -1,0 +1,1 @@
+"""What the kernels are written with: numba's decorators and cache, and vectors for SIMD."""

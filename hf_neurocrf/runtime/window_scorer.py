@@ -1,0 +1,92 @@
+"""The window encoder over numpy's arrays, with a table of the words that it has met."""
+
+from collections.abc import Iterator, Mapping
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from hf_neurocrf.kernels.batch import Batch
+from hf_neurocrf.kernels.paths import pad_rows
+from hf_neurocrf.kernels.products import apply_layer, pack
+from hf_neurocrf.kernels.support.memory import aligned_empty
+from hf_neurocrf.kernels.window_table import BOUNDARY, LANES, Table, fill_states
+from hf_neurocrf.limits import MAX_TABLE_BYTES
+from hf_neurocrf.runtime.head import ArrayHead
+from hf_neurocrf.text.token_ids import Tokens
+
+_PIECE = 192  # words whose hidden states are held at once, so that they stay in the processor's cache
+_INDEX_BYTES = 16  # the most that a slot takes in the hash table
+
+
+def table_size(window: int, width: int, hidden_size: int) -> int:
+    """Return how many words the table holds for an encoder of these sizes, or 0 if too few for it to work."""
+    size = MAX_TABLE_BYTES // (4 * (window * _padded(hidden_size) + width) + _INDEX_BYTES)
+    return size if size > _PIECE + window else 0
+
+
+class WindowScorer:
+    """Scores sentences with a window encoder and its head. Several threads may share one.
+
+    The hidden layer is a sum of one product for each place in the window. A word's products are computed when it is
+    first met, and kept in a table, which is emptied when it is full.
+
+    Args:
+        arrays: the head's, and the encoder's. `hidden_weight` and `hidden_bias` are the hidden layer's, whose outputs
+            are clipped to the two `bounds`, and `boundary` is its input beyond a sentence. `embeddings.N` is the table
+            for column N of the ids, and `scales.N` multiplies it. Any `vectors`, times `vector_scales`, are added to
+            the first. These tables and scales are read at each call, and the other arrays only now.
+    """
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._arrays, self._lock = arrays, Lock()
+        embeddings, width = [], 0
+        for column in range(sum(name.startswith("embeddings.") for name in arrays)):
+            embeddings.append(_describe(arrays[f"embeddings.{column}"], arrays[f"scales.{column}"], column, width))
+            width += len(arrays[f"scales.{column}"])
+        if "vectors" in arrays:
+            embeddings.append(_describe(arrays["vectors"], arrays["vector_scales"], 0, 0))
+        hidden_size, window = len(arrays["hidden_bias"]), arrays["hidden_weight"].shape[1] // width
+        self._head = ArrayHead(arrays, _padded(hidden_size))
+        weight = np.zeros((window, self._head.width, width), np.float32)
+        weight[:, :hidden_size] = arrays["hidden_weight"].reshape(hidden_size, window, width).transpose(1, 0, 2)
+        bias = np.pad(arrays["hidden_bias"], (0, window * self._head.width - hidden_size))
+        size = table_size(window, width, hidden_size)
+        self._table = table = Table(
+            np.array(embeddings, np.int64),
+            pack(weight.reshape(-1, width), bias),
+            arrays["bounds"].astype(float),
+            kept=aligned_empty(size, width),  # the system gives these two their memory only as they fill
+            products=aligned_empty(size, len(bias)),
+            entries=np.zeros(2 << size.bit_length(), np.int32),
+            used=np.array([BOUNDARY + 1]),
+        )
+        table.kept[BOUNDARY] = arrays["boundary"]
+        apply_layer(table.layer, table.kept[: BOUNDARY + 1], table.products, np.array([BOUNDARY]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._arrays,)  # a copy's arrays are at other addresses
+
+    def __call__(self, tokens: Tokens, max_tokens: int | None) -> Batch:
+        """Score a batch. The encoder sees one window at a time, so `max_tokens` need cut no row."""
+        ids, lengths = tokens.ids, tokens.lengths
+        mask, places = np.empty((len(lengths), max(lengths.tolist())), bool), np.empty((2, len(ids)), np.int64)
+        pad_rows(lengths, mask, places)
+        return self._head(self._states(ids, places[1]), mask, places[0])
+
+    def _states(self, ids: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the words' hidden states, piece by piece. `rows` says which sentence each word is in."""
+        for first in range(0, len(ids), _PIECE):
+            states = np.empty((min(_PIECE, len(ids) - first), self._head.width), np.float32)
+            with self._lock:
+                fill_states(self._table, ids, rows, first, states)
+            yield states
+
+
+def _describe(table: np.ndarray, scales: np.ndarray, column: int, offset: int) -> tuple[int, ...]:
+    """Return a row of `Table.embeddings`."""
+    return table.ctypes.data, *table.shape, scales.ctypes.data, column, offset
+
+
+def _padded(size: int) -> int:
+    return -(-size // LANES) * LANES

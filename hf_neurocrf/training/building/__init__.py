@@ -1,0 +1,1 @@
+"""Building the model and the tokenizer that a run starts from."""

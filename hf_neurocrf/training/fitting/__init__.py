@@ -1,0 +1,1 @@
+"""Fitting a model with the stock Trainer: its arguments, callbacks and checkpoints."""

@@ -1,0 +1,137 @@
+"""A run's data, checked and split. Every pass streams, so that the sentences may stay on disk."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+from hf_neurocrf.corpus.arrow import as_sentences
+from hf_neurocrf.corpus.leaks import leaked_keys, text_key
+from hf_neurocrf.corpus.rounds import latest_copies
+from hf_neurocrf.corpus.sentence import Sentence, row_name
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_LABELS
+from hf_neurocrf.messages import argument
+from hf_neurocrf.tags.schemes import SCHEMES, Scheme, scheme_of_data, scheme_of_held_out
+from hf_neurocrf.tags.statistics import describe_tags, find_problems
+from hf_neurocrf.training.preparing.holding_out import hold_out_of_documents, select
+from hf_neurocrf.training.preparing.passages import unmixed
+
+logger = logging.getLogger(__name__)
+
+Sentences = Sequence[Sentence]
+
+# On less validation data than this, the best score falls to an early epoch by chance, and the last epoch is better.
+ENOUGH_SPANS, ENOUGH_WORDS = 200, 2000
+
+
+@dataclass(frozen=True)
+class RunData:
+    """The parts of a run's data, and the scheme of their tags."""
+
+    training: Sentences
+    validation: Sentences  # which may be empty
+    test: Sentences | None
+    scheme: Scheme
+    taught: Sentences = ()  # texts that a teacher tagged, to train on beside the gold data
+
+    @classmethod
+    def prepare(
+        cls,
+        training: Sentences,
+        validation: Sentences | None,
+        test: Sentences | None,
+        scheme: str | None,
+        validation_size: int | None = None,
+    ) -> "RunData":
+        """Check the data, log what it holds, and hold some sentences out if there is no validation data."""
+        training = unmixed(latest_copies(as_sentences(training, scheme), scheme))
+        validation = None if validation is None else latest_copies(as_sentences(validation, scheme), scheme)
+        test = None if test is None else latest_copies(as_sentences(test, scheme), scheme)
+        if any(part is not None and not len(part) for part in (training, validation, test)):
+            raise NeuroCRFError("the training, validation and test data must each hold a sentence")
+        if validation and validation_size is not None:
+            raise NeuroCRFError(f"give {argument('validation')} or {argument('validation_size')}, not both")
+        found = scheme_of_data(_tags(training), scheme)
+        held_out = {name: part for name, part in [("validation", validation), ("test", test)] if part}
+        training = _without_held_out(training, held_out)
+        described = {"training": describe_tags(_tags(training), found)}
+        for name, part in held_out.items():  # wrong test tags stop the run now, and not at its end
+            described[name] = describe_tags(_tags(part), scheme_of_held_out(_tags(part), found, scheme))
+        for name, part in {"training": training, **held_out}.items():
+            logger.info(f"{name} data: {described[name].summary(row_name(part) + 's')}")
+        for problem in find_problems(described):
+            logger.warning(problem)
+        if not described["training"].labels:
+            raise NeuroCRFError(f"no training word has a known tag: is {argument('Columns(tag=...)')} right?")
+        if validation and not any(sentence.words for sentence in validation):
+            raise NeuroCRFError("the validation data has no words")
+        if not validation:
+            if any(sentence.source for sentence in training):  # an empty text would validate nothing
+                training = [sentence for sentence in training if sentence.words]
+            training, validation = hold_out_of_documents(training, validation_size, found)
+        return cls(training, validation, test, found)
+
+    @cached_property
+    def can_choose_an_epoch(self) -> bool:
+        """Whether the validation data has enough spans and words, in distinct texts, to tell two epochs apart."""
+        seen, spans, words = set(), 0, 0
+        for sentence in self.validation:
+            if (key := text_key(sentence)) not in seen:
+                seen.add(key)
+                spans, words = spans + len(self.scheme.read(sentence.tags)), words + len(sentence.words)
+            if spans >= ENOUGH_SPANS and words >= ENOUGH_WORDS:
+                return True
+        return False
+
+    def labels(self, scheme: Scheme) -> list[str]:
+        """Return the labels that a model in `scheme` needs. A type that only the test data has is left out."""
+        if scheme.has_spans != self.scheme.has_spans:
+            raise NeuroCRFError(
+                f"the data's scheme is {self.scheme.name}, which cannot be written in the model's, {scheme.name}"
+            )
+        tags = set(chain.from_iterable(chain(_tags(self.training), _tags(self.validation))))
+        labels = scheme.complete_labels(tags)
+        if len(labels) > MAX_LABELS and scheme.has_spans:
+            fitting = [name for name in ("IOB2", "IO") if len(SCHEMES[name].complete_labels(tags)) <= MAX_LABELS]
+            remedy = f"set {argument('model_scheme')} {fitting[0]}, for a new model" if fitting else "merge some types"
+            raise NeuroCRFError(
+                f"these types need {len(labels):,} labels in {scheme.name}, and the limit is {MAX_LABELS:,}: {remedy}"
+            )
+        return labels
+
+    @property
+    def scored(self) -> tuple[str, Sentences]:
+        """The name and the sentences of the part that is scored at the end of the run."""
+        if self.test:
+            return "test", self.test
+        return ("validation", self.validation) if self.validation else ("training", self.training)
+
+    def sizes(self) -> dict[str, str]:
+        """Return each part's numbers of sentences and words, as the model card shows them."""
+        parts = {"training": self.training, "taught": self.taught, "validation": self.validation, "test": self.test}
+        return {
+            name: f"{len(part):,} {row_name(part)}s, {sum(map(len, _tags(part))):,} words"
+            for name, part in parts.items()
+            if part
+        }
+
+
+def _without_held_out(training: Sentences, held_out: Mapping[str, Sentences]) -> Sentences:
+    """Leave validation and test texts out of the training data, if it holds more of them than a clean split does."""
+    for name in held_out:
+        if leaked := set(leaked_keys(training, {name: held_out[name]}).get(name, ())):
+            kept, rows = [i for i, each in enumerate(training) if text_key(each) not in leaked], row_name(training)
+            if kept:
+                logger.warning(
+                    f"training {rows}s left out for being in the {name} data too: {len(training) - len(kept):,}"
+                )
+                training = select(training, kept)
+            else:  # which the user can only have meant
+                logger.warning(f"every training {rows} is in the {name} data too, so its scores will be too high")
+    return training
+
+
+def _tags(sentences: Sentences) -> Iterator[Sequence[str]]:
+    return (sentence.tags for sentence in sentences)

@@ -1,0 +1,1 @@
+"""Learning from a slower model's tags for raw texts."""

@@ -1,0 +1,197 @@
+"""A teacher: a slow model that tags raw texts, once, for a small model to learn from."""
+
+import json
+import logging
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object
+from tqdm import tqdm
+from transformers import AutoConfig
+from xxhash import xxh3_128, xxh3_128_digest
+
+from hf_neurocrf.corpus.annotated_texts import read_text
+from hf_neurocrf.corpus.offset_units import Marked
+from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.encoders.lookup import profile_of
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.problems import Problems
+from hf_neurocrf.hub.loading import loading
+from hf_neurocrf.inference.tagger import Tagger
+from hf_neurocrf.messages import argument, shortened
+from hf_neurocrf.models.configuration import NeuroCRFConfig
+from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
+from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
+from hf_neurocrf.runtime.bundle import SETTINGS_FILE, is_bundle, load
+from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.documents import DocumentReader
+from hf_neurocrf.runtime.entities import check_iterable, checked_text
+from hf_neurocrf.runtime.groups import read_ahead
+from hf_neurocrf.runtime.prediction import Asked
+from hf_neurocrf.tags.label_lists import FILLER
+from hf_neurocrf.tags.schemes import Scheme
+from hf_neurocrf.tags.spans import UNKNOWN, parse_tag
+from hf_neurocrf.training.fitting.arguments import stays_on_cpu
+from hf_neurocrf.training.teacher.lessons import LESSON, Lesson
+
+logger = logging.getLogger(__name__)
+
+_CHARACTERS_PER_SAVE = 2**16  # enough to batch by length, and well under a minute's work for BERT on one core
+_LIKELY = 1e-3  # the least probability of a span that is kept
+_STORED = np.dtype("<f8")
+
+
+class Teacher:
+    """Opens a NeuroCRF, a bundle or a stock token classifier, to tag texts as the pipeline would.
+
+    Args:
+        name_or_dir: its folder or Hub id.
+        temperature: what its scores are divided by, for the distribution that it teaches. With 0 it teaches none.
+        use_cpu: whether it must run on the CPU. By default only a bundle or a small encoder does, if there is a GPU.
+
+    Attributes:
+        scheme: the scheme of its own labels.
+        types: the types of span that it marks, or its plain tags.
+    """
+
+    def __init__(self, name_or_dir: str | Path, temperature: float, use_cpu: bool | None = None) -> None:
+        if is_bundle(name_or_dir):  # whose settings hold its files' checksums
+            self._core, identity = load(name_or_dir).core, xxh3_128(Path(name_or_dir, SETTINGS_FILE).read_bytes())
+        else:
+            tagger = _open_model(name_or_dir)
+            tagger.model.to(_device(tagger.model.config, use_cpu))  # type: ignore[arg-type]
+            self._core, identity = tagger.core, _digest(tagger)
+        self._identity, self._temperature = identity.digest() + repr(float(temperature)).encode(), float(temperature)
+        self.scheme = self._core.labels.scheme
+        self.types = sorted(_types(self._core.labels.tags, self.scheme))
+
+    def shared_types(self, gold_tags: Iterable[str], scheme: Scheme) -> set[str]:
+        """Return the types that both it and the gold data have, and warn of those that only one has."""
+        gold, own = _types(gold_tags, scheme), set(self.types)
+        if scheme.has_spans != self.scheme.has_spans or not gold & own:
+            raise NeuroCRFError(f"the teacher marks {_listed(own)}, but the training data has {_listed(gold)}")
+        if own - gold:
+            logger.warning(f"the training data has no {_listed(own - gold)}, so the teacher's are left out")
+        if gold - own:
+            logger.warning(
+                f"the teacher cannot mark {_listed(gold - own)}, so its texts will teach that there are none"
+            )
+        return gold & own
+
+    def teach(self, texts: list[str], cache: Path, types: set[str], scheme: Scheme) -> list[Sentence]:
+        """Return the texts with its spans of these types, in `scheme`.
+
+        Only those that `cache` lacks are tagged. Under a launcher, every process must call this, and each tags a share.
+        """
+        processes = PartialState()
+        share = texts[processes.process_index :: processes.num_processes]
+        with _opened(cache) as stored:
+
+            def look_up(text: str) -> Any:
+                return stored.execute("SELECT best, likely FROM taught WHERE key = ?", [self._key(text)]).fetchone()
+
+            left = [text for text in share if not look_up(text)]
+            logger.info(f"the teacher has {len(left):,} of {len(share):,} texts to tag")
+            with tqdm(desc="teacher", total=len(left), unit=" texts", ncols=0, disable=not left) as progress:
+                for group in read_ahead(left, len, most=_CHARACTERS_PER_SAVE):
+                    rows = list(self._tag(group))
+                    with stored:
+                        stored.executemany("INSERT OR IGNORE INTO taught VALUES (?, ?, ?)", rows)
+                    progress.update(len(group))
+            found = dict(gather_object([(self._key(text), look_up(text)) for text in share]))
+        return [self._as_sentence(text, types, scheme, *found[self._key(text)]) for text in texts]
+
+    def _key(self, text: str) -> bytes:
+        return xxh3_128_digest(self._identity + text.encode())
+
+    def _tag(self, texts: list[str]) -> Iterator[tuple[bytes, str, bytes]]:
+        """Yield each text's key, the spans of its best path as JSON, and its likely spans as a `Lesson` holds them."""
+        reader = DocumentReader(self._core, self._core.splitting, Decoding())
+        asked = Asked(tags=self.scheme, likely=(self._temperature, _LIKELY) if self._temperature else None)
+        for prediction in reader.predict(list(map(reader.from_text, texts)), asked):
+            scored = prediction.by_characters(decoded.likely for decoded in prediction.passages)
+            likely = [(start, stop, self.types.index(kind), probability) for start, stop, kind, probability in scored]
+            best = json.dumps(prediction.spans_in_tags(self.scheme))
+            yield self._key(prediction.split.text), best, np.array(likely, _STORED).tobytes()
+
+    def _as_sentence(self, text: str, types: set[str], scheme: Scheme, best: str, likely: bytes) -> Sentence:
+        """Spans stay character spans, so that the student may split the text in its own way. Plain tags cannot."""
+        spans, ranges = json.loads(best), None
+        if scheme.has_spans:
+            marked = [Marked(start, stop, kind, None) for start, stop, kind in spans if kind in types]
+            sentence = read_text(text, None, marked, scheme, {}, f"the text {text!r:.30}", Problems())
+        else:
+            ranges = [(start, stop) for start, stop, _ in spans]
+            sentence = Sentence([text[a:b] for a, b in ranges], [tag if tag in types else UNKNOWN for *_, tag in spans])
+        scored = np.frombuffer(likely, _STORED).reshape(-1, 4)
+        is_wanted = np.array([kind in types for kind in self.types])[scored[:, 2].astype(int)]
+        lesson = Lesson(self.types, scored[is_wanted], ranges)
+        return replace(sentence, notes={LESSON: lesson}) if self._temperature else sentence
+
+
+def distinct_texts(unlabelled: Iterable[str]) -> list[str]:
+    """Check the texts, and return them without the blank ones and the repeats, which are counted in the log."""
+    if isinstance(unlabelled, str | Path | Mapping):
+        raise NeuroCRFError(f"{argument('unlabelled')} must be a list of texts, and not {unlabelled!r:.60}")
+    check_iterable(unlabelled)
+    given = list(unlabelled)
+    if odd := [text for text in given if not isinstance(text, str)]:
+        raise NeuroCRFError(f"{argument('unlabelled')} must hold strings, but has {odd[0]!r:.60}")
+    texts = [checked_text(text) for text in dict.fromkeys(given) if text.strip()]
+    if not texts:
+        raise NeuroCRFError(f"{argument('unlabelled')} holds no text")
+    if len(texts) < len(given):
+        logger.info(f"unlabelled texts left out as blank or repeated: {len(given) - len(texts):,}")
+    return texts
+
+
+def _device(config: NeuroCRFConfig, use_cpu: bool | None) -> torch.device:
+    """Return the CPU, or this process's own accelerator."""
+    if stays_on_cpu(profile_of(config).recipe, {} if use_cpu is None else {"use_cpu": use_cpu}):
+        return torch.device("cpu")
+    accelerator = torch.accelerator.current_accelerator() or torch.device("cpu")
+    return torch.device(accelerator.type, PartialState().local_process_index % max(torch.accelerator.device_count(), 1))
+
+
+def _open_model(name: str | Path) -> Tagger:
+    with loading(name, "a teacher"):
+        if isinstance(AutoConfig.from_pretrained(name, trust_remote_code=False), NeuroCRFConfig):
+            return Tagger.from_pretrained(name)
+        model: Any = NeuroCRFForTokenClassification.from_token_classifier(name, trust_remote_code=False)
+        return Tagger(model, NeuroCRFTokenizer.from_encoder_pretrained(name, trust_remote_code=False))
+
+
+def _digest(tagger: Tagger) -> xxh3_128:
+    """Identify a model by its contents, since another may take its name."""
+    digest = xxh3_128(repr([tagger.core.labels, tagger.splitting]).encode())
+    for tensor in tagger.model.state_dict().values():
+        digest.update(tensor.flatten().view(torch.uint8).numpy(force=True))
+    return digest
+
+
+@contextmanager
+def _opened(cache: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(cache, timeout=60)) as stored:
+            stored.execute("CREATE TABLE IF NOT EXISTS taught (key BLOB PRIMARY KEY, best TEXT, likely BLOB)")
+            yield stored
+    except sqlite3.Error as error:
+        raise NeuroCRFError(
+            f"cannot keep the teacher's tags in {cache}: {error}. Name another file with {argument('teacher_cache')}"
+        ) from error
+
+
+def _types(tags: Iterable[str], scheme: Scheme) -> set[str]:
+    types = {parse_tag(tag).type if scheme.has_spans else tag for tag in set(tags) - {UNKNOWN, FILLER}}
+    return {name for name in types if name is not None}
+
+
+def _listed(types: set[str]) -> str:
+    return shortened(", ".join(sorted(types))) if any(types) else "spans without a type" if types else "none"
