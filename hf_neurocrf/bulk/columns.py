@@ -4,18 +4,17 @@ from collections.abc import Collection, Sequence
 
 from hf_neurocrf.corpus.roles import Role, named_column
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.names import TEXT_NAMES
 from hf_neurocrf.messages import argument, shortened
 
 TEXT, ENTITIES, N_BEST = "text", "entities", "n_best"
-
-_TEXT_NAMES = ((TEXT,), ("content", "body", "document", "sentence"))
 
 
 def find_text_column(names: Sequence[str], chosen: int | str | None, place: str) -> str:
     """Return the name of the column that was chosen, by name or by number from 1, or else of one with a usual name."""
     if chosen is not None and str(chosen) in names:
         return str(chosen)
-    index = named_column(Role("text", "text_column=...", chosen, _TEXT_NAMES), names, place)
+    index = named_column(Role("text", "text_column=...", chosen, TEXT_NAMES), names, place)
     if index is None:
         raise NeuroCRFError(
             f"{place}: there is no column {chosen or TEXT!r} among {shortened(', '.join(names))}: "
