@@ -15,7 +15,7 @@ from torch.testing import assert_close
 from hf_neurocrf import Decoding, Sentence, Tagger, build_model
 from hf_neurocrf.inference.model_scorer import ModelScorer
 from hf_neurocrf.kernels import products
-from hf_neurocrf.runtime import window
+from hf_neurocrf.runtime import window_scorer
 from hf_neurocrf.runtime.core import Job
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.path_reader import PathReader
@@ -127,7 +127,7 @@ def test_no_bit_depends_on_the_batch_on_other_threads_or_on_a_table_that_overflo
     shake(model.classifier)
     sentences = [words[first : first + 1 + first % 23] for first in range(0, 900, 7)]
     expected = Tagger(model, tokenizer).scored_spans(sentences)
-    monkeypatch.setattr(window, "MAX_TABLE_BYTES", 150_000)
+    monkeypatch.setattr(window_scorer, "MAX_TABLE_BYTES", 150_000)
     tagger = Tagger(model, tokenizer)
     assert tagger.scored_spans(sentences) == expected
     with ThreadPoolExecutor(4) as pool:
