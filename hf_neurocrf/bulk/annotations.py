@@ -8,12 +8,12 @@ from typing import Any
 from hf_neurocrf.bulk.chunks import Tagged, Writer
 from hf_neurocrf.bulk.columns import TEXT
 from hf_neurocrf.bulk.json_lines import JsonListWriter
-from hf_neurocrf.bulk.json_text import to_json
 from hf_neurocrf.corpus.formats.label_studio import as_task
 from hf_neurocrf.corpus.highlighting import PAGE_END, highlight, page_start, section
 from hf_neurocrf.corpus.roles import id_fields
 from hf_neurocrf.corpus.writing import format_sentence
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.json_text import to_json
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.spans import UNKNOWN
 

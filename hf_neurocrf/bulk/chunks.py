@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_neurocrf.bulk.columns import check_unused
-from hf_neurocrf.bulk.json_text import to_json
 from hf_neurocrf.bulk.texts import as_text, no_text
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.json_text import to_json
 from hf_neurocrf.runtime.groups import read_ahead
 
 Record = dict[str, Any]
@@ -27,9 +27,7 @@ class TextFile:
     delimiter: str | None = None
     is_typed: bool = False  # then each record is answered at once
     batch_size: int | None = None
-    quotes: bool | None = (
-        None  # whether a table's quotes enclose cells. By default they do, where that is not in doubt.
-    )
+    quotes: bool | None = None  # whether a table's quotes enclose cells; None means yes, unless that is in doubt
     is_format_given: bool = False  # by the user, and not by the file's name
 
     def groups(self, items: Iterable[Any], size: Callable[[Any], int]) -> Iterator[list[Any]]:

@@ -1,19 +1,15 @@
 """Reading and writing JSON Lines, and JSON lists."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from typing import Any
 
 from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
 from hf_neurocrf.bulk.columns import TEXT, check_unused, find_text_column
-from hf_neurocrf.bulk.json_text import in_ascii, to_json
-from hf_neurocrf.bulk.lines import decoding_error, raw_lines
-from hf_neurocrf.corpus.formats.containers import Records, json_document, parse_json
 from hf_neurocrf.errors import NeuroCRFError
-
-_DOCUMENT = re.compile(r"\s*(\[|\{(.*\[)?\s*$)")  # how a list, or an object of several lines, starts
+from hf_neurocrf.files.json_reading import Records, is_json_document, json_document, parse_json, peek_json
+from hf_neurocrf.files.json_text import in_ascii, to_json
+from hf_neurocrf.files.streams import decoding_error, raw_lines
 
 
 @dataclass
@@ -48,11 +44,10 @@ def read_json_lines(source: TextFile) -> Iterator[Chunk]:
 
 def _numbered_objects(source: TextFile) -> Records:
     """Return the lines that are not blank. A JSON document is read whole, and its records are rewritten as lines."""
-    filled = ((number, line) for number, line in enumerate(raw_lines(source), 1) if not line.isspace())
-    first = list(islice(filled, 1 if source.is_typed else 2))
-    lines, opening = chain(first, filled), first[0][1] if first else ""
-    is_whole_file = len(first) == 1 and not source.is_typed
-    if not (_DOCUMENT.match(opening) or (is_whole_file and _wraps_list(_parse(opening)))):
+    lines = raw_lines(source.path, "\n", source.encoding)
+    head, lines = peek_json(lines, count=1) if source.is_typed else peek_json(lines)
+    is_one_line = len(head) == 1 and not source.is_typed
+    if not (is_json_document(head) or (is_one_line and _wraps_list(_parse(head[0])))):
         return lines, f"{source.path}:"
     return enumerate(map(to_json, _records(json_document(lines, source.path))), 1), f"{source.path}: record "
 

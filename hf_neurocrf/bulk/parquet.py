@@ -1,9 +1,7 @@
 """Reading and writing Parquet."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -15,13 +13,12 @@ from hf_neurocrf.bulk.columns import check_distinct, find_text_column
 from hf_neurocrf.bulk.layouts import common_layout
 from hf_neurocrf.bulk.texts import as_text
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.files.streams import open_file, reading
+from hf_neurocrf.files.parquet_reading import parquet_batches
+from hf_neurocrf.files.streams import reading
 from hf_neurocrf.limits import check_nesting
 
 pq = import_module("pyarrow.parquet")
 
-_ROWS_PER_CHUNK, _BYTES_PER_CHUNK = 1024, 2**19
-_BYTES_PER_READ = 2**20
 _BYTES_PER_ROW_GROUP = 2**24
 _MAX_NESTING = 50  # pyarrow writes deeper lists, but does not read them back
 
@@ -58,37 +55,15 @@ def _with_times_as_text(field: pa.Field) -> pa.Field:
 
 
 def read_parquet(source: TextFile) -> Iterator[Chunk]:
-    """Read a few pages at a time, however large the row groups are."""
-    path = source.path
-    with reading(path, pa.ArrowException), _seekable(path) as file:
-        table = pq.ParquetFile(file, buffer_size=_BYTES_PER_READ, pre_buffer=False)
-        names, first = table.schema_arrow.names, 1
-        check_distinct(names, str(path))
-        column = find_text_column(names, source.text_column, str(path))
-        for batch in _batches(table, source.batch_size or 1):
-            yield ParquetChunk(f"{path}: row ", range(first, first + len(batch)), names, column, batch)
-            first += len(batch)
-
-
-def _batches(table: Any, at_least: int) -> Iterator[pa.RecordBatch]:
-    if not table.metadata.num_rows:
-        yield pa.RecordBatch.from_pylist([], table.schema_arrow)
-    for index in range(table.num_row_groups):
-        group = table.metadata.row_group(index)
-        rows = min(_ROWS_PER_CHUNK, _BYTES_PER_CHUNK * group.num_rows // max(group.total_byte_size, 1))
-        yield from table.iter_batches(max(rows, at_least), [index], use_threads=False)
-
-
-@contextmanager
-def _seekable(path: Path) -> Iterator[Any]:
-    """Open a file, or a copy of it if it is piped or gzipped: Parquet is read from its end."""
-    with ExitStack() as stack:
-        file = stack.enter_context(open_file(path, "rb"))
-        if path.suffix.lower() == ".gz" or not file.seekable():
-            copy = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(file, copy)
-            file = copy
-        yield file
+    """Read each batch of rows as a chunk."""
+    place, column, first = str(source.path), None, 1
+    for batch in parquet_batches(source.path, source.batch_size or 1):
+        names = batch.schema.names
+        if column is None:
+            check_distinct(names, place)
+            column = find_text_column(names, source.text_column, place)
+        yield ParquetChunk(f"{place}: row ", range(first, first + len(batch)), names, column, batch)
+        first += len(batch)
 
 
 class _Piece(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hf_neurocrf.bulk.chunks import Chunk, Record, TextFile
 from hf_neurocrf.bulk.json_lines import read_json_lines
 from hf_neurocrf.bulk.lines import read_document, read_lines
-from hf_neurocrf.bulk.tables import read_table
+from hf_neurocrf.bulk.tables import read_csv
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 
@@ -16,9 +16,8 @@ def read_chunks(source: TextFile) -> Iterator[Chunk]:
         from hf_neurocrf.bulk.parquet import read_parquet  # needs pyarrow
 
         return read_parquet(source)
-    return {"lines": read_lines, "whole": read_document, "jsonl": read_json_lines}.get(source.format, read_table)(
-        source
-    )
+    readers = {"lines": read_lines, "whole": read_document, "jsonl": read_json_lines, "csv": read_csv, "tsv": read_csv}
+    return readers[source.format](source)
 
 
 def read_texts(source: TextFile, problems: Problems) -> Iterator[tuple[int, str, Record]]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import operator
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,29 +13,27 @@ from typing import Any, NamedTuple
 
 from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
 from hf_neurocrf.bulk.columns import TEXT, check_distinct, find_text_column
-from hf_neurocrf.bulk.json_text import to_cell
 from hf_neurocrf.bulk.layouts import common_layout
-from hf_neurocrf.bulk.lines import decoding_error, raw_lines
-from hf_neurocrf.corpus.formats.cells import FORMULA
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.delimited import DELIMITER_HINT, escape_formula, named_delimiter
+from hf_neurocrf.files.json_text import to_cell
+from hf_neurocrf.files.streams import decoding_error, raw_lines
 from hf_neurocrf.limits import MAX_CHARACTERS
 from hf_neurocrf.messages import argument
 
 logger = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"  # of which a tie goes to the first
-_DELIMITER_HINT = re.compile(r"sep=(.)[ \r\n]*")  # Excel's first line
 _QUOTED = re.compile(r'"[^"]*"')
-_NEGATIVE_NUMBER = re.compile(r"-\d+([.,]\d+)?([eE][-+]?\d+)?")
 
-Row = list[str] | NeuroCRFError
+_Cells = list[str] | NeuroCRFError
 
 
 @dataclass
 class TableChunk(Chunk):
     """Rows of cells."""
 
-    rows: list[Row]
+    rows: list[_Cells]
     encoding: str
 
     def parse(self) -> Iterator[Record | NeuroCRFError]:
@@ -47,7 +46,7 @@ class TableChunk(Chunk):
                 yield decoding_error("".join(row), self.encoding) or dict(zip(self.names, row, strict=True))
 
 
-def read_table(source: TextFile) -> Iterator[Chunk]:
+def read_csv(source: TextFile) -> Iterator[Chunk]:
     """Read the rows under a header. Each is numbered by the line that it starts on."""
     prefix, rows = f"{source.path}:", _rows(source)
     number, names = next(rows, (1, None))
@@ -63,14 +62,14 @@ def read_table(source: TextFile) -> Iterator[Chunk]:
         yield TableChunk(prefix, [n for n, _ in group], names, column, [row for _, row in group], source.encoding)
 
 
-def _rows(source: TextFile) -> Iterator[tuple[int, Row]]:
+def _rows(source: TextFile) -> Iterator[tuple[int, _Cells]]:
     """Yield each row that is not a blank line, with the number of its first line."""
     csv.field_size_limit(MAX_CHARACTERS)
-    lines = enumerate(raw_lines(source, newline=""), 1)
+    lines = raw_lines(source.path, "", source.encoding)
     header = next((item for item in lines if not item[1].isspace()), None)
     if header is None:
         return
-    hint = _DELIMITER_HINT.fullmatch(header[1])
+    hint = DELIMITER_HINT.fullmatch(header[1])
     delimiter = _delimiter(source, hint[1] if hint else None, header[1])
     taken: list[tuple[int, str]] = []  # the lines of the row that is being read
 
@@ -83,7 +82,7 @@ def _rows(source: TextFile) -> Iterator[tuple[int, Row]]:
     reader = csv.reader(taking(), delimiter=delimiter, quoting=quoting, strict=True)
     may_be_unquoted, width = delimiter == "\t" and source.quotes is None, 0  # many TSV files quote nothing
     while True:
-        row: Row
+        row: _Cells
         try:
             row = next(reader)
         except StopIteration:
@@ -114,14 +113,9 @@ def _may_be_rows(lines: list[str], width: int) -> bool:
 
 
 def _delimiter(source: TextFile, hint: str | None, header: str) -> str:
-    delimiter = source.delimiter or hint
-    if delimiter is None:
-        return "\t" if source.format == "tsv" else max(_DELIMITERS, key=_QUOTED.sub("", header).count)
-    if delimiter in ("tab", "\\t"):
-        return "\t"
-    if len(delimiter) != 1 or delimiter in '"\r\n':
-        raise NeuroCRFError(f"the delimiter must be one character, or tab; got {delimiter!r}")
-    return delimiter
+    if name := source.delimiter or hint:
+        return named_delimiter(name)
+    return "\t" if source.format == "tsv" else max(_DELIMITERS, key=_QUOTED.sub("", header).count)
 
 
 class _EncodedRows(NamedTuple):
@@ -143,16 +137,14 @@ class TableWriter(Writer):
         rows, escaped = [], 0
         for values in zip(*own.values(), *tagged.added.values(), strict=True):
             cells = list(map(to_cell, values))
-            for index, cell in enumerate(cells):
-                if _is_formula(cell):
-                    cells[index], escaped = f"'{cell}", escaped + 1
-            rows.append(cells)
+            rows.append(list(map(escape_formula, cells)))
+            escaped += sum(map(operator.ne, cells, rows[-1]))
         return _EncodedRows(list(own), list(tagged.added), self._formatted(rows), escaped)
 
     def write(self, pieces: Iterator[_EncodedRows], file: Any) -> None:
         escaped = 0
         with common_layout(pieces, _widened, self.spool_in) as ((own, added), pieces):
-            file.write(self._formatted([[f"'{name}" if _is_formula(name) else name for name in own + added]]))
+            file.write(self._formatted([map(escape_formula, own + added)]))
             for piece in pieces:
                 file.write(piece.rows if piece.own == own else self._rearranged(piece, own + added))
                 escaped += piece.escaped
@@ -176,7 +168,3 @@ class TableWriter(Writer):
 
 def _widened(layout: tuple[list[str], list[str]] | None, piece: _EncodedRows) -> tuple[list[str], list[str]]:
     return list(dict.fromkeys((layout[0] if layout else []) + piece.own)), piece.added
-
-
-def _is_formula(cell: str) -> bool:
-    return bool(FORMULA.match(cell)) and not _NEGATIVE_NUMBER.fullmatch(cell)

@@ -1,10 +1,7 @@
 """Tagging a file from end to end."""
 
-import gzip
-import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,9 +14,7 @@ from hf_neurocrf.bulk.texts import Settings, tag_each
 from hf_neurocrf.bulk.workers import mapping
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
-from hf_neurocrf.files.streams import whole_file
-
-_GZIP_LEVEL = 1  # at higher levels the main process cannot keep up with the workers
+from hf_neurocrf.files.streams import open_output
 
 
 class _Done(NamedTuple):
@@ -71,23 +66,3 @@ def _pieces(chunks: Iterator[_Done], problems: Problems, progress: tqdm) -> Iter
         problems.check()
         yield done.piece
         progress.update(done.records)
-
-
-@contextmanager
-def open_output(output: Path | None) -> Iterator[Any]:
-    """Open a binary file that takes the name `output` only once it is whole, or else standard output."""
-    if output is None:
-        yield sys.stdout.buffer
-        return
-    with whole_file(output) as draft:
-        # What a kill leaves behind has no suffix, so no pattern that matches the results matches it.
-        unfinished = draft.with_name("unfinished")
-        with unfinished.open("wb") as file:
-            if output.suffix.lower() == ".gz":
-                with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as compressed:
-                    yield compressed
-            else:
-                yield file
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.rename(draft)

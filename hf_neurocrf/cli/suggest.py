@@ -11,7 +11,6 @@ from typer import Argument, Option
 
 from hf_neurocrf.bulk.chunks import TextFile
 from hf_neurocrf.bulk.json_lines import JsonLinesWriter, JsonListWriter
-from hf_neurocrf.bulk.json_text import in_ascii, to_json
 from hf_neurocrf.bulk.readers import read_texts
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.tag import Input
@@ -19,8 +18,9 @@ from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, UNITS, is_uneven
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.json_text import in_ascii, to_json
 from hf_neurocrf.files.problems import Problems
-from hf_neurocrf.files.streams import check_new_file
+from hf_neurocrf.files.streams import check_new_file, open_output, unzipped_name
 from hf_neurocrf.labelling.preannotation import SHAPES, USUAL_UNITS, has_labels, preannotated
 
 logger = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def suggest(
         raise NeuroCRFError(f"unknown --to-format {to_format!r}: choose {', '.join(SHAPES)}")
     if (unit := offsets and offsets.lower()) and not (unit in UNITS and shape in USUAL_UNITS):
         raise NeuroCRFError(f"--offsets takes one of {', '.join(UNITS)}, with --to-format {' or '.join(USUAL_UNITS)}")
-    if output and not output.name.lower().removesuffix(".gz").endswith((".json", ".jsonl")):
+    if output and not unzipped_name(output).endswith((".json", ".jsonl")):
         raise NeuroCRFError(f"every format is JSON: end the name of --output {output} in .jsonl or .json")
     is_list = choose_format(output, None) == "json" if output else shape == "label-studio"
     if shape == "label-studio" and not is_list:
@@ -59,7 +59,6 @@ def suggest(
     check_new_file(output)
     source, problems = reading.source(pool, None), Problems(reading.on_error)
     known = [sentence for file in labelled or () for sentence in read_corpus(file, offsets=unit)]
-    from hf_neurocrf.bulk.tagging import open_output
     from hf_neurocrf.inference.taggers import open_tagger
     from hf_neurocrf.labelling.suggestions import suggest as choose
 

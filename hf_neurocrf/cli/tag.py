@@ -23,7 +23,7 @@ from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.highlighting import is_page
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
-from hf_neurocrf.files.streams import check_new_file
+from hf_neurocrf.files.streams import check_new_file, unzipped_name
 
 _STANDARD = Path("-")
 _OTHER_COMPRESSIONS = (".bz2", ".xz", ".zip", ".zst")
@@ -147,7 +147,7 @@ def _format_to_write(chosen: OutputFormat | None, output: Path | None, source: T
         if asked not in (None, named):
             raise NeuroCRFError(f"--format {chosen} cannot be written to {output}: leave it out, or rename the file")
         return named
-    if asked is None and not output.name.lower().removesuffix(".gz").endswith(".conll"):
+    if asked is None and not unzipped_name(output).endswith(".conll"):
         raise NeuroCRFError(
             f"the name of --output {output} gives no format: end it in .jsonl, .parquet, .csv or .tsv, or give --format"
         )

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.files.streams import numbered_lines, reading
+from hf_neurocrf.files.streams import numbered_lines, reading, unzipped_name
 
 
 def read_gazetteer(path: str | Path, encoding: str = "utf-8") -> list[str]:
@@ -30,7 +30,7 @@ def read_gazetteer(path: str | Path, encoding: str = "utf-8") -> list[str]:
         ['Lisbon', 'New York']
     """
     path = Path(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = Path(unzipped_name(path)).suffix
     if suffix in (".json", ".jsonl"):
         raise NeuroCRFError(f"{path}: a gazetteer is a text file with one phrase a line, and not JSON")
     phrases = []

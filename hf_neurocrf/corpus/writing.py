@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from hf_neurocrf.corpus.annotated_texts import span_fields
-from hf_neurocrf.corpus.formats.cells import COMMENT, FORMULA
+from hf_neurocrf.corpus.formats.cells import COMMENT
 from hf_neurocrf.corpus.formats.conllu import format_conllu
 from hf_neurocrf.corpus.formats.label_studio import as_task
 from hf_neurocrf.corpus.formats.table import DOCSTART
 from hf_neurocrf.corpus.roles import SENTENCE_NAMES, TAG_NAMES, WORD_NAMES, is_among
 from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.files.delimited import FORMULA
 from hf_neurocrf.files.streams import open_file
 from hf_neurocrf.limits import check_nesting
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN

@@ -18,33 +18,57 @@ from hf_neurocrf.limits import MAX_CHARACTERS
 from hf_neurocrf.messages import argument
 
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what errors="surrogateescape" turns an undecodable byte into
+_ENCODING_ARGUMENT = "encoding=..."
+_GZIP_LEVEL = 1  # at higher levels, one process cannot compress what several workers tag
 
 
 def numbered_lines(
-    path: Path, encoding: str = "utf-8", encoding_argument: str = "encoding=..."
+    path: Path, encoding: str = "utf-8", encoding_argument: str = _ENCODING_ARGUMENT
 ) -> Iterator[tuple[int, str]]:
-    """Yield each line's number, from 1, and its text without the line ending or a byte-order mark.
+    """Yield each line's number and its text, without its ending. Raise at a line that cannot be decoded.
+
+    The arguments are those of `raw_lines`.
+    """
+    for number, line in raw_lines(path, None, encoding, encoding_argument):
+        if error := decoding_error(line, encoding, encoding_argument):
+            raise NeuroCRFError(f"{path}:{number}: {error}")
+        yield number, line.removesuffix("\n")
+
+
+def raw_lines(
+    path: Path, newline: str | None, encoding: str, encoding_argument: str = _ENCODING_ARGUMENT
+) -> Iterator[tuple[int, str]]:
+    """Yield each line's number, from 1, and its text with its ending but without a byte-order mark.
+
+    Undecodable bytes are left for `decoding_error` to find, so that the caller can name their line or pass over it.
 
     Args:
         path: a plain or gzipped file, or "-" for standard input.
+        newline: what ends a line, as for `open`.
         encoding: the file's text encoding.
         encoding_argument: the Python argument that sets `encoding`. The error for undecodable text ends with it.
     """
-    # Undecodable bytes are escaped instead of raising, so that the message can name their line.
     with (
         reading(path, UnicodeError, LookupError),
-        open_file(path, "rt", encoding=encoding, errors="surrogateescape") as file,
+        open_file(path, "rt", encoding=encoding, errors="surrogateescape", newline=newline) as file,
     ):
         for number, line in enumerate(iter(partial(file.readline, MAX_CHARACTERS + 1), ""), 1):
             if len(line) > MAX_CHARACTERS:
                 raise NeuroCRFError(f"{path}:{number}: a line of over {MAX_CHARACTERS:,} characters: split it")
             # UTF-16 without a byte-order mark is valid UTF-8, with a NUL in every other byte.
-            looks_like_utf16 = number == 1 and 3 * line.count("\0") > len(line)
-            if looks_like_utf16 or (not line.isascii() and _UNDECODED.search(line)):
-                raise NeuroCRFError(
-                    f"{path}:{number}: not {encoding} text; name its encoding with {argument(encoding_argument)}"
-                )
-            yield number, line.removeprefix("\ufeff").removesuffix("\n")
+            if number == 1 and 3 * line.count("\0") > len(line):
+                raise NeuroCRFError(f"{path}:1: {_wrong_encoding(encoding, encoding_argument)}")
+            if line := line.removeprefix("\ufeff"):
+                yield number, line
+
+
+def decoding_error(text: str, encoding: str, encoding_argument: str = _ENCODING_ARGUMENT) -> NeuroCRFError | None:
+    """Return an error, which names no place, if some bytes of a text from `raw_lines` could not be decoded."""
+    return _wrong_encoding(encoding, encoding_argument) if not text.isascii() and _UNDECODED.search(text) else None
+
+
+def _wrong_encoding(encoding: str, encoding_argument: str) -> NeuroCRFError:
+    return NeuroCRFError(f"not {encoding} text; name its encoding with {argument(encoding_argument)}")
 
 
 def read_whole(path: Path, encoding: str = "utf-8") -> str:
@@ -86,6 +110,9 @@ def whole_file(path: Path) -> Iterator[Path]:
     try:
         draft.parent.mkdir()  # on Windows, what is made in one of tempfile's folders stays the owner's alone
         yield draft
+        if draft.is_file():
+            with draft.open("ab") as file:
+                os.fsync(file.fileno())  # or a power cut could leave the name on a file that is not whole
         try:
             (_move_folder if draft.is_dir() else _move_file)(draft, path)
         except OSError:
@@ -97,6 +124,24 @@ def whole_file(path: Path) -> Iterator[Path]:
         raise OSError(f"could not write {path}: {error.strerror or error}") from error
     finally:
         shutil.rmtree(draft.parent, ignore_errors=True)
+
+
+@contextmanager
+def open_output(output: Path | None) -> Iterator[Any]:
+    """Open a binary file that takes the name `output` only once it is whole, or else standard output."""
+    if output is None:
+        yield sys.stdout.buffer
+        return
+    with whole_file(output) as draft:
+        # What a kill leaves behind has no suffix, so no pattern that matches the results matches it.
+        unfinished = draft.with_name("unfinished")
+        with unfinished.open("wb") as file:
+            if output.suffix.lower() == ".gz":
+                with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as compressed:
+                    yield compressed
+            else:
+                yield file
+        unfinished.rename(draft)
 
 
 def _move_file(draft: Path, path: Path) -> None:
@@ -124,3 +169,8 @@ def open_file(path: Path, mode: str, **options: Any) -> IO[Any]:
         return open(sys.stdin.fileno(), mode, closefd=False, **options)
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     return opener(path, mode, **options)
+
+
+def unzipped_name(path: Path) -> str:
+    """Return a file's name in lower case and without any .gz, so that it ends in the suffix of its format."""
+    return path.name.lower().removesuffix(".gz")

@@ -360,8 +360,8 @@ def test_records_need_no_heavy_package_and_only_parquet_needs_pyarrow(tmp_path):
 import sys
 sys.modules.update(dict.fromkeys(["torch", "transformers", "datasets", "pyarrow"]))
 from hf_neurocrf.cli import main
-from hf_neurocrf.inference import opening
-opening.open_tagger = lambda *_: lambda texts, **_: [[] for _ in texts]
+from hf_neurocrf.inference import taggers
+taggers.open_tagger = lambda *_: lambda texts, **_: [[] for _ in texts]
 try:
     main("tag model a.jsonl --output b.csv".split())
 finally:

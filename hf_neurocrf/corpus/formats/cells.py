@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hf_neurocrf.corpus.roles import TAG_NAMES, WORD_NAMES, Request, is_among
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.delimited import DELIMITER_HINT, named_delimiter
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.spans import OUTSIDE, parse_tag
 
@@ -16,12 +17,8 @@ SAMPLE = 2000  # how many lines are examined to work out a file's layout
 BLANKS = "\t"  # this delimiter splits a line at its tabs if it has any, and otherwise at its spaces
 # CoNLL-U's forms of comment, which are comments even where they have as many cells as a row.
 COMMENT = re.compile(r"# ?([A-Za-z_][\w.:\[\] -]* =( .*)?|newdoc|newpar)")
-# The start of a cell that a spreadsheet would run as a formula. The writer escapes such a cell with an apostrophe,
-# and puts one before the header too, so that the reader knows to remove them.
-FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 _DELIMITERS = (",", ";", "|")
-_DELIMITER_NAMES = {"tab": BLANKS, "\\t": BLANKS, "space": BLANKS, " ": BLANKS}
 _HASHES = re.compile(r"#+[ \t]+\S")
 _LABEL_STUDIO_ROW = re.compile(r"(\S+) (-X-) (_) ([BI]-\S.*?) *")  # whose type may hold spaces
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"')
@@ -48,12 +45,12 @@ def split_lines(lines: Iterator[tuple[int, str]], request: Request) -> Iterator[
     """Split numbered lines into rows. The first lines decide the delimiter, if none is given, and the quoting."""
     sample = list(islice(lines, SAMPLE))
     delimiter = request.delimiter
-    if sample and (hint := re.fullmatch("sep=(.)", sample[0][1].rstrip(" "))):  # Excel's way to name the delimiter
+    if sample and (hint := DELIMITER_HINT.fullmatch(sample[0][1])):
         delimiter = delimiter or hint[1]
         del sample[0]
-    delimiter = _DELIMITER_NAMES.get(delimiter, delimiter) if delimiter else _find_delimiter(sample, request)
-    if len(delimiter) != 1 or delimiter in '"\r\n':
-        raise NeuroCRFError(f"the delimiter must be one character, or tab; got {delimiter!r}")
+    if delimiter in ("space", " "):
+        delimiter = BLANKS
+    delimiter = named_delimiter(delimiter) if delimiter else _find_delimiter(sample, request)
     first_line = next((line for _, line in sample if line.strip()), "")
     names = split_line(first_line, BLANKS, may_quote=False)
     has_header = any(is_among(name, WORD_NAMES) for name in names) and any(is_among(name, TAG_NAMES) for name in names)

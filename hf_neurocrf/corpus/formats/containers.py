@@ -1,90 +1,35 @@
 """Reading the records of JSON, JSON Lines and Parquet files."""
 
-import io
-import json
-import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from hf_neurocrf.corpus.formats.label_studio import is_task
-from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, is_among
+from hf_neurocrf.files.json_reading import Records, is_json_document, json_document, parse_json_at, peek_json
+from hf_neurocrf.files.names import TEXT_NAMES
+from hf_neurocrf.files.parquet_reading import parquet_batches
 from hf_neurocrf.files.problems import Problems
-from hf_neurocrf.files.streams import open_file, reading
-from hf_neurocrf.limits import MAX_CHARACTERS, MAX_NESTING, check_nesting
-
-# Each record with its number, and what a message puts before that number, such as "train.json: record ".
-Records = tuple[Iterator[tuple[int, Any]], str]
-
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_WHOLE_RECORD = re.compile(r'\{.*\}|\[\s*".*\}\s*\]')  # an object, or a pair of spaCy's
-_ROWS_PER_READ = 1000
+from hf_neurocrf.files.streams import reading
 
 
 def json_records(lines: Iterator[tuple[int, str]], path: Path, problems: Problems) -> Records:
     """Read JSON Lines, or one JSON document in any of the shapes that `_unwrapped` knows."""
-    lines = ((number, line) for number, line in lines if line.strip())
-    first, second = next(lines, None), next(lines, None)
-    lines = chain(filter(None, [first, second]), lines)
-    first_line = first[1].strip() if first else ""
-    opens_document = first_line.startswith("[") or first_line.endswith(("[", "{", ":", ","))
-    # If the first record is damaged, the second shows that each has a line.
-    is_json_lines = second is not None and any(
-        _WHOLE_RECORD.fullmatch(line) for line in ([first_line] if opens_document else [first_line, second[1].strip()])
-    )
-    if first is None or is_json_lines:
+    head, lines = peek_json(lines)
+    if len(head) != 1 and not is_json_document(head):  # a file's only object may wrap its records
         return _parsed_lines(lines, path, problems), f"{path}:"
     return enumerate(_unwrapped(json_document(lines, path)), 1), f"{path}: record "
 
 
-def json_document(lines: Iterable[tuple[int, str]], path: Path) -> Any:
-    """Parse numbered lines as one JSON value. Blank ones may be left out."""
-    document, written = io.StringIO(), 1
-    for number, line in lines:
-        document.write("\n" * (number - written))  # blank lines are put back, so that errors name the right line
-        document.write(line.rstrip("\r\n"))
-        written = number
-        if document.tell() > MAX_CHARACTERS:
-            raise NeuroCRFError(f"{path}: a JSON document of over {MAX_CHARACTERS:,} characters: save it as JSON Lines")
-    return _parse(document.getvalue(), path, 1)
-
-
-def parse_json(text: str) -> Any:
-    """Parse one JSON value. The caller adds the place to an error."""
-    try:
-        value = json.loads(text)
-        if _SURROGATE.search(text):
-            json.dumps(value, ensure_ascii=False).encode()  # raises on half of a surrogate pair, which is not text
-    except json.JSONDecodeError as error:
-        raise NeuroCRFError(f"not JSON: {error.msg}, column {error.colno}") from error
-    except UnicodeEncodeError as error:
-        half = error.object[error.start]
-        raise NeuroCRFError(f"a string has half a character, {half!a}: it was cut or misdecoded") from error
-    except (ValueError, RecursionError) as error:
-        raise NeuroCRFError(f"this JSON cannot be read: {error}") from error
-    if text.count("[") + text.count("{") > MAX_NESTING:
-        check_nesting(value)
-    return value
-
-
 def parquet_records(path: Path) -> Records:
+    """Read a record from each row of a Parquet file."""
     return enumerate(_parquet_rows(path), 1), f"{path}: row "
 
 
 def _parsed_lines(lines: Iterator[tuple[int, str]], path: Path, problems: Problems) -> Iterator[tuple[int, Any]]:
     for number, line in lines:
         with problems.row():
-            yield number, _parse(line, path, number)
-
-
-def _parse(text: str, path: Path, number: int) -> Any:
-    """Parse JSON text that starts at line `number` of the file."""
-    try:
-        return parse_json(text)
-    except NeuroCRFError as error:
-        line = number + getattr(error.__cause__, "lineno", 1) - 1
-        raise NeuroCRFError(f"{path}:{line}: {error}") from error
+            yield number, parse_json_at(line, path, number)
 
 
 def _unwrapped(document: Any) -> list[Any]:
@@ -103,7 +48,10 @@ def _unwrapped(document: Any) -> list[Any]:
             return [{name: table[row] for name, table in document.items()} for row in tables[0]]
         return [document]
     lists = [value for value in document.values() if isinstance(value, list) and value]
-    has_text = any(name.lower() in ("text", "data") and isinstance(value, str) for name, value in document.items())
+    # Without a field of spans, a string such as "document" may only name the records beside it.
+    has_spans = any(is_among(name, SPAN_NAMES, TAG_NAMES) for name in document)
+    text_names = TEXT_NAMES if has_spans else (("text", "data"),)
+    has_text = any(is_among(name, text_names) and isinstance(value, str) for name, value in document.items())
     if has_text or not lists:
         return [document]
     if (pairs := document.get("annotations")) in lists:  # spaCy's pairs, beside a list of their labels
@@ -120,18 +68,13 @@ def _unwrapped(document: Any) -> list[Any]:
 
 def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
     """Yield a Parquet file's rows, with the ids in each `ClassLabel` column replaced by their names."""
-    import pyarrow.parquet  # slow to import
-
-    # Damaged metadata makes pyarrow or `datasets` raise any of these.
-    with (
-        reading(path, pyarrow.ArrowException, ValueError, KeyError, TypeError, AttributeError),
-        open_file(path, "rb") as file,
-    ):
-        table = pyarrow.parquet.ParquetFile(file)
-        class_names = _class_names(table.schema_arrow)
-        for batch in table.iter_batches(_ROWS_PER_READ):
-            for row in batch.to_pylist():
-                yield row | {column: _named(row[column], names) for column, names in class_names.items()}
+    class_names = None
+    for batch in parquet_batches(path):
+        with reading(path, ValueError, KeyError, TypeError, AttributeError):  # from `datasets`, for damaged metadata
+            class_names = _class_names(batch.schema) if class_names is None else class_names
+            rows = batch.to_pylist()
+        for row in rows:
+            yield row | {column: _named(row[column], names) for column, names in class_names.items()}
 
 
 def _class_names(schema: Any) -> dict[str, dict[int, str]]:

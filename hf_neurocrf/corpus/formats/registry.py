@@ -14,7 +14,7 @@ from hf_neurocrf.corpus.formats.records import read_records
 from hf_neurocrf.corpus.formats.table import read_table
 from hf_neurocrf.corpus.roles import RawSentence, Request
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.files.streams import numbered_lines
+from hf_neurocrf.files.streams import numbered_lines, unzipped_name
 
 Lines = Iterator[tuple[int, str]]
 
@@ -73,7 +73,7 @@ _OTHERS_LINES = {
 def choose_format(path: Path, name: str | None) -> str:
     """Return the format called `name`, or else the one that the file's suffix stands for, or else "conll"."""
     if name is None:
-        suffix = path.name.lower().removesuffix(".gz").rpartition(".")[-1]
+        suffix = unzipped_name(path).rpartition(".")[-1]
         return "brat" if path.is_dir() else _SUFFIXES.get(suffix, "conll")
     if name.lower() not in FORMATS:
         raise NeuroCRFError(f"unknown format {name!r}: choose {', '.join(FORMATS)}")

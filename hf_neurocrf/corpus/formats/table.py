@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from hf_neurocrf.corpus.formats.cells import FORMULA, SAMPLE, Row, is_span_tag
+from hf_neurocrf.corpus.formats.cells import SAMPLE, Row, is_span_tag
 from hf_neurocrf.corpus.formats.conllu import opens_document, sentence_ids
 from hf_neurocrf.corpus.formats.table_structure import (
     TableStructure,
@@ -16,6 +16,7 @@ from hf_neurocrf.corpus.formats.table_structure import (
 )
 from hf_neurocrf.corpus.roles import RawSentence, Request, empty_tag_advice
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.delimited import FORMULA
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.messages import argument, printable
 

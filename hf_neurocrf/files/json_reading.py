@@ -1,0 +1,77 @@
+"""Parsing JSON, and telling a JSON document from JSON Lines."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_CHARACTERS, MAX_NESTING, check_nesting
+
+# Each record with its number, and what a message puts before that number, such as "train.json: record ".
+Records = tuple[Iterator[tuple[int, Any]], str]
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_WHOLE_RECORD = re.compile(r'\{.*\}|\[\s*".*\}\s*\]')  # an object, or a pair of a text and an object
+
+
+def peek_json(lines: Iterable[tuple[int, str]], count: int = 3) -> tuple[list[str], Iterator[tuple[int, str]]]:
+    """Return the first `count` lines that are not blank, stripped, and then all the numbered lines that are not."""
+    filled = (item for item in lines if item[1].strip())
+    head = list(islice(filled, count))
+    return [line.strip() for _, line in head], chain(head, filled)
+
+
+def is_json_document(head: list[str]) -> bool:
+    """Tell whether the first lines, from `peek_json`, start a list of records or an object of several lines."""
+    first, second, third, *_ = *head, "", "", ""
+    if first.startswith("["):
+        return not (second and _WHOLE_RECORD.fullmatch(first))
+    if not first.startswith("{") or _WHOLE_RECORD.fullmatch(first):
+        return False
+    # A line of JSON can break only beside punctuation, but a record that was cut short may end there too.
+    # Two objects with no comma between them then show that each record has a line.
+    goes_on = first.endswith(("[", "{", ":", ",")) or second.startswith(("]", "}", ":", ","))
+    return goes_on and not (_WHOLE_RECORD.fullmatch(second) and third.startswith("{"))
+
+
+def json_document(lines: Iterable[tuple[int, str]], path: Path) -> Any:
+    """Parse numbered lines as one JSON value. Blank ones may be left out."""
+    document, written = io.StringIO(), 1
+    for number, line in lines:
+        document.write("\n" * (number - written))  # blank lines are put back, so that errors name the right line
+        document.write(line.rstrip("\r\n"))
+        written = number
+        if document.tell() > MAX_CHARACTERS:
+            raise NeuroCRFError(f"{path}: a JSON document of over {MAX_CHARACTERS:,} characters: save it as JSON Lines")
+    return parse_json_at(document.getvalue(), path, 1)
+
+
+def parse_json_at(text: str, path: Path, number: int) -> Any:
+    """Parse JSON text that starts at line `number` of a file. An error names the file and the line."""
+    try:
+        return parse_json(text)
+    except NeuroCRFError as error:
+        line = number + getattr(error.__cause__, "lineno", 1) - 1
+        raise NeuroCRFError(f"{path}:{line}: {error}") from error
+
+
+def parse_json(text: str) -> Any:
+    """Parse one JSON value. The caller adds the place to an error."""
+    try:
+        value = json.loads(text)
+        if _SURROGATE.search(text):
+            json.dumps(value, ensure_ascii=False).encode()  # raises on half of a surrogate pair, which is not text
+    except json.JSONDecodeError as error:
+        raise NeuroCRFError(f"not JSON: {error.msg}, column {error.colno}") from error
+    except UnicodeEncodeError as error:
+        half = error.object[error.start]
+        raise NeuroCRFError(f"a string has half a character, {half!a}: it was cut or misdecoded") from error
+    except (ValueError, RecursionError) as error:
+        raise NeuroCRFError(f"this JSON cannot be read: {error}") from error
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        check_nesting(value)
+    return value
