@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from hf_neurocrf.limits import MAX_CHARACTERS, MAX_NESTING, check_nesting
 Records = tuple[Iterator[tuple[int, Any]], str]
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_WHOLE_RECORD = re.compile(r'\{.*\}|\[\s*".*\}\s*\]')  # an object, or a pair of a text and an object
+_PAIR = re.compile(r'\[\s*".*\}\s*\]')  # a record that is a list of a text and an object, as spaCy's are
 
 
 def peek_json(lines: Iterable[tuple[int, str]], count: int = 3) -> tuple[list[str], Iterator[tuple[int, str]]]:
@@ -27,15 +27,16 @@ def peek_json(lines: Iterable[tuple[int, str]], count: int = 3) -> tuple[list[st
 
 def is_json_document(head: list[str]) -> bool:
     """Tell whether the first lines, from `peek_json`, start a list of records or an object of several lines."""
-    first, second, third, *_ = *head, "", "", ""
+    first, has_more = head[0] if head else "", len(head) > 1
     if first.startswith("["):
-        return not (second and _WHOLE_RECORD.fullmatch(first))
-    if not first.startswith("{") or _WHOLE_RECORD.fullmatch(first):
+        return not (has_more and _PAIR.fullmatch(first))
+    if not first.startswith("{"):
         return False
-    # A line of JSON can break only beside punctuation, but a record that was cut short may end there too.
-    # Two objects with no comma between them then show that each record has a line.
-    goes_on = first.endswith(("[", "{", ":", ",")) or second.startswith(("]", "}", ":", ","))
-    return goes_on and not (_WHOLE_RECORD.fullmatch(second) and third.startswith("{"))
+    if first == "{" or first.endswith("["):
+        return True
+    # A document's lines can break only beside punctuation. A record that was cut short may end there too, but then
+    # the next two records have no comma between them.
+    return has_more and all(line[-1] in "[{:," or after[0] in "]}:," for line, after in pairwise(head))
 
 
 def json_document(lines: Iterable[tuple[int, str]], path: Path) -> Any:

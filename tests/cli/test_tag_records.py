@@ -86,6 +86,7 @@ FILES = {
     "wrapped.json": json.dumps({"data": RECORDS}),
     "wrapped-lines.json": json.dumps({"data": RECORDS}).replace("[", "[\n"),
     "wrapped-indented.json": json.dumps({"data": RECORDS}, indent=2),
+    "wrapped-rows.json": json.dumps({"data": RECORDS}).replace("}, ", "},\n"),
     "a.csv": table(RECORDS),
     "excel.CSV": "\ufeff" + table(RECORDS, ";").replace("\r\n", "\r\n\r\n"),
     "hint.csv": "sep=:\n" + table(RECORDS, ":"),
@@ -196,6 +197,13 @@ def test_columns_are_found_by_usual_name_or_chosen(tag):
         assert (record["entities"], record["found"], record["n_best"][0]["entities"]) == ("b", expected, expected)
 
 
+@pytest.mark.parametrize(("name", "write"), [("a.jsonl", jsonl), ("a.csv", table), ("a.parquet", parquet)])
+def test_the_text_is_in_data_if_no_other_column_has_a_usual_name(tag, name, write):
+    expected = with_entities(RECORDS)[0]["entities"]
+    for record in ({"id": "1", "data": TEXTS[0]}, {"data": "2020-01-02", "content": TEXTS[0]}):
+        assert parsed(tag(name, write([record]))) == [record | {"entities": expected}]
+
+
 def test_records_can_become_conll_or_tasks(tag, tmp_path):
     tag("a.csv", FILES["a.csv"], "--output b.conll")
     assert (tmp_path / "b.conll").read_text("utf-8").startswith(tag("a.txt", TEXTS[0], "--format conll"))
@@ -221,6 +229,7 @@ GOOD = '{"text": "Ada"}\n'
     ("name", "content", "message"),
     [
         ("a.jsonl", GOOD + "{oops\n" + GOOD, "a.jsonl:2: not JSON"),
+        ("a.jsonl", '{"text":\n' + GOOD * 2, "a.jsonl:1: not JSON"),
         ("a.jsonl", GOOD + "\n3\n" + GOOD, "a.jsonl:3: expected a JSON object"),
         ("a.jsonl", '{"id": 1}\n' + GOOD * 2, "a.jsonl:1: there is no field 'text'"),
         ("a.jsonl", '{"text": ["Ada"]}\n' + GOOD * 2, "a.jsonl:1: the text must be a string"),
