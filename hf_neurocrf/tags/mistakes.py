@@ -1,9 +1,8 @@
 """How predicted spans differ from gold ones. Spans that overlap, directly or through others, are judged together."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from heapq import merge
 from typing import NamedTuple
 
 from hf_neurocrf.tags.spans import Span, type_name
@@ -83,31 +82,50 @@ def find_mistakes(gold: Sequence[list[Span]], predicted: Sequence[list[Span]]) -
 def partial_credit(gold: list[Span], predicted: list[Span]) -> float:
     """Score one sentence as MUC does: half a point for exact boundaries, and half for the right type on an overlap.
 
-    No span earns either half twice. Pairing the leftmost spans first gives the most pairs, since the spans of one side
-    never overlap each other.
+    No span is paired twice, and the pairing is the best one. Equal spans are paired first, since two other pairs could
+    earn no more. Every other pair earns a half, so the best pairing of the rest is the one with the most pairs.
     """
-    halves = len({(span.start, span.stop) for span in gold} & {(span.start, span.stop) for span in predicted})
-    by_type: dict[str, Group] = {}  # each list is a stack, with its leftmost span last
-    for side, spans in enumerate((gold, predicted)):
-        for span in reversed(spans):
-            by_type.setdefault(span.type, ([], []))[side].append(span)
-    for wanted, found in by_type.values():
-        while wanted and found:
-            if wanted[-1].stop <= found[-1].start:
-                wanted.pop()
-            elif found[-1].stop <= wanted[-1].start:
-                found.pop()
-            else:
-                halves += 1
-                del wanted[-1], found[-1]
-    return halves / 2
+    partners: dict[Span, list[Span]] = defaultdict(list)  # for each gold span, the predicted ones that earn it a half
+    unfinished: Group = ([], [])
+    for span, side in _unmatched(gold, predicted):
+        others = unfinished[1 - side]
+        others[:] = [other for other in others if other.stop > span.start]
+        for other in others:
+            if other.type == span.type or other[:2] == span[:2]:
+                partners[other if side else span].append(span if side else other)
+        unfinished[side].append(span)
+    paired: dict[Span, Span] = {}
+    for span in partners:
+        _pair(span, partners, paired)
+    return len(set(gold) & set(predicted)) + len(paired) / 2
+
+
+def _pair(span: Span, partners: dict[Span, list[Span]], paired: dict[Span, Span]) -> None:
+    """Add a gold span to `paired`, which is keyed by predicted span, if need be by giving others another partner."""
+    takers: dict[Span, tuple[Span, Span | None]] = {}  # the gold span that would take each, and the one it gives up
+    queue: list[tuple[Span, Span | None]] = [(span, None)]
+    for taker in queue:
+        for found in (found for found in partners[taker[0]] if found not in takers):
+            takers[found] = taker
+            if found not in paired:
+                free: Span | None = found
+                while free:
+                    paired[free], free = takers[free]
+                return
+            queue.append((paired[found], found))
+
+
+def _unmatched(gold: list[Span], predicted: list[Span]) -> list[tuple[Span, int]]:
+    """Return the spans that only one side has, from left to right, each with 0 if it is gold and 1 if predicted."""
+    wanted, found = set(gold), set(predicted)
+    return sorted([(span, 0) for span in wanted - found] + [(span, 1) for span in found - wanted])
 
 
 def _overlapping_groups(gold: list[Span], predicted: list[Span]) -> Iterator[Group]:
-    """Yield each group of spans that overlap, directly or through others, from left to right."""
+    """Yield each group of unmatched spans that overlap, directly or through others, from left to right."""
     group: Group = ([], [])
     reach = 0  # where the spans seen so far end
-    for span, side in merge(((span, 0) for span in gold), ((span, 1) for span in predicted)):
+    for span, side in _unmatched(gold, predicted):
         if reach and span.start >= reach:
             yield group
             group = ([], [])

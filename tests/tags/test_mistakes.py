@@ -2,15 +2,16 @@ from dataclasses import astuple
 from itertools import permutations
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from nervaluate import Evaluator
 from seqeval.metrics import classification_report
 
 from hf_neurocrf import Sentence, Tagger
-from hf_neurocrf.tags.mistakes import partial_credit
+from hf_neurocrf.tags.mistakes import find_mistakes, partial_credit
 from hf_neurocrf.tags.schemes import SCHEMES, get_scheme
 from hf_neurocrf.tags.scoring import score_in_detail, score_tags
+from hf_neurocrf.tags.spans import Span
 from tests.tiny import SENTENCES
 
 IOB2 = SCHEMES["IOB2"]
@@ -51,9 +52,18 @@ def test_plain_tags_have_confusions_and_a_macro_average():
     assert scores.strict is scores.partial is None
 
 
-@given(PAIRS)
+SPANS = st.sets(
+    st.builds(lambda a, n, kind: Span(a, a + n, kind), st.integers(0, 4), st.integers(1, 4), st.sampled_from("XY")),
+    max_size=5,
+).map(sorted)
+
+
+@settings(max_examples=300)
+@given(PAIRS.map(lambda pair: list(map(IOB2.read, pair))) | st.tuples(SPANS, SPANS))
+@example(([Span(0, 9, "X"), Span(1, 2, "X")], [Span(1, 3, "X"), Span(7, 8, "X")]))  # the first must take the second
+@example(([Span(0, 2, "Y"), Span(0, 4, "X")], [Span(0, 4, "Y")]))  # one span cannot earn a half from each
 def test_partial_credit_is_that_of_the_best_pairing(pair):
-    gold, predicted = map(IOB2.read, pair)
+    gold, predicted = pair
     fewer, more = sorted([gold, predicted], key=len)
 
     def credit(a, b):
@@ -61,6 +71,11 @@ def test_partial_credit_is_that_of_the_best_pairing(pair):
 
     best = max(sum(map(credit, fewer, chosen)) for chosen in permutations(more, len(fewer)))
     assert partial_credit(gold, predicted) == best / 2
+
+
+def test_a_missed_span_inside_one_that_was_found_is_a_miss():
+    errors = find_mistakes([[Span(0, 1, "Y"), Span(0, 3, "X")]], [[Span(0, 3, "X")]])
+    assert [(mistake.kind, mistake.gold) for mistake in errors.commonest] == [("missed", "Y")]
 
 
 def test_partial_credit_is_the_mean_of_nervaluates_two_scores():
