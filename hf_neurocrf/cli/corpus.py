@@ -72,7 +72,9 @@ def convert(
     source: Source,
     file: Annotated[str, Argument(help="A corpus, or a split of the dataset.")],
     output: Annotated[Path, Argument(help="The new file. Its name gives the format, and .gz compresses it.")],
-    to_scheme: Annotated[str | None, Option(help="Rewrite the tags in IO, IOB1, IOB2, BIOES, BILOU or BMES.")] = None,
+    to_scheme: Annotated[
+        str | None, Option(help="Write tags, even for texts with spans, in IO, IOB1, IOB2, BIOES, BILOU or BMES.")
+    ] = None,
     to_format: Annotated[
         str | None, Option(help=f"The new file's format: {_WRITTEN}. spans is text with character offsets.")
     ] = None,
@@ -84,5 +86,5 @@ def convert(
     sentences = list(source.read(file, keep_all=True))
     if to_scheme:
         sentences = change_scheme(sentences, to_scheme, source.scheme)
-    write_corpus(output, sentences, to_format, source.unknown_tag)
+    write_corpus(output, sentences, to_format, source.unknown_tag, as_tags=bool(to_scheme))
     print(f"wrote {len(sentences):,} {row_name(sentences)}s to {printable(str(output))}")

@@ -1,17 +1,18 @@
 """Texts with character spans, as doccano and Prodigy export them."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, in_code_points, offsets_in
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, in_code_points, is_uneven, offsets_in
 from hf_neurocrf.corpus.roles import plain_name
 from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
-from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.tags.spans import Span, read_spans
 from hf_neurocrf.text.splitting import DOCUMENT_WORDS, Splitting
 from hf_neurocrf.text.units import Range, cut_at, find_units
 
@@ -44,10 +45,14 @@ def sentence_from_text(text: str, spans: Iterable[Any], ids: Mapping[str, Any] |
     return read_text(text, None, marked_spans(spans, place), SCHEMES["IOB2"], ids or {}, place, Problems())
 
 
-def joined_text(words: Sequence[str], spans: Sequence[Span]) -> AnnotatedText:
-    """Join split words by spaces, and turn their spans, which count words, into spans of that text's characters."""
-    split = Splitting(breaks=()).join(words)
-    return AnnotatedText(split.text, over_characters(spans, split.ranges), split.ranges)
+def joined_text(words: Sequence[str], spans: Sequence[Span], own_text: Any = None) -> AnnotatedText:
+    """Make a text of split words, and turn their spans, which count words, into spans of that text's characters.
+
+    The text is `own_text` if that is a string with the words in it, and otherwise the words joined by spaces.
+    """
+    if not isinstance(own_text, str) or (ranges := _align(own_text, words)) is None:
+        own_text, ranges = " ".join(words), list(Splitting(breaks=()).join(words).ranges)
+    return AnnotatedText(own_text, over_characters(spans, ranges), ranges)
 
 
 def is_document(sentence: Sentence) -> bool:
@@ -85,10 +90,10 @@ def read_text(
     spans = [span for span in distinct if span.start < span.stop]
     kept = set(without_overlaps(spans))
     for span in sorted(distinct.keys() - kept, key=lambda span: (span.start - span.stop, span)):
-        reason = "holding no text" if span.start == span.stop else "overlapping one that is no shorter"
-        changes.add(f"spans left out for {reason}", f"{place}, {text[span.start : span.stop]!r:.40} as {span.type!r}")
+        why = "for holding no text" if span.start == span.stop else "of the tags for overlapping one that is no shorter"
+        changes.add(f"spans left out {why}", f"{place}, {text[span.start : span.stop]!r:.40} as {span.type!r}")
     whole = _word_ranges(text, tokens, place)
-    ranges = cut_at(whole, span_edges(kept))
+    ranges = _cut(whole, kept)
     for start, stop in sorted(set(whole) - set(ranges)):
         changes.add("words split where a span cuts them", f"{place}, {text[start:stop]!r:.40}")
     by_word = over_units(kept, ranges)
@@ -98,31 +103,28 @@ def read_text(
     return Sentence([text[start:stop] for start, stop in ranges], scheme.write(by_word, len(ranges)), source=source)
 
 
-def span_edges(spans: Iterable[Span]) -> list[int]:
-    """Return the offsets at which the spans start or stop, in order."""
-    return sorted({edge for span in spans for edge in (span.start, span.stop)})
+def default_ranges(text: str, spans: Iterable[Span]) -> list[Range]:
+    """Return where the words of a text stand if its record has no tokens. A word is cut at each span's ends."""
+    return _cut(_word_ranges(text, None, ""), spans)
+
+
+def _cut(ranges: list[Range], spans: Iterable[Span]) -> list[Range]:
+    return cut_at(ranges, sorted({edge for span in spans for edge in (span.start, span.stop)}))
 
 
 def span_fields(sentence: Sentence) -> dict[str, Any]:
-    """Return a sentence as Prodigy's text, tokens and spans.
+    """Return a sentence as Prodigy's text, tokens and spans. Where tools count differently, a span has its text too.
 
-    The text is the one that the sentence was read from, if its notes hold it, or else the words joined by spaces.
+    A sentence that has only words and tags is placed in its record's own field "text", if it has one.
     """
-    text = sentence.notes.get("text")
-    if not isinstance(text, str) or (ranges := _align(text, sentence.words)) is None:
-        text = " ".join(sentence.words)
-        ranges = _align(text, sentence.words) or []
-    tokens = [{"text": text[start:end], "start": start, "end": end, "id": n} for n, (start, end) in enumerate(ranges)]
-    spans = [
-        {
-            "start": ranges[first][0],
-            "end": ranges[stop - 1][1],
-            "token_start": first,
-            "token_end": stop - 1,
-            "label": kind,
-        }
-        for first, stop, kind in SCHEMES["IOB2"].read(sentence.tags)
-    ]
+    source = sentence.source or joined_text(sentence.words, read_spans(sentence.tags), sentence.notes.get("text"))
+    text, starts = source.text, [start for start, _ in source.ranges]
+    tokens = [{"text": text[a:b], "start": a, "end": b, "id": n} for n, (a, b) in enumerate(source.ranges)]
+    needs_text, spans = is_uneven(text), []
+    for start, end, label in source.spans:
+        place = {"token_start": bisect_left(starts, start + 1) - 1, "token_end": bisect_left(starts, end) - 1}
+        own = {"text": text[start:end]} if needs_text else {}
+        spans.append({"start": start, "end": end, **place, "label": label, **own})
     return {"text": text, "tokens": tokens, "spans": spans}
 
 

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from operator import ne
 from pathlib import Path
+from typing import Any
 
-from hf_neurocrf.corpus.formats.conllu import tag_field
-from hf_neurocrf.corpus.formats.registry import format_to_write
+from hf_neurocrf.corpus.formats.conllu import opened_document, tag_field
+from hf_neurocrf.corpus.formats.registry import FORMATS, format_to_write
 from hf_neurocrf.corpus.reading import read_corpus
+from hf_neurocrf.corpus.roles import named_document
 from hf_neurocrf.corpus.sentence import Columns, Sentence
-from hf_neurocrf.corpus.writing import UNKNOWN_MARK, write_file
+from hf_neurocrf.corpus.writing import OF_SPANS, UNKNOWN_MARK, document_starts, own_document, write_file
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import check_new_file, whole_file
 from hf_neurocrf.messages import argument, printable
@@ -19,8 +22,6 @@ from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_data
 from hf_neurocrf.tags.spans import UNKNOWN
 
 logger = logging.getLogger(__name__)
-
-_OF_SPANS = ("spans", "label-studio")
 
 
 def change_scheme(sentences: Sequence[Sentence], target: str, scheme: str | None = None) -> list[Sentence]:
@@ -65,12 +66,17 @@ def change_scheme(sentences: Sequence[Sentence], target: str, scheme: str | None
 
 
 def write_corpus(
-    path: str | Path, sentences: Sequence[Sentence], format: str | None = None, unknown_tag: str | None = None
+    path: str | Path,
+    sentences: Sequence[Sentence],
+    format: str | None = None,
+    unknown_tag: str | None = None,
+    *,
+    as_tags: bool = False,
 ) -> None:
-    """Write sentences to a new file, and read it back to check that every word and tag survives.
+    """Write sentences to a new file, and read it back to check that their words, tags, texts and spans survive.
 
-    The file is written whole or not at all, in UTF-8. An extra column or a note that the format cannot hold is named
-    in a logged warning.
+    The file is written whole or not at all, in UTF-8. A text with character spans stays one in JSON and Parquet. A
+    text, a document, an extra column or a note that the format cannot hold is named in a logged warning.
 
     Args:
         path: the file, which must not exist. A final ".gz" compresses it.
@@ -79,10 +85,11 @@ def write_corpus(
             and character spans; or "label-studio", which is tasks with the spans as predictions. By
             default the file's suffix says, and any other suffix means "conll".
         unknown_tag: what to write for an unknown tag; "?" by default.
+        as_tags: in "json", "jsonl" and "parquet", write lists of words and tags even for texts with character spans.
 
     Raises:
         NeuroCRFError: if the file exists or its folder does not, there are no words, the mark for unknown tags is also
-            a real tag, or the format is unknown or would change a word or a tag.
+            a real tag, or the format is unknown or would change a word, a tag, a text or a span.
 
     Examples:
         >>> from pathlib import Path
@@ -102,17 +109,28 @@ def write_corpus(
         raise NeuroCRFError("there are no words")
     if mark in tags:
         raise NeuroCRFError(f"{mark!r} is a tag here: choose another {argument('unknown_tag=...')}")
-    if format in _OF_SPANS:
+    keeps_texts = format in OF_SPANS or (FORMATS[format].holds_text and not as_tags)
+    had_text = sum(sentence.source is not None for sentence in sentences)
+    # A record has room for a text and columns too, so only changes to the words and tags count against the text.
+    sentences = [
+        replace(each, source=replace(each, columns={}).annotation if keeps_texts else None) if each.source else each
+        for each in sentences
+    ]
+    has_text, scheme = sum(sentence.source is not None for sentence in sentences), "plain"
+    if format in OF_SPANS:
         if mark or not scheme_of_data(sentence.tags for sentence in sentences).has_spans:
             raise NeuroCRFError("character spans cannot hold plain or unknown tags: write lists, with the format jsonl")
-        sentences = change_scheme(sentences, "IOB2")
+        sentences, scheme = change_scheme(sentences, "IOB2"), "IOB2"
+    elif has_text:
+        scheme = scheme_of_data(sentence.tags for sentence in sentences).name
     with whole_file(path) as draft:
         write_file(draft, sentences, format, mark or UNKNOWN_MARK)
-        _compare(sentences, _read_back(draft, sentences, format, mark), format)
-    if format not in _OF_SPANS and (texts := sum(sentence.annotation is not None for sentence in sentences)):
+        _compare(sentences, _read_back(draft, sentences, format, mark, scheme), format)
+    if had_text > has_text:
+        why = "their words were changed, or tags made unknown" if keeps_texts else "the format spans would keep them"
         logger.warning(
-            f"{texts:,} texts with character spans are written as lists of words and tags, which can train a worse "
-            "model for raw text: to keep the spans, write the format spans"
+            f"{had_text - has_text:,} texts with character spans are written as lists of words and tags, which can "
+            f"train a worse model for raw text: {why}"
         )
 
 
@@ -121,19 +139,19 @@ def _rewritten(tags: Sequence[str], source: Scheme, target: Scheme) -> list[str]
     return [min(labels) if len(labels) == 1 else UNKNOWN for labels in target.readings(tags, source)]
 
 
-def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str | None) -> list[Sentence]:
+def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str | None, scheme: str) -> list[Sentence]:
     """Read a file that was just written, stating its layout so that nothing is guessed."""
     columns = Columns(word=1, tag=-1, unknown_tag=mark) if format == "conll" else Columns(unknown_tag=mark)
     if format == "conllu":
         columns = replace(columns, tag=tag_field({name for sentence in sentences for name in sentence.columns}))
-    readers = logging.getLogger(__package__)
+    readers = logging.getLogger("hf_neurocrf")
     level = readers.level
     readers.setLevel(logging.ERROR)  # their warnings would be about the draft
     try:
         return read_corpus(
             path,
             columns,
-            scheme=None if format in _OF_SPANS else "plain",
+            scheme=scheme,
             format=format,
             delimiter="," if format == "csv" else "tab",
             header=format != "conll",
@@ -148,20 +166,44 @@ def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str
 
 
 def _compare(sentences: Sequence[Sentence], found: Sequence[Sentence], format: str) -> None:
-    """Compare the sentences with those read back. Raise if a word or a tag changed, and log any other loss."""
+    """Compare the sentences with those read back. Raise if a word, tag, text or span changed, and log other losses."""
     lost: Counter[str] = Counter()
     lost["an empty list of words"] = sum(not s.words for s in sentences) - sum(not s.words for s in found)
-    for before, after in zip_longest((s for s in sentences if s.words), (s for s in found if s.words)):
-        if after is None or before is None or (list(before.words), list(before.tags)) != (after.words, after.tags):
+    sentences, found = ([sentence for sentence in side if sentence.words] for side in (sentences, found))
+    for before, after in zip_longest(sentences, found):
+        if after is None or before is None or not _has_same_labels(before, after):
             shown = list(zip((before or after).words, (before or after).tags, strict=True))
-            raise NeuroCRFError(f"{format} cannot hold the sentence {shown!r:.200}, which jsonl can")
+            advice = "" if format == "jsonl" else ", which jsonl can"
+            raise NeuroCRFError(f"{format} cannot hold the sentence {shown!r:.200}{advice}")
+        fields = {**after.columns, "text": after.source and after.source.text, **after.notes, **_fields(after)}
         lost.update(
             f"the column {name}"
             for name, values in before.columns.items()
-            if list(values) not in after.columns.values()
+            if list(values) not in (*after.columns.values(), after.notes.get(name))
         )
-        lost.update(f"the field {name}" for name, note in before.notes.items() if after.notes.get(name) != note)
+        lost.update(f"the field {name}" for name, note in _fields(before).items() if fields.get(name) != note)
+        lost["the name of a document"] += own_document(before) not in ("", own_document(after))
+    if any(sentence.document is not None for sentence in sentences):
+        lost["the start of a document"] = sum(map(ne, document_starts(sentences), document_starts(found)))
     for what, count in (+lost).items():  # unary plus keeps only the positive counts
         logger.warning(
-            f"{format} cannot hold {printable(what)}, which {count:,} sentences have: it is left out, or is text"
+            f"{format} cannot hold {printable(what)}, which {count:,} sentences have: "
+            "it is left out or renamed, or is text"
         )
+
+
+def _has_same_labels(before: Sentence, after: Sentence) -> bool:
+    if before.source and after.source:
+        own, found = ((text.text, sorted(text.spans)) for text in (before.source, after.source))
+        return own == found and list(before.words) == after.words
+    return before.source is None and (list(before.words), list(before.tags)) == (after.words, after.tags)
+
+
+def _fields(sentence: Sentence) -> dict[str, Any]:
+    """Return a sentence's notes, without those that only say which document it is in."""
+    own = str(sentence.document).removeprefix(f"{sentence.file}, ")
+    notes = {name: note for name, note in sentence.notes.items() if named_document({name: note}) != own}
+    notes.pop("docstart", None)
+    if comments := sentence.note_lines("comments"):
+        notes["comments"] = [line for line in comments if opened_document([line]) is None] or None
+    return notes

@@ -3,20 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from hf_neurocrf.corpus.annotated_texts import joined_text
 from hf_neurocrf.corpus.formats.cells import has_prefix_and_type
 from hf_neurocrf.corpus.predictions import as_words
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
+from hf_neurocrf.tags.offsets import over_characters, without_overlaps
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.scoring import Scores, score_in_detail, score_tags, with_spans
+from hf_neurocrf.tags.spans import UNKNOWN, read_spans
 
 
 def score_corpora(gold: Sequence[Sentence], predicted: Sequence[Sentence], scheme: str | None, strict: bool) -> Scores:
     """Score two corpora of the same words by their tags, or two of the same texts by their spans' offsets."""
-    by_offsets = all(sentence.source for sentence in (*gold, *predicted))
+    both = [*gold, *predicted]
+    by_offsets = all(sentence.source for sentence in both)
     _check_lined_up(gold, predicted, by_offsets)
     if not by_offsets:
+        overlaps = any(s.source and len(without_overlaps(s.source.spans)) < len(s.source.spans) for s in both)
+        if overlaps and not any(UNKNOWN in sentence.tags for sentence in gold):  # their tags lack some of the spans
+            return score_corpora(_as_texts(gold, predicted), _as_texts(predicted, gold), scheme, strict)
         tags, found = ([sentence.tags for sentence in side] for side in (gold, predicted))
         own, theirs = (scheme_of_data(side, scheme) for side in (tags, found))
         if own.has_spans != theirs.has_spans and _has_prefixes(tags if own.has_spans else found):
@@ -34,6 +41,16 @@ def score_corpora(gold: Sequence[Sentence], predicted: Sequence[Sentence], schem
     _, word_tags, word_found = zip(*map(as_words, texts, found_spans), strict=True)
     by_word = score_tags(word_tags, word_found, scheme_of_data(word_tags, "IOB2"))
     return replace(with_spans(by_word, spans, found_spans, spans, found_spans), mode="offsets", errors=None)
+
+
+def _as_texts(sentences: Sequence[Sentence], others: Sequence[Sentence]) -> list[Sentence]:
+    """Give each sentence that has no text the text of its counterpart in `others`, or else its words joined."""
+    texts = []
+    for sentence, other in zip(sentences, others, strict=True):
+        text = other.source or joined_text(sentence.words, [])
+        own = sentence.source or replace(text, spans=over_characters(read_spans(sentence.tags), text.ranges))
+        texts.append(replace(sentence, source=own))
+    return texts
 
 
 def _has_prefixes(rows: Sequence[Sequence[str]]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_neurocrf.corpus.annotated_texts import span_edges
+from hf_neurocrf.corpus.annotated_texts import default_ranges
 from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format, format_to_write
 from hf_neurocrf.corpus.roles import id_fields
 from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
@@ -15,7 +15,6 @@ from hf_neurocrf.files.streams import check_new_file, whole_file
 from hf_neurocrf.tags.offsets import over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES
 from hf_neurocrf.tags.spans import Span
-from hf_neurocrf.text.units import cut_at, find_units
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +63,7 @@ def check_predictions_file(path: Path | None) -> None:
 def as_words(source: AnnotatedText, found: Sequence[Span]) -> tuple[list[str], list[str], list[str]]:
     """Return words, gold tags and predicted tags. Words are cut at every span's ends, so the tags lose no boundary."""
     gold = without_overlaps(source.spans)
-    ranges = cut_at(find_units(source.text, "words-1"), span_edges([*gold, *found]))
+    ranges = default_ranges(source.text, [*gold, *found])
     gold_tags, found_tags = (SCHEMES["IOB2"].write(over_units(side, ranges), len(ranges)) for side in (gold, found))
     return [source.text[start:end] for start, end in ranges], gold_tags, found_tags
 

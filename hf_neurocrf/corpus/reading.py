@@ -1,6 +1,7 @@
 """Reading a file of any format into sentences, and checking their tags."""
 
 from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from hf_neurocrf.corpus.offset_units import UNITS
 from hf_neurocrf.corpus.roles import (
     GOLD_NAMES,
     PREDICTED_NAMES,
+    UNNAMED,
     RawSentence,
     Request,
     Role,
@@ -98,9 +100,10 @@ def read_predicted(path: Path, columns: Columns, predicted: int | str | None, **
 
 def _sentences(path: Path, roles: list[Role], columns: Columns, **options: Any) -> list[Sentence]:
     sentences, groups = [], _read(path, roles, columns, **options)
-    document = str(path) if any(group.document for group in groups) else None  # of those before the first mark
+    has_documents, document, numbers = any(group.document is not None for group in groups), None, count(1)
     for group in groups:
-        document = f"{path}, {group.document}" if group.document else document
+        if group.document is not None or (has_documents and document is None):
+            document = f"{path}, {group.document or UNNAMED + str(next(numbers))}"  # as `own_document` expects
         values = dict(group.columns)
         words, tags = values.pop("word"), values.pop("tag")
         place = f"{group.prefix}{group.numbers[0]}" if group.numbers else None

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from hf_neurocrf.corpus.sentence import AnnotatedText, Columns
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.names import Tiers
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.messages import argument, shortened
-
-Tiers = tuple[tuple[str, ...], ...]  # groups of column names; a name in an earlier group is preferred
 
 WORD_NAMES: Tiers = (("tokens", "words", "token", "word", "form"),)
 TAG_NAMES: Tiers = (("ner_tags", "ner_tag", "ner"), ("tags", "labels", "tag", "label"))
@@ -20,6 +19,7 @@ GOLD_NAMES: Tiers = (("gold", "gold_tags", "gold_tag", "true", "references"), *T
 SPAN_NAMES: Tiers = (("spans", "entities"),)
 PREDICTED_NAMES: Tiers = (("predicted", "predictions", "prediction", "pred", "predicted_tags", "predicted_tag"),)
 SENTENCE_NAMES: Tiers = (("sentence_id", "sent_id", "sentence_idx", "sentence_no", "sid"), ("sentence", "sent"))
+UNNAMED = "unnamed "  # what stands before the number of a document that has no name of its own
 _DOCUMENT_NAMES = {whole + part for whole in ("doc", "document", "file") for part in ("", "id", "name")}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(uu)?id|^_(input|task)_hash)$|[a-z]I[Dd]$")
 
@@ -63,7 +63,7 @@ class RawSentence(NamedTuple):
     numbers: Sequence[int | str]  # the number of each word's line or record
     notes: Mapping[str, Any]
     source: AnnotatedText | None = None
-    document: str | None = None  # the name of one that starts here, or that the sentence says it is in
+    document: str | None = None  # the name of one that it starts or is in; empty if it starts one that has no name
 
 
 def corpus_roles(columns: Columns) -> list[Role]:
@@ -92,6 +92,15 @@ def plain_name(name: str) -> str:
 def names_documents(name: str) -> bool:
     """Return whether a column of this name says which document each row is in."""
     return plain_name(name) in _DOCUMENT_NAMES
+
+
+def named_document(fields: Mapping[str, Any]) -> str | None:
+    """Return the name of the document that a record's fields say it is in. A column may give it for each word."""
+    for name, given in fields.items():
+        value = given[0] if isinstance(given, list) and given else given
+        if names_documents(name) and isinstance(value, str | int) and value != "":
+            return str(value)
+    return None
 
 
 def is_among(name: str, *tiers: Tiers) -> bool:

@@ -5,48 +5,70 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
-from hf_neurocrf.corpus.annotated_texts import span_fields
+from hf_neurocrf.corpus.annotated_texts import default_ranges, span_fields
 from hf_neurocrf.corpus.formats.cells import COMMENT
-from hf_neurocrf.corpus.formats.conllu import format_conllu
+from hf_neurocrf.corpus.formats.conllu import format_conllu, opened_document
 from hf_neurocrf.corpus.formats.label_studio import as_task
 from hf_neurocrf.corpus.formats.table import DOCSTART
-from hf_neurocrf.corpus.roles import SENTENCE_NAMES, TAG_NAMES, WORD_NAMES, is_among
+from hf_neurocrf.corpus.roles import (
+    SENTENCE_NAMES,
+    SPAN_NAMES,
+    TAG_NAMES,
+    UNNAMED,
+    WORD_NAMES,
+    is_among,
+    named_document,
+    names_documents,
+)
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.files.delimited import FORMULA
 from hf_neurocrf.files.streams import open_file
 from hf_neurocrf.limits import check_nesting
-from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN
+from hf_neurocrf.tags.offsets import without_overlaps
+from hf_neurocrf.tags.spans import OUTSIDE
 
 UNKNOWN_MARK = "?"
+OF_SPANS = ("spans", "label-studio")  # the formats that hold nothing but texts with spans
 
 
 def write_file(path: Path, sentences: Sequence[Sentence], format: str, unknown_tag: str = UNKNOWN_MARK) -> None:
     """Write as much of the sentences as the format can hold, in UTF-8. `write_corpus` checks what is lost."""
     for sentence in sentences:
         check_nesting(dict(sentence.notes))
-    names = list(dict.fromkeys(name for sentence in sentences for name in sentence.columns))
-    sentences = [_filled(sentence, names, unknown_tag) for sentence in sentences]
+    sentences = list(_prepared(sentences, unknown_tag))
     if format == "parquet":
         with open_file(path, "wb") as file:
-            _write_parquet(file, list(map(_record, sentences)))
+            _write_parquet(file, list(_records(sentences, format)))
         return
     with open_file(path, "wt", encoding="utf-8", newline="") as file:
         if format in ("csv", "tsv"):
             writer = csv.writer(file, delimiter="," if format == "csv" else "\t", lineterminator="\n")
-            writer.writerows(_rows(sentences))
+            writer.writerows(_rows(_filled(sentences)))
         elif format in ("conll", "conllu"):
-            formatter = _format_conll if format == "conll" else format_conllu
-            file.writelines(formatter(sentence) for sentence in sentences if sentence.words)
+            file.writelines(_paragraphs(_filled(sentences), format))
         else:
-            records = (_task(s) if format == "label-studio" else _record(s, format == "spans") for s in sentences)
-            lines = (json.dumps(record, ensure_ascii=False, default=str) for record in records)
+            lines = (json.dumps(record, ensure_ascii=False, default=str) for record in _records(sentences, format))
             if format in ("json", "label-studio"):
                 file.writelines(["[\n", ",\n".join(lines), "\n]\n"])
             else:
                 file.writelines(f"{line}\n" for line in lines)
+
+
+def own_document(sentence: Sentence) -> str:
+    """Return the name of a sentence's document, without the file that `read_corpus` puts first. It may be empty."""
+    name = str(sentence.document) if isinstance(sentence.document, str | int) else ""
+    name = name.removeprefix(f"{sentence.file}, ")
+    return "" if name.startswith(UNNAMED) and name.removeprefix(UNNAMED).isdecimal() else name
+
+
+def document_starts(sentences: Sequence[Sentence]) -> list[bool]:
+    """Tell for each sentence whether it is in another document than the one before. One that is in none always is."""
+    documents = [None, *(sentence.document for sentence in sentences)]
+    return [document is None or document != previous for previous, document in pairwise(documents)]
 
 
 def format_sentence(words: Sequence[str], *tags: Sequence[str]) -> str:
@@ -58,23 +80,55 @@ def format_sentence(words: Sequence[str], *tags: Sequence[str]) -> str:
     return "".join(("\t" if " " in "".join(row) else " ").join(row) + "\n" for row in rows) + "\n"
 
 
-def _filled(sentence: Sentence, names: list[str], unknown_tag: str) -> Sentence:
-    """Prepare a sentence for writing: give it every column in `names`, and `unknown_tag` for its unknown tags.
+def _prepared(sentences: Sequence[Sentence], unknown_tag: str) -> Iterator[Sentence]:
+    """Give any documents, the columns and the unknown tags the names that they are written under.
 
-    A column is renamed if a reader could mistake it for the words, the tags or the sentence ids.
+    A document is numbered if its name is missing, is another's too, or would not survive in a cell. A column is renamed
+    if a reader could mistake it for the words, the tags or the ids of sentences or documents.
     """
-    columns = {}
-    for name in names:
-        safe_name = f"other_{name}" if is_among(name, WORD_NAMES, TAG_NAMES, SENTENCE_NAMES) else name
-        columns[safe_name] = sentence.columns.get(name, ["_"] * len(sentence.words))
-    return replace(sentence, tags=[unknown_tag if tag == UNKNOWN else tag for tag in sentence.tags], columns=columns)
+    has_documents = any(sentence.document is not None for sentence in sentences)
+    owners: dict[str, Any] = {}
+    number, document = 0, None
+    for sentence, starts in zip(sentences, document_starts(sentences), strict=True):
+        if has_documents and starts:
+            number, document = number + 1, own_document(sentence)
+            is_own = owners.setdefault(document, sentence.document) == sentence.document
+            if not (document and is_own and document.isprintable() and document == document.strip().lstrip("#")):
+                document = f"{UNNAMED}{number}"
+        columns = {}
+        for name, values in sentence.columns.items():
+            is_taken = is_among(name, WORD_NAMES, TAG_NAMES, SENTENCE_NAMES) or (document and names_documents(name))
+            columns[f"other_{name}" if is_taken else name] = values
+        tags = [tag or unknown_tag for tag in sentence.tags]
+        yield replace(sentence, tags=tags, columns=columns, document=document, file=None)
 
 
-def _format_conll(sentence: Sentence) -> str:
-    columns = [[value or "_" for value in values] for values in sentence.columns.values()]
-    marker = f"{DOCSTART} {'-X- ' * len(columns)}{OUTSIDE}\n\n" if sentence.notes.get("docstart") is True else ""
-    comments = "".join(f"{line}\n" for line in sentence.note_lines("comments") if COMMENT.fullmatch(line))
-    return marker + comments + format_sentence(sentence.words, *columns, sentence.tags)
+def _filled(sentences: Sequence[Sentence]) -> list[Sentence]:
+    """Return the sentences that have words, each with all the columns that any has, as the rows of a table need."""
+    names = dict.fromkeys(name for sentence in sentences for name in sentence.columns)
+    return [
+        replace(each, columns={name: each.columns.get(name, ["_"] * len(each.words)) for name in names})
+        for each in sentences
+        if each.words
+    ]
+
+
+def _paragraphs(sentences: Sequence[Sentence], format: str) -> Iterator[str]:
+    """Yield each sentence as CoNLL columns or CoNLL-U, after the marks of any document that it opens."""
+    for sentence, starts in zip(sentences, document_starts(sentences), strict=True):
+        comments, name = sentence.note_lines("comments"), own_document(sentence) if starts else None
+        if sentence.document and opened_document(comments) != name:
+            comments = [line for line in comments if opened_document([line]) is None]
+            if starts and format == "conll":
+                yield f"{DOCSTART} {'-X- ' * len(sentence.columns)}{OUTSIDE}\n\n"
+            if name or (starts and format == "conllu"):
+                comments.insert(0, f"# newdoc id = {name}" if name else "# newdoc")
+        if format == "conllu":
+            yield format_conllu(replace(sentence, notes={**sentence.notes, "comments": comments}))
+        else:
+            columns = [[value or "_" for value in values] for values in sentence.columns.values()]
+            yield from (f"{line}\n" for line in comments if COMMENT.fullmatch(line))
+            yield format_sentence(sentence.words, *columns, sentence.tags)
 
 
 def _rows(sentences: Sequence[Sentence]) -> Iterator[list[str]]:
@@ -83,28 +137,58 @@ def _rows(sentences: Sequence[Sentence]) -> Iterator[list[str]]:
     A cell that a spreadsheet would run as a formula is escaped with an apostrophe. If any is, the header gets one too,
     which tells our reader to remove them.
     """
-    ids = [str(sentence.notes.get("sentence_id", "")) for sentence in sentences]
-    if "" in ids or len(set(ids)) < len(ids):  # the sentences' own ids cannot tell them apart
-        ids = list(map(str, range(1, len(ids) + 1)))
-    rows = [["sentence_id", "word", *sentences[0].columns, "tag"]]
-    for name, s in zip(ids, sentences, strict=True):
-        rows += ([name, *cells] for cells in zip(s.words, *s.columns.values(), s.tags, strict=True))
+    ids = [(str(each.document or ""), str(each.notes.get("sentence_id", ""))) for each in sentences]
+    if not all(name for _, name in ids) or len(set(ids)) < len(ids):  # the sentences' own ids cannot tell them apart
+        ids = [(document, str(number)) for number, (document, _) in enumerate(ids, 1)]
+    rows = [["doc_id", "sentence_id", "word", *sentences[0].columns, "tag"]]
+    for names, s in zip(ids, sentences, strict=True):
+        rows += ([*names, *cells] for cells in zip(s.words, *s.columns.values(), s.tags, strict=True))
+    rows = rows if sentences[0].document else [row[1:] for row in rows]
     if any(FORMULA.match(cell) for row in rows for cell in row):
-        rows[0][0] = "'sentence_id"
+        rows[0][0] = f"'{rows[0][0]}"
     return ([f"'{cell}" if FORMULA.match(cell) else cell for cell in row] for row in rows)
 
 
-def _record(sentence: Sentence, as_spans: bool = False) -> dict[str, Any]:
-    """Return a sentence as a JSON or Parquet record, without any note whose name could be taken for a column's."""
-    own = span_fields(sentence) if as_spans else {"tokens": list(sentence.words), "tags": list(sentence.tags)}
-    own |= {name: list(values) for name, values in sentence.columns.items()}
-    taken = (WORD_NAMES, TAG_NAMES, (tuple(own),))
-    return own | {name: note for name, note in sentence.notes.items() if not is_among(name, *taken)}
+def _records(sentences: Sequence[Sentence], format: str) -> Iterator[dict[str, Any]]:
+    """Yield JSON or Parquet records. A note whose name a reader would take for something else gets "data_" first."""
+    starts = document_starts(sentences)
+    notes_name_documents = all(
+        named_document(each.notes) in (each.document, each.document if is_first else None)
+        for each, is_first in zip(sentences, starts, strict=True)
+    )
+    for sentence in sentences:
+        own: dict[str, Any] = {} if notes_name_documents or not sentence.document else {"doc_id": sentence.document}
+        own |= _labels(sentence, format) | {name: list(values) for name, values in sentence.columns.items()}
+        record = dict(own)
+        for name, note in sentence.notes.items():
+            if own.get(name, ...) != note:
+                record[f"data_{name}" if _is_taken(name, note, own) else name] = note
+        # A task's tokens stay in its data, so that its words come back.
+        yield as_task(record.pop("text"), record.pop("spans"), record) if format == "label-studio" else record
 
 
-def _task(sentence: Sentence) -> dict[str, Any]:
-    record = _record(sentence, as_spans=True)
-    return as_task(record.pop("text"), record.pop("spans"), record)  # its tokens stay, so that its words come back
+def _labels(sentence: Sentence, format: str) -> dict[str, Any]:
+    """Return a record's text and spans, or its words and tags if it has no text and the format allows."""
+    source = sentence.source
+    if format in OF_SPANS:
+        return span_fields(sentence)
+    if source is None:
+        return {"tokens": list(sentence.words), "tags": list(sentence.tags)}
+    fields: dict[str, Any] = span_fields(sentence) | {"tokens": list(sentence.words)}
+    if not sentence.columns and source.ranges == default_ranges(source.text, without_overlaps(source.spans)):
+        del fields["tokens"]
+    return fields | {"spans": [{k: v for k, v in span.items() if "token" not in k} for span in fields["spans"]]}
+
+
+def _is_taken(name: str, note: Any, own: dict[str, Any]) -> bool:
+    """Tell whether a reader would take a note for one of the record's `own` fields, or for its tags or spans."""
+    has_words = "tags" in own or str in map(type, own.get("tokens", ()))
+    is_like_spans = "spans" in own and isinstance(note, list) and str not in map(type, note)
+    return (
+        is_among(name, WORD_NAMES, (tuple(own),))
+        or (has_words and is_among(name, TAG_NAMES))
+        or (is_like_spans and is_among(name, SPAN_NAMES, TAG_NAMES))
+    )
 
 
 def _write_parquet(file: IO[bytes], records: list[dict[str, Any]]) -> None:

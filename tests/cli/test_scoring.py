@@ -53,6 +53,43 @@ def test_scores_come_with_their_variants_and_the_commonest_errors(run, tmp_path)
     assert re.search(r"^boundary: starts late +X +X +1 +2 +1", table, re.MULTILINE)
 
 
+def test_partial_credit_pairs_spans_that_overlap(run, tmp_path):
+    for name, spans in [("gold", [[0, 11, "X"], [3, 5, "X"]]), ("predicted", [[3, 5, "X"], [9, 11, "X"]])]:
+        (tmp_path / name).write_text(json.dumps({"text": "aa bb cc dd", "label": spans}))
+    assert json.loads(run("score", tmp_path / "gold", tmp_path / "predicted", "--json"))["partial"]["f1"] == 0.75
+
+
+def test_overlapping_spans_count_alike_by_words_and_by_characters(run, trained, tmp_path):
+    words, text = SENTENCES[0].words, " ".join(SENTENCES[0].words)
+    records = {
+        "characters": {"text": text, "label": [[0, 10, "PER"], [0, 3, "X"]]},
+        "words": {"tokenized_text": words, "ner": [[0, 1, "PER"], [0, 0, "X"]]},
+        "flat": {"tokenized_text": words, "ner": [[0, 1, "PER"]]},
+    }
+    for name, record in records.items():
+        (tmp_path / f"{name}.jsonl").write_text(json.dumps(record))
+    for path in (tmp_path / "characters.jsonl", tmp_path / "words.jsonl"):
+        assert json.loads(run("evaluate", trained[0], path, "--json"))["recall"] == 0.5
+        assert json.loads(run("score", path, tmp_path / "flat.jsonl", "--json"))["recall"] == 0.5
+
+
+def test_convert_keeps_a_text_unless_a_scheme_asks_for_tags(run, tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"content": "Ada!", "label": [[0, 3, "PER"]]}))
+    run("convert", tmp_path / "a.jsonl", tmp_path / "b.jsonl")
+    run("convert", tmp_path / "a.jsonl", tmp_path / "c.jsonl", "--to-scheme", "BIOES")
+    text, tags = (json.loads((tmp_path / name).read_text()) for name in ("b.jsonl", "c.jsonl"))
+    assert text == {"text": "Ada!", "spans": [{"start": 0, "end": 3, "label": "PER"}]}
+    assert tags == {"tokens": ["Ada", "!"], "tags": ["S-PER", "O"]}
+
+
+@pytest.mark.parametrize("field", ["content", "data"])
+def test_train_and_tag_find_a_text_in_the_same_field(run, tmp_path, field):
+    (path := tmp_path / "a.jsonl").write_text(f"{json.dumps({field: 'Ada left', 'label': [[0, 3, 'PER']]})}\n" * 20)
+    run("train", "--train", path, "--output", tmp_path / "model", "--encoder", "features")
+    tagged = json.loads(run("tag", tmp_path / "model", path).splitlines()[0])
+    assert [entity["word"] for entity in tagged["entities"]] == ["Ada"]
+
+
 def test_label_names_stay_text_in_the_table(run, tmp_path):
     (tmp_path / "tags.txt").write_text("B-[bold]:smile: O\nB-\x1b[2J O\n")
     table = run("score", tmp_path / "tags.txt", "--strict")

@@ -31,6 +31,7 @@ def task(data, *regions):
         "\n# global.columns = ID FORM NE\n1\tMia\tB-PER\n2\tleft\t*\n",
         lines({"tokens": "Mia left", "ner_tags": "B-PER O"}),
         lines({"text": "Mia left", "label": "B-PER O"}),
+        lines({"sentence": "Mia left", "labels": "B-PER O"}),
         lines({"text": "Mia left", "tags": "news sport", "spans": [[0, 3, "PER"]]}),
         lines(["Mia left", {"words": ["Mia", "left"], "tags": ["NNP", "VBD"], "entities": [[0, 3, "PER"]]}]),
         lines(task({"text": "Mia left", "label": [[4, 8, "OLD"]], "answer": "ignore"}, REGION)),
@@ -58,7 +59,7 @@ def test_a_comment_as_wide_as_numbered_rows_does_not_make_words_of_their_numbers
         ("place\tsurface\tner\n1\tMia\tB-PER\n2\tleft\tO\n", "word=", {"columns": Columns(word="surface")}),
         ("Mia\tB-PER\nleft\tO\t-\tkim\n", "tag=", {"columns": Columns(tag=2)}),
         ("# global.columns = FORM NER\nMia\tB-PER\nleft\tO\n", "format='tsv'", {"format": "tsv"}),
-        (lines({"sentence": "Mia left", "labels": "B-PER O"}), "word=", {"columns": Columns(word="sentence")}),
+        (lines({"query": "Mia left", "labels": "B-PER O"}), "word=", {"columns": Columns(word="query")}),
         (lines(["Mia left", {"ents": [[0, 3, "PER"]]}]), "tag=", {"columns": Columns(tag="ents")}),
         ("Mia B-PER\nleft O\n\nBo B-PER\nwent VBD\n", "on_error", {"on_error": "skip"}),
         ('{"tokens": oops\n' + lines({"tokens": MIA[0][0], "tags": MIA[0][1]}), "on_error", {"on_error": "skip"}),
@@ -170,4 +171,5 @@ def test_a_list_beside_a_texts_spans_is_no_column_unless_it_is_asked_for(tmp_pat
     (path := tmp_path / "a.jsonl").write_text(json.dumps(record))
     (sentence,) = read_corpus(path)
     assert (sentence.columns, sentence.annotation.text) == ({}, "Ada left")
-    assert read_corpus(path, keep_all=True)[0].columns == {"topics": ["news", "people"]}
+    assert read_corpus(path, keep_all=True)[0].notes == {"topics": ["news", "people"]}
+    assert read_corpus(path, Columns(extra={"topic": "topics"}))[0].columns == {"topic": ["news", "people"]}

@@ -114,7 +114,8 @@ def test_cut_words_overlaps_and_rejected_records_follow_the_rule_and_are_reporte
     ]
     assert reported == [
         "records left out for the answer reject or ignore: 1, the first at a.jsonl:1",
-        "spans left out for overlapping one that is no shorter: 1, the first at a.jsonl:2, 'New York' as 'LOC'",
+        "spans left out of the tags for overlapping one that is no shorter: "
+        "1, the first at a.jsonl:2, 'New York' as 'LOC'",
         "spans left out for holding no text: 1, the first at a.jsonl:2, '' as 'X'",
         "words split where a span cuts them: 1, the first at a.jsonl:2, 'London-Paris'",
     ]

@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_neurocrf import Columns, NeuroCRFError, Sentence, change_scheme, read_corpus, write_corpus
-from hf_neurocrf.corpus import formats
+from hf_neurocrf.corpus.formats import registry
 from hf_neurocrf.tags.schemes import SCHEMES
 from tests.corpus.test_tables import conllu
 from tests.tiny import LABELS, SHARED, WITH_POS, needs_shared_data
 
-FORMATS = [name for name, format in formats.FORMATS.items() if format.can_write]
+FORMATS = [name for name, format in registry.FORMATS.items() if format.can_write]
 AWKWARD = ['"', '""', '"a"', "'", "'-", ",", ";", "#", "#x", "=1+1", "-", "@a", "NA", "1", "_", "a b", "word", "é👍"]
 LOSSLESS = ["IOB1", "IOB2", "BIOES", "BILOU", "BMES"]
 

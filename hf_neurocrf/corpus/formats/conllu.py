@@ -19,7 +19,7 @@ FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "dep
 PLUS_HEADER = re.compile(r"#\s*global\.columns\s*=(.*)")  # with which a CoNLL-U Plus file names its own columns
 
 _ID = re.compile(r"(\d{1,9})([-.]\d{1,9})?")  # a word (3), a range of words (3-4) or an empty node (3.1)
-_NEW_DOCUMENT = re.compile(r"#\s*newdoc(\b|_)")
+_NEW_DOCUMENT = re.compile(r"#\s*newdoc(?:[ _]+id\s*=(.*)|\b|_)")
 _SENTENCE_ID = re.compile(r"#\s*sent_id\s*=\s*(.+)")
 _DEFAULTS = {"word": "form", "tag": "upos"}
 
@@ -63,7 +63,7 @@ def read_conllu(lines: Iterator[tuple[int, str]], request: Request) -> Iterator[
         if rows and (not cells or row_id == "1" or row_id.startswith("1-")):
             values = {name: [row[index] for _, row in rows] for name, index in columns.items()}
             kept = notes if request.keep_all else sentence_ids(notes)
-            document = f"line {rows[0][0]}" if opens_document(notes.get("comments", ())) else None
+            document = opened_document(notes.get("comments", ()))
             groups.append(RawSentence(values, prefix, [number for number, _ in rows], kept, document=document))
             rows, notes, skipped = [], {}, 0
         if row_id.isdecimal():
@@ -127,9 +127,10 @@ def _mark_spans(tags: set[str], request: Request) -> bool:
     return OUTSIDE in tags or all(map(is_span_tag, with_position_first(tags).values() or tags))
 
 
-def opens_document(comments: Iterable[Any]) -> bool:
-    """Tell whether a sentence's comments say that a new document starts with it."""
-    return any(_NEW_DOCUMENT.match(str(line)) for line in comments)
+def opened_document(comments: Iterable[Any]) -> str | None:
+    """Return the id of the document that a sentence's comments open, which may be empty, or None if they open none."""
+    match = next(filter(None, (_NEW_DOCUMENT.match(str(line)) for line in comments)), None)
+    return (match[1] or "").strip() if match else None
 
 
 def sentence_ids(notes: dict[str, Any]) -> dict[str, str]:

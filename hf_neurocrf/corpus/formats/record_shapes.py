@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from hf_neurocrf.corpus.annotated_texts import joined_text
 from hf_neurocrf.corpus.formats.cells import is_span_tag
 from hf_neurocrf.corpus.formats.label_studio import from_task, is_bare_task, is_task, leave_out
 from hf_neurocrf.corpus.roles import SPAN_NAMES, Request, is_among, named_column
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.names import TEXT_NAMES
 from hf_neurocrf.tags.offsets import without_overlaps
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.tags.spans import Span
@@ -31,22 +33,23 @@ def _is_gliner(record: Any) -> bool:
 
 
 def _from_gliner(record: Record, place: str, request: Request) -> Record:
-    """GLiNER's spans count words, and include their end."""
+    """GLiNER's spans count words, and include their end. Tags cannot hold those that overlap, but a text can."""
     words, spans = record["tokenized_text"], set()
     for item in record["ner"] if isinstance(record["ner"], list) else [record["ner"]]:
         is_span = isinstance(item, list) and list(map(type, item)) == [int, int, str] and item[2].strip()
         if not (is_span and 0 <= item[0] <= item[1] < len(words)):
             raise NeuroCRFError(f"{place}: expected a first word, a last word and a label, but found {item!r:.60}")
         spans.add(Span(item[0], item[1] + 1, item[2]))
-    kept = without_overlaps(sorted(spans))
-    for span in sorted(spans - set(kept)):
-        request.problems.add("spans left out for overlapping one that is no shorter", f"{place}, {span.type!r}")
     others = {name: value for name, value in record.items() if name not in ("tokenized_text", "ner")}
     scheme = get_scheme(request.scheme or "IOB2")
     if not scheme.has_spans:
         raise NeuroCRFError(f"{place}: these are spans, which the plain scheme cannot hold")
     name = "tokenized_text" if request.roles[0].chosen == "tokenized_text" else "tokens"
-    return {**others, name: words, "ner": scheme.write(kept, len(words))}
+    if len(without_overlaps(spans)) == len(spans) or set(map(type, words)) != {str}:
+        return {**others, name: words, "ner": scheme.write(without_overlaps(spans), len(words))}
+    text = joined_text(words, sorted(spans), others.get("text"))
+    marked = [{"start": a, "end": b, "label": kind, "text": text.text[a:b]} for a, b, kind in text.spans]
+    return {**others, "text": text.text, name: words, "ner": marked}
 
 
 def _has_gold_and_found(record: Any) -> bool:
@@ -86,7 +89,7 @@ def spaced_fields(records: Sequence[Mapping[str, Any]], request: Request, place:
     """Return the fields of the words and the tags, if in these records each is one string with spaces."""
     first, names = records[0], list(records[0])
     word, tag = request.roles[:2]
-    indices = [named_column(role, names, place) for role in (word._replace(usual=(*word.usual, ("text",))), tag)]
+    indices = [named_column(role, names, place) for role in (word._replace(usual=(*word.usual, *TEXT_NAMES)), tag)]
     fields = [names[index] for index in indices if index is not None and isinstance(first[names[index]], str)]
     if len(set(fields)) < 2 or (tag.chosen is None and any(is_among(name, SPAN_NAMES) for name in names)):
         return None

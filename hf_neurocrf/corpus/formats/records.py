@@ -3,14 +3,14 @@
 A record holds a sentence as lists of words and tags, a sentence as a text with character spans, or one word.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 from hf_neurocrf.corpus.annotated_texts import marked_spans, read_text
 from hf_neurocrf.corpus.formats.cells import SAMPLE, Row
-from hf_neurocrf.corpus.formats.conllu import opens_document
+from hf_neurocrf.corpus.formats.conllu import opened_document
 from hf_neurocrf.corpus.formats.record_shapes import as_plain_record, spaced_fields, split_at_spaces
 from hf_neurocrf.corpus.formats.table import read_table
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, choose_unit
@@ -24,23 +24,37 @@ from hf_neurocrf.corpus.roles import (
     id_fields,
     is_among,
     named_column,
-    names_documents,
+    named_document,
     other_columns,
 )
 from hf_neurocrf.corpus.sentence import AnnotatedText
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.names import TEXT_NAMES
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.schemes import get_scheme
 
 Record = Mapping[str, Any]
 
-_TEXT_NAMES = (("text",), ("data",))
 _REFUSALS = ("reject", "ignore")  # Prodigy's answers for a record or span that was not accepted
 _NOTES = ("comments", "non_words")  # always notes, even if they happen to have as many lines as there are words
 
 
 def read_records(given: Iterator[tuple[Any, Any]], prefix: str, request: Request) -> Iterator[RawSentence]:
     """Yield the sentences in numbered records. `prefix` is what a message puts before a record's number."""
+    groups: Iterable[RawSentence] = _groups(given, prefix, request)
+    if not request.keep_all:
+        yield from groups
+        return
+    # A list that has a string for each word of one record is no column, unless it has in every record.
+    groups = list(groups)
+    fields = {name for group in groups for name in group.notes} - {role.name for role in request.roles}
+    for group in groups:
+        columns = dict(group.columns)
+        notes = {name: columns.pop(name) for name in group.columns if name in fields}
+        yield group._replace(columns=columns, notes={**group.notes, **notes})
+
+
+def _groups(given: Iterator[tuple[Any, Any]], prefix: str, request: Request) -> Iterator[RawSentence]:
     records, problems = _plain(given, prefix, request), request.problems
     if not (sample := list(islice(records, SAMPLE))):
         return
@@ -115,27 +129,21 @@ def _group(
     ids = id_fields(record)
     if text is None:
         columns, notes = _from_lists(record, request, place)
-        if {"text", "spans"} <= record.keys() and request.roles[1].chosen is None and "word" in columns:
+        if None not in map(record.get, ("text", "spans")) and request.roles[1].chosen is None and "word" in columns:
             advice = f"to go by the text, choose spans with {argument('Columns(tag=...)')}"
             request.problems.add(f"records read as words and tags ({advice})", place)
     else:
         columns, notes, source = _from_text(record, text, spans, unit, ids, request, place)
     length = len(columns[request.roles[0].name])
-    return RawSentence(
-        columns, prefix, [number] * length, notes if request.keep_all else ids, source, _document(record, number)
-    )
+    document = _document({name: value for name, value in record.items() if name != text})
+    return RawSentence(columns, prefix, [number] * length, notes if request.keep_all else ids, source, document)
 
 
-def _document(record: Record, number: Any) -> str | None:
-    """Name the document that a record is in, or that it opens. Converting leaves a table's marks in such fields."""
-    for name, given in record.items():
-        if names_documents(name):
-            value = given[0] if isinstance(given, list) and given else given
-            if isinstance(value, str | int) and value != "":
-                return str(value)
-    comments = record.get("comments")
-    opens = record.get("docstart") is True or (isinstance(comments, list) and opens_document(comments))
-    return f"record {number}" if opens else None
+def _document(fields: Record) -> str | None:
+    """Name the document that a record is in. It may also open one with the marks of a CoNLL file."""
+    comments = fields.get("comments")
+    opened = opened_document(comments if isinstance(comments, list) else ())
+    return named_document(fields) or opened or ("" if fields.get("docstart") is True else opened)
 
 
 def _spans(record: Record, request: Request, place: str) -> list[Marked]:
@@ -175,16 +183,18 @@ def _text_field(record: Record, request: Request, place: str) -> str | None:
         return None
     words, tags = _main_values(record, request, place)
     has_tags = isinstance(tags, list) and not any(isinstance(tag, list | dict) for tag in tags)
-    if isinstance(words, list) and has_tags and (tags or not words):
+    names_spans = any(is_among(name, SPAN_NAMES) for name in names)
+    has_words = isinstance(words, list) and str in map(type, words)
+    # Beside spans and Prodigy's tokens, which are objects, a list of strings is the text's categories.
+    if isinstance(words, list) and has_tags and (tags or not words) and (has_words or not names_spans):
         return None
-    has_spans = any(is_among(name, SPAN_NAMES) for name in names) or (isinstance(tags, list) and not has_tags)
-    if isinstance(words, list) and str in map(type, words) and not has_spans:
+    if has_words and not names_spans and (has_tags or not isinstance(tags, list)):
         return None  # its tags are missing, which is not the same as having no spans
-    text_role = word._replace(usual=_TEXT_NAMES, chosen=word.chosen if isinstance(words, str) else None)
+    text_role = word._replace(usual=TEXT_NAMES, chosen=word.chosen if isinstance(words, str) else None)
     index = named_column(text_role, names, place)
     if index is not None and isinstance(record[names[index]], str):
         return names[index]
-    if any(is_among(name, SPAN_NAMES) for name in names) and not has_tags:
+    if names_spans and not has_tags:
         raise NeuroCRFError(
             f"{place}: there are spans but no text: name its field with {argument('Columns(word=...)')}"
         )
@@ -203,7 +213,7 @@ def _from_lists(record: Record, request: Request, place: str) -> tuple[dict[str,
     for index in indices:
         if len(record[names[index]]) != count:
             raise NeuroCRFError(f"{place}: {count} {names[indices[0]]} but {len(record[names[index]])} {names[index]}")
-    return _with_others(columns, record, indices, request) if request.keep_all else (columns, {})
+    return _with_others(columns, record, indices, request, count) if request.keep_all else (columns, {})
 
 
 def _from_text(
@@ -229,8 +239,10 @@ def _from_text(
         columns[role.name] = _strings(record, names[index], role, request, place)
         if len(columns[role.name]) != len(words):
             raise NeuroCRFError(f"{place}: {len(words)} words but {len(columns[role.name])} {names[index]}")
-    columns, notes = _with_others(columns, record, [*used, *indices], request) if request.keep_all else (columns, {})
-    return columns, {"text": record[text], **notes}, sentence.source
+    if not request.keep_all:
+        return columns, {}, sentence.source
+    count = len(words) if tokens else None  # a record without tokens cannot know how its text is split
+    return *_with_others(columns, record, [*used, *indices], request, count), sentence.source
 
 
 def _span_fields(record: Record, tag: Role, place: str) -> list[int]:
@@ -278,11 +290,10 @@ def _strings(record: Record, name: str, role: Role, request: Request, place: str
 
 
 def _with_others(
-    columns: dict[str, list[str]], record: Record, used: list[int], request: Request
+    columns: dict[str, list[str]], record: Record, used: list[int], request: Request, count: int | None
 ) -> tuple[dict[str, list[str]], Record]:
-    """Add the fields that are not `used`: as a column if one has a string for each word, and otherwise as a note."""
+    """Add the fields that are not `used`: as a column if one is a list of `count` strings, or else as a note."""
     values = list(record.values())
-    count = len(next(iter(columns.values())))
     notes = {}
     for name, index in other_columns(request.roles, list(record), used).items():
         value = values[index]

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from hf_neurocrf.corpus.formats.cells import SAMPLE, Row, is_span_tag
-from hf_neurocrf.corpus.formats.conllu import opens_document, sentence_ids
+from hf_neurocrf.corpus.formats.conllu import opened_document, sentence_ids
 from hf_neurocrf.corpus.formats.table_structure import (
     TableStructure,
     commonest_width,
@@ -169,13 +169,16 @@ def _group(
 ) -> RawSentence:
     """Turn one sentence's rows into columns."""
     columns = {name: [row.cells[index] for row in block] for name, index in structure.columns.items()}
+    document = opened_document(notes.get("comments", ()))
+    if notes.pop("docstart", False):
+        document = document or ""
+    if structure.document is not None:
+        document = block[0].cells[structure.document] or document
     if structure.header and structure.header.cells[0].startswith("'"):  # the writer escaped formulas: see FORMULA
         columns = {name: list(map(_unescaped, values)) for name, values in columns.items()}
         notes = {name: _unescaped(note) if isinstance(note, str) else note for name, note in notes.items()}
+        document = document and _unescaped(document)
     ids = {name: note for name, note in notes.items() if name == "sentence_id"} | sentence_ids(notes)
-    document = f"line {block[0].number}" if "docstart" in notes or opens_document(notes.get("comments", ())) else None
-    if structure.document is not None:
-        document = block[0].cells[structure.document] or document
     return RawSentence(
         columns, prefix, [row.number for row in block], notes if request.keep_all else ids, document=document
     )

@@ -123,11 +123,11 @@ def find_structure(header: Row | None, rows: Sequence[Row], request: Request, pr
             _check_rival_columns(table, columns, request, first_place)
         if header is None and request.header is None:
             _check_first_tag(table[columns["tag"]], request, first_place)
-    if request.keep_all:
-        empty = [index for index, kind in kinds.items() if kind == "empty"]
-        columns |= other_columns(request.roles, names, [*indices, *empty])
-    counters = [index for index, kind in kinds.items() if kind == "counter"]
     document = next((index for index in ids if names_documents(names[index])), None)
+    if request.keep_all:
+        needless = [index for index, kind in kinds.items() if kind == "empty" or index == document]
+        columns |= other_columns(request.roles, names, [*indices, *needless])
+    counters = [index for index, kind in kinds.items() if kind == "counter"]
     return TableStructure(header, width, columns, sentence_id, ids, counters, document)
 
 
