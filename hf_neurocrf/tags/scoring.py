@@ -145,18 +145,12 @@ def score_tags(gold: Sentences, predicted: Sentences, scheme: Scheme, strict: bo
     return Scores(mode, scheme.name, len(pairs), accuracy, overall.precision, overall.recall, overall.f1, types)
 
 
-def score_in_detail(
-    gold: Sentences, predicted: Sentences, scheme: Scheme, strict: bool = False, well_formed: Sentences | None = None
-) -> Scores:
-    """Score as `score_tags` does, and add the macro average, the strict and partial scores, and the mistakes.
-
-    Rewriting predictions in another scheme repairs them, which would flatter the strict score. `well_formed` may
-    therefore give tags that hold only the spans that were well formed before the rewriting.
-    """
+def score_in_detail(gold: Sentences, predicted: Sentences, scheme: Scheme, strict: bool = False) -> Scores:
+    """Score as `score_tags` does, and add the macro average, the strict and partial scores, and the mistakes."""
     return with_spans(
         score_tags(gold, predicted, scheme, strict),
         *(labelled_spans(side, gold, scheme, strict) for side in (gold, predicted)),
-        *(labelled_spans(side, gold, scheme, strict=True) for side in (gold, well_formed or predicted)),
+        *(labelled_spans(side, gold, scheme, strict=True) for side in (gold, predicted)),
     )
 
 

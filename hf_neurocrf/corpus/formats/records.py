@@ -236,6 +236,8 @@ def _from_text(
     words = list(sentence.words)
     columns, indices = {"word": words, "tag": list(sentence.tags)}, find_columns(extra, names, place)
     for role, index in zip(extra, indices, strict=True):
+        if index == tokens_index:
+            raise NeuroCRFError(f"{place}: {names[index]} cannot be both the words and the {role.name}")
         columns[role.name] = _strings(record, names[index], role, request, place)
         if len(columns[role.name]) != len(words):
             raise NeuroCRFError(f"{place}: {len(words)} words but {len(columns[role.name])} {names[index]}")
