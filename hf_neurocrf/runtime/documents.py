@@ -63,7 +63,7 @@ class DocumentReader:
             self.core.ids.hand.check_columns({k: [v] for k, v in columns.items()}, [split.words])
             split = replace(split, columns={**split.columns, **columns})
         if fixed is not None:
-            is_list = not isinstance(fixed, str) and all(isinstance(tag, str | None) for tag in fixed)
+            is_list = isinstance(fixed, list | tuple) and all(isinstance(tag, str | None) for tag in fixed)
             if not is_list or len(fixed) != len(split.words):
                 raise NeuroCRFError(
                     f"give a fixed tag or None for each of the {len(split.words)} words, not {fixed!r:.60}"

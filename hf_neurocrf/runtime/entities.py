@@ -13,7 +13,7 @@ from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.documents import Document, DocumentReader
 from hf_neurocrf.runtime.groups import read_ahead
 from hf_neurocrf.runtime.prediction import Asked, Prediction
-from hf_neurocrf.runtime.split_words import SplitWordsTagger
+from hf_neurocrf.runtime.split_words import SplitWordsTagger, is_iterable
 from hf_neurocrf.tags.spans import OUTSIDE, type_name
 
 Entities = list[dict[str, Any]]
@@ -63,7 +63,6 @@ class TextTagger(SplitWordsTagger):
         """
         if isinstance(texts, str | Mapping):
             return next(self.stream([texts], **options))
-        check_iterable(texts)
         return list(self.stream(texts, **options))
 
     def stream(self, texts: Iterable[Any], by_word: bool = False, **options: Any) -> Iterator[Entities]:
@@ -113,6 +112,9 @@ class TextTagger(SplitWordsTagger):
     def _groups(
         self, reader: DocumentReader, texts: Iterable[Any], options: Mapping[str, Any]
     ) -> Iterator[list[Document]]:
+        if isinstance(texts, str | Mapping):
+            texts = [texts]
+        check_iterable(texts)
         is_split, delimiter = bool(options.get("is_split_into_words")), options.get("delimiter", " ")
         documents = (self._document(reader, given, is_split, delimiter) for given in texts)
         return read_ahead(documents, lambda document: len(document.split.text), reader.batch_size or 0)
@@ -126,6 +128,7 @@ class TextTagger(SplitWordsTagger):
             self._refuse_misspelt_keys(given)
             columns = {name: given[column] for column, name in self.column_names.items() if column in given}
             given, is_split, fixed = given[key], key != "text", given.get(_FIXED)
+            fixed = list(fixed) if _is_series(fixed) else fixed
         if isinstance(given, str) and not is_split:
             return reader.from_text(checked_text(given), columns, fixed)
         if not (is_split and isinstance(given, list | tuple) and all(isinstance(word, str) for word in given)):
@@ -136,7 +139,7 @@ class TextTagger(SplitWordsTagger):
     def _refuse_misspelt_keys(self, record: Mapping[Any, Any]) -> None:
         """A record may have fields of its own, such as an id, but no list that was surely meant for the tagger."""
         for key, value in record.items():
-            meant = isinstance(value, list | tuple) and _likely_meaning(str(key), *self.column_names)
+            meant = _is_series(value) and _likely_meaning(str(key), *self.column_names)
             if meant and meant not in record:
                 raise NeuroCRFError(f"an input has the key {key!r:.60}, which would be ignored: name it {meant!r}")
 
@@ -153,6 +156,13 @@ class TextTagger(SplitWordsTagger):
         ]
 
 
+def _is_series(value: Any) -> bool:
+    """Tell whether a value holds several in a row, as a list, an array or a generator does."""
+    return (
+        isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) > 0
+    )
+
+
 @lru_cache(maxsize=1024)
 def _likely_meaning(key: str, *columns: str) -> str | None:
     """Return the key that this one is, or looks like a slip for: `fixed_tags`, or one of the model's columns."""
@@ -167,7 +177,7 @@ def _likely_meaning(key: str, *columns: str) -> str | None:
 def check_iterable(texts: Any) -> None:
     """Raise unless iterating over `texts` could give texts."""
     is_table = hasattr(texts, "columns") and not hasattr(texts, "with_format")  # it would give its columns' names
-    if is_table or isinstance(texts, bytes) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__")):
+    if is_table or isinstance(texts, bytes) or not is_iterable(texts):
         advice = ": give one of its columns" if is_table else f" {texts!r:.60}"
         raise NeuroCRFError(f"expected a text or an iterable of texts, and got the {type(texts).__name__}{advice}")
 

@@ -1,11 +1,11 @@
 """Tags, spans and their posteriors for sentences of split words, and a tagger's scores on labelled data."""
 
-from collections.abc import Hashable, Sequence
-from itertools import repeat
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from math import exp
 from typing import Any
 
 from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.runtime.core import Core, FixedTags, Job
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
@@ -17,7 +17,7 @@ from hf_neurocrf.text.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import SentenceColumns
 
-WordLists = Sequence[Words | Sentence]
+WordLists = Iterable[Words | Sentence]
 
 _VITERBI = Decoding()
 
@@ -149,7 +149,7 @@ class SplitWordsTagger:
 
     def evaluate(
         self,
-        sentences: Sequence[Sentence],
+        sentences: Iterable[Sentence],
         scheme: str | None = None,
         strict: bool = False,
         *,
@@ -160,7 +160,7 @@ class SplitWordsTagger:
         A text with character spans is tagged from that text, as the pipeline would tag it, and scored by offsets.
 
         Args:
-            sentences: a list of `Sentence`, or a `datasets` split.
+            sentences: any iterable of `Sentence`, or a `datasets` split.
             scheme: the scheme of their tags. By default it is recognised.
             strict: whether to count only spans that are written as the scheme says. By default spans are read as
                 conlleval reads them.
@@ -169,11 +169,11 @@ class SplitWordsTagger:
         Returns:
             The `Scores`, such as `f1`, and each sentence's predicted tags in the sentences' own scheme.
         """
-        found = evaluate(self.core, sentences, scheme, strict, decoding)
+        found = evaluate(self.core, _labelled(sentences), scheme, strict, decoding)
         return found.scores, found.tags
 
     def calibration(
-        self, sentences: Sequence[Sentence], scheme: str | None = None, *, decoding: Decoding = _VITERBI
+        self, sentences: Iterable[Sentence], scheme: str | None = None, *, decoding: Decoding = _VITERBI
     ) -> Calibration:
         """Tag labelled sentences, and measure whether the spans' scores tell how often they are right.
 
@@ -183,7 +183,7 @@ class SplitWordsTagger:
         Returns:
             The `Calibration`: its `error`, the `bins` of a reliability diagram, and precision and recall at `cutoffs`.
         """
-        return evaluate(self.core, sentences, scheme, False, decoding, temperatures=[1.0]).calibration()
+        return evaluate(self.core, _labelled(sentences), scheme, False, decoding, temperatures=[1.0]).calibration()
 
     def _job(
         self,
@@ -195,7 +195,15 @@ class SplitWordsTagger:
         documents: Sequence[Hashable] | None = None,
     ) -> Job:
         """Describe a call. A `Sentence` brings its own columns and document, if the model takes them."""
-        if any(map(isinstance, sentences, repeat(Sentence))):
+        sentences = _listed(sentences, "sentences")
+        columns, fixed, documents = (
+            None if given is None else _listed(given, name)
+            for name, given in [("columns", columns), ("fixed tags", fixed), ("documents", documents)]
+        )
+        kinds = set(map(type, sentences))
+        if not kinds <= {list, tuple, Sentence}:
+            sentences = [each if isinstance(each, Sentence | str) else _listed(each, "words") for each in sentences]
+        if any(issubclass(kind, Sentence) for kind in kinds):
             given = [
                 each if isinstance(each, Sentence) else Sentence(each, [UNKNOWN] * len(each)) for each in sentences
             ]
@@ -205,3 +213,27 @@ class SplitWordsTagger:
             if documents is None and self.splitting.context:
                 documents = [each.document for each in given]
         return Job(sentences, columns, batch_size, decoding, fixed, None, documents)
+
+
+def is_iterable(given: Any) -> bool:
+    """Tell whether a loop can read this, which it can through `__getitem__` too."""
+    return isinstance(given, Iterable) or hasattr(given, "__getitem__")
+
+
+def _listed(given: Any, name: str) -> list[Any]:
+    """Read an iterable once, since a generator cannot be read again."""
+    if isinstance(given, str | bytes | Mapping) or not is_iterable(given):
+        raise NeuroCRFError(
+            f"give a list or another iterable of {name}, and not the {type(given).__name__} {given!r:.60}"
+        )
+    return list(given)
+
+
+def _labelled(given: Any) -> Sequence[Sentence]:
+    if hasattr(given, "column_names"):  # a dataset
+        return given
+    sentences = _listed(given, "sentences")
+    for each in sentences:
+        if not isinstance(each, Sentence):
+            raise NeuroCRFError(f"scoring needs the right tags: give each sentence as a Sentence, not as {each!r:.60}")
+    return sentences

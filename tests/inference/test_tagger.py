@@ -1,3 +1,6 @@
+from functools import partial
+
+import numpy as np
 import pytest
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger, build_model, export_bundle
@@ -60,10 +63,41 @@ def test_sentences_are_tagged_with_their_own_columns():
 
 
 @pytest.mark.parametrize(("key", "meant"), [("fixed_tag", "fixed_tags"), ("fixedTags", "fixed_tags"), ("POS", "pos")])
-def test_a_misspelt_key_is_refused_and_a_records_own_fields_are_not(key, meant):
+@pytest.mark.parametrize("series", [list, np.array])
+def test_a_misspelt_key_is_refused_and_a_records_own_fields_are_not(key, meant, series):
     tagger = Tagger(*build_model(WITH_POS, hidden_size=16))
     with pytest.raises(NeuroCRFError, match=f"{key!r}, which would be ignored: name it {meant!r}"):
-        tagger({"text": "Ada left", key: ["O", "O"]})
+        tagger({"text": "Ada left", key: series(["O", "O"])})
     assert tagger({"text": "Ada left", "id": 7, "fixed": True, "tags": ["news"], "ner_tags": [1, 0]}) == tagger(
         "Ada left"
     )
+
+
+@pytest.mark.parametrize("series", [np.array, iter])
+def test_fixed_tags_and_words_may_be_any_series(build, series):
+    tagger, tags = Tagger(*build("window")), ["B-LOC", "I-LOC"]
+    assert [found["word"] for found in tagger({"text": "Ada left", "fixed_tags": series(tags)})] == ["Ada left"]
+    assert tagger.tag([series(["Ada", "left"])], fixed=iter([tags])) == [tags]
+
+
+@pytest.mark.parametrize("method", ["tag", "n_best", "scored_words", "scored_spans", "evaluate", "calibration"])
+def test_a_generator_is_read_whole_and_a_lone_sentence_is_refused(build, method):
+    call = partial(getattr(Tagger(*build("window")), method), **{"n": 2} if method == "n_best" else {})
+    assert call(iter(SENTENCES)) == call(SENTENCES)
+    if method in ("evaluate", "calibration"):
+        with pytest.raises(NeuroCRFError, match="as a Sentence"):
+            call([["Ada"]])
+    else:
+        assert call(each.words for each in SENTENCES) == call(SENTENCES)
+    for wrong in (SENTENCES[0], None, "Ada left", [{"tokens": ["Ada"]}], [7]):
+        with pytest.raises(NeuroCRFError, match="give "):
+            call(wrong)
+
+
+def test_a_lone_text_is_not_streamed_by_its_letters(build):
+    tagger = Tagger(*build("window"))
+    assert list(tagger.stream("Ada left")) == [tagger("Ada left")]
+    assert tagger.word_tags("Ada left") == tagger.word_tags(iter(["Ada left"]))
+    for call in (tagger, tagger.word_tags):
+        with pytest.raises(NeuroCRFError, match="got the Sentence"):
+            call(SENTENCES[0])
