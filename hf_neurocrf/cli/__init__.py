@@ -77,7 +77,7 @@ def main(args: Sequence[str] | None = None) -> None:
     args = list(sys.argv[1:] if args is None else args)
     try:
         try:
-            with _cleaning_up_at_sigterm():
+            with _cleaning_up_at_signals():
                 app(args, prog_name="neurocrf", obj=args)
         finally:
             sys.stdout.flush()  # here a failure can be caught, which it cannot be as the interpreter exits
@@ -97,27 +97,33 @@ def main(args: Sequence[str] | None = None) -> None:
 
 
 class _Terminated(SystemExit):
-    """The process got SIGTERM."""
+    """The process got SIGTERM or SIGHUP."""
 
 
 @contextmanager
-def _cleaning_up_at_sigterm() -> Iterator[None]:
-    """At SIGTERM, leave the block as at Ctrl-C, which removes its drafts, and only then die of the signal."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+def _cleaning_up_at_signals() -> Iterator[None]:
+    """At SIGTERM or SIGHUP, leave the block as at Ctrl-C, which removes its drafts, and only then die of the signal."""
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
+    # Windows has no SIGHUP, and a signal that is ignored, as under nohup, stays so.
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    handled, received = [number for number in known if signal.getsignal(number) == signal.SIG_DFL], []
 
-    def stop(*_: object) -> None:
+    def stop(number: int, _frame: object) -> None:
         if not isinstance(sys.exception(), _Terminated):  # a second signal must not cut the cleaning short
-            raise _Terminated(128 + signal.SIGTERM)
+            received.append(number)
+            raise _Terminated(128 + number)
 
-    signal.signal(signal.SIGTERM, stop)
+    for number in handled:
+        signal.signal(number, stop)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
         if isinstance(sys.exception(), _Terminated):
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(received[-1])
 
 
 def _quieten(_transformers: object) -> None:

@@ -104,21 +104,23 @@ def test_no_draft_is_made_with_the_mode_that_stops_windows_from_passing_rights_o
     assert stat.S_IRWXU not in modes
 
 
-def test_sigterm_removes_a_saves_draft_though_it_comes_twice(tmp_path):
-    code = """
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_removes_a_saves_draft_though_another_follows(tmp_path, name):
+    code = f"""
 import pathlib, signal
 from hf_neurocrf.cli import app, main
 from hf_neurocrf.hub.saving import staged
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
 @app.command()
 def save():
     with staged(pathlib.Path("model")) as draft:
         try:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signal.{name})
         finally:
             signal.raise_signal(signal.SIGTERM)
             print("cleaned", flush=True)
 main(["save"])
 """
     process = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert (process.returncode, process.stdout, process.stderr) == (-signal.SIGTERM, "cleaned\n", "")
+    assert (process.returncode, process.stdout, process.stderr) == (-signal.Signals[name], "cleaned\n", "")
     assert list((tmp_path / "model").iterdir()) == []
