@@ -62,7 +62,7 @@ class Tagger(TextTagger):
 
     @model.setter
     def model(self, model: NeuroCRFForTokenClassification) -> None:
-        if model.config.labels != self.core.labels.names or not self.tokenizer.fits(model.config):
+        if Labels.of(model.config).names != self.core.labels.names or not self.tokenizer.fits(model.config):
             raise NeuroCRFError("this model has other labels or another tokenizer: make a new Tagger for it")
         self._scorer.model = model
 

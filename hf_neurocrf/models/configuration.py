@@ -1,5 +1,6 @@
 """The configuration of a tagger: its head's settings, with its encoder's config nested inside."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any, ClassVar
@@ -14,8 +15,10 @@ from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.limits import MAX_LABELS
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import HEADS, Head
-from hf_neurocrf.tags.label_lists import FILLER, usual_tags, with_position_last
+from hf_neurocrf.tags.label_lists import FILLER, bare_fillers, usual_tags, with_fillers, with_position_last
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme, get_scheme, scheme_of_model
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 
@@ -49,6 +52,8 @@ class NeuroCRFConfig(PreTrainedConfig):
         head: "low-rank", "full-rank" or "softmax".
         label_term: whether the full-rank head's pairs share a term for the label that they lead to.
         scheme: IO, IOB1, IOB2, BIOES, BILOU, BMES or plain. By default it is recognised from the labels.
+        fillers: the labels that are fillers beside bare types, as PAD is in O, PER, PAD. They are recognised along
+            with the scheme: if that is named, every such label is a type.
         constrained: whether transitions that the scheme forbids are impossible. By default they are for the CRF heads.
         steps: what to do when a call has neither `word_mask` nor `labels` to say where words begin. "words" raises,
             and "tokens" makes every attended token a step of the chain.
@@ -91,6 +96,7 @@ class NeuroCRFConfig(PreTrainedConfig):
     # A saved config may hold 0 or 1 for true or false.
     label_term: bool | int = setting(True, "true or false", lambda value: value in (0, 1))
     scheme: str | None = setting(None, "a name")
+    fillers: list[str] | tuple[str, ...] = derived(())
     constrained: bool | int | None = setting(None, "true or false", lambda value: value in (0, 1))
     steps: str = setting("words", "'words' or 'tokens'", lambda steps: steps in ("words", "tokens"))
     classifier_dropout: Number = rate(0.1)
@@ -116,6 +122,8 @@ class NeuroCRFConfig(PreTrainedConfig):
             kwargs.setdefault(choice, {"text_config": getattr(self.text_config, f"_{choice}", None)})
         super().__post_init__(**kwargs)
         self.label2id = {label: index for index, label in enumerate(self.labels)}
+        if not self.scheme:
+            self.fillers = _recognised_fillers(self.labels)
         self.scheme = self.tag_scheme.name
         tagger = reference("NeuroCRFForTokenClassification")
         self.auto_map = {
@@ -174,7 +182,7 @@ class NeuroCRFConfig(PreTrainedConfig):
     @property
     def tags(self) -> list[str]:
         """What each label stands for, in the usual spelling: B-PER for PER-B, and "<filler>" for one such as PAD."""
-        return usual_tags(self.labels, self.scheme)
+        return usual_tags(with_fillers(self.labels, self.fillers), self.scheme)
 
     def labels_with(self, more: Sequence[str]) -> list[str]:
         """Return the labels, and then those of `more` that mean something else, with the position on the same side."""
@@ -205,7 +213,7 @@ class NeuroCRFConfig(PreTrainedConfig):
     @property
     def constraints(self) -> Constraints:
         """The transitions that the head allows: the scheme's if `constrained`, or else any but a filler's."""
-        return self._constraints(self.labels, self.scheme)
+        return self._constraints(with_fillers(self.labels, self.fillers), self.scheme)
 
     def _constraints(self, labels: list[str], scheme: str | None) -> Constraints:
         if self.constrained:
@@ -230,7 +238,8 @@ class NeuroCRFConfig(PreTrainedConfig):
         same_prefixes = set(suggested.prefixes) == set(self.tag_scheme.prefixes)  # IOB1's labels suggest IOB2
         fits = same_prefixes and suggested.has_spans == self.tag_scheme.has_spans and suggested.name != "IOB1"
         scheme = self.scheme if fits else suggested.name
-        constraints = self._constraints(labels, scheme)
+        fillers = _recognised_fillers(labels)
+        constraints = self._constraints(with_fillers(labels, fillers), scheme)
         layers = (layer for model in list(MODELS) if model.config is self for layer in model.modules())
         for head in (layer for layer in layers if isinstance(layer, Head)):
             if head.num_labels != len(labels):
@@ -241,11 +250,21 @@ class NeuroCRFConfig(PreTrainedConfig):
             head.constrain(constraints)
         if scheme != self.scheme:
             self.data_scheme = None
-        self.scheme = scheme
+        self.scheme, self.fillers = scheme, fillers
         self.label2id = {label: index for index, label in enumerate(labels)}
 
 
 OWN_FIELDS = own_fields(NeuroCRFConfig)
+
+
+def _recognised_fillers(labels: Sequence[str]) -> list[str]:
+    fillers = bare_fillers(labels)
+    if doubtful := [label for label in fillers if len(label) == 1]:
+        logger.warning(
+            f"the label {doubtful[0]!r} is taken for a filler, which is never predicted: if words have it, name the "
+            "scheme, IO or plain"
+        )
+    return fillers
 
 
 def _without_implementations(saved: Mapping[str, Any]) -> dict[str, Any]:

@@ -30,7 +30,7 @@ from hf_neurocrf.models.description import hub_id, update_card
 from hf_neurocrf.models.encoder_inputs import NamingEncoderInputs, check_inputs, own_inputs
 from hf_neurocrf.models.heads import HEADS, FullRankCRFHead, Head
 from hf_neurocrf.models.opening import open_model
-from hf_neurocrf.models.supervision import batch_loss, find_steps, softmax_logits, without_fillers
+from hf_neurocrf.models.supervision import batch_loss, find_steps, mark_between_words, softmax_logits, without_fillers
 from hf_neurocrf.models.token_classifiers import classifier_layers, read_token_classifier
 from hf_neurocrf.models.upgrade import UPGRADED_SPLITTING, check_reachable, take_over, transfer
 from hf_neurocrf.models.word_layers import WordLayers
@@ -357,7 +357,8 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         Returns:
             `loss`, the negative log-likelihood per labelled word, and `logits` (B, T, K), whose argmax at each word
             is the Viterbi path. They are not log-probabilities: for those, call `distribution`. A CRF head has no
-            logits in a training step with labels.
+            logits in a training step with labels. Between words, the argmax is the gold label where that is a filler,
+            and O in a call without labels.
 
         Raises:
             NeuroCRFError: if nothing says where the words begin, the scheme forbids a row's labels, or the encoder
@@ -375,7 +376,8 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         for name, given in [("output_attentions", output_attentions), ("output_hidden_states", output_hidden_states)]:
             if getattr(self.config, name) if given is None else given:
                 wanted[name] = True
-        labels = without_fillers(labels, self.classifier.unused_labels)
+        gold, fillers = labels, self.classifier.unused_labels
+        labels = without_fillers(gold, fillers)
         chain, encoded = self._chain(inputs, attention_mask, word_mask, labels, document_ids, wanted)
         is_softmax = self.config.head == "softmax"
         if labels is None and num_items_in_batch is not None and not is_softmax:
@@ -394,11 +396,13 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         if allowed_tags is not None and labels is None and not self.training:
             logits = chain.given(allowed=allowed_tags).viterbi_logits()
         elif is_softmax and (self.training or not self.config.constrained):
-            logits = softmax_logits(chain, labels, self.classifier.unused_labels)
+            logits = softmax_logits(chain, labels, fillers)
         elif self.training and loss is not None:
             logits = None  # nothing reads them in a training step, so decoding is skipped
         else:
             logits = chain.viterbi_logits()
+        if logits is not None:
+            logits = mark_between_words(logits, chain.mask, gold, fillers, self.config)
         output = TokenClassifierOutput(loss, logits, encoded.get("hidden_states"), encoded.get("attentions"))
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 

@@ -15,7 +15,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.constraints import Constraints
-from hf_neurocrf.tags.spans import UNKNOWN
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN
 
 _FILLER_LOGIT = -1e4  # which is finite in half precision too
 
@@ -83,7 +83,7 @@ def batch_loss(
 
 def _taught_losses(chain: ChainCRF, scores: Tensor, config: NeuroCRFConfig) -> Tensor:
     """Return each row's cross-entropy from the chain that has these emissions, over the scheme's legal paths."""
-    legal = [each.to(scores.device) for each in _legal_paths(tuple(config.labels), config.scheme)]
+    legal = [each.to(scores.device) for each in _legal_paths(tuple(config.tags), config.scheme)]
     pairs, start, end = (torch.where(each, 0.0, -torch.inf) for each in legal)
     if config.head == "full-rank":  # in the student's own layout, which spares making both dense
         edges = pairs.new_zeros(int(chain.mask.sum()), int(legal[0].sum()))
@@ -124,6 +124,28 @@ def softmax_logits(chain: ChainCRF, labels: Tensor | None, fillers: list[int]) -
         return logits
     has_unknown = (chain.mask & (labels.to(chain.mask.device) == NO_TAG)).any(1, keepdim=True)
     return logits.masked_fill((has_unknown & ~chain.mask)[..., None], 0)
+
+
+def mark_between_words(
+    logits: Tensor, steps: Tensor, labels: Tensor | None, fillers: list[int], config: NeuroCRFConfig
+) -> Tensor:
+    """Choose the argmax off the chain, where nothing is predicted, by a logit of 1 among 0s.
+
+    It is the gold label where that is a filler, since a script's metrics drop only -100. Without labels it is O.
+    """
+    if labels is not None:
+        if not fillers:
+            return logits
+        shown = labels.to(steps.device)
+        is_marked = ~steps & torch.isin(shown, shown.new_tensor(fillers))
+    else:
+        outside = next((index for index, label in enumerate(config.labels) if label.upper() == OUTSIDE), 0)
+        is_stock = config.head == "softmax" and not config.constrained
+        if not fillers and (is_stock or not outside):  # logits that are all 0 have the argmax 0 already
+            return logits
+        shown, is_marked = torch.full_like(steps, outside, dtype=torch.long), ~steps
+    marks = shown[..., None] == torch.arange(logits.shape[-1], device=steps.device)
+    return torch.where(is_marked[..., None], marks.to(logits), logits)
 
 
 def _local_losses(chain: ChainCRF, labels: Tensor, allowed: Tensor | None) -> Tensor:

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from hf_neurocrf.tags.label_lists import usual_tags
+from hf_neurocrf.tags.label_lists import usual_tags, with_fillers
 from hf_neurocrf.tags.schemes import Scheme
 
 
 class Labels(NamedTuple):
     """A model's labels, in the order of their ids."""
 
-    names: list[str]
+    names: list[str]  # with `FILLER` for a filler beside bare types, which its name alone does not show
     scheme: Scheme
     data_scheme: Scheme  # the training data's, in which tags are written
     constrained: bool  # whether transitions that `scheme` forbids are impossible
@@ -22,4 +22,5 @@ class Labels(NamedTuple):
     @classmethod
     def of(cls, config: Any) -> "Labels":
         """Take them from a `NeuroCRFConfig`."""
-        return cls(config.labels, config.tag_scheme, config.data_tag_scheme, bool(config.constrained))
+        names = with_fillers(config.labels, config.fillers)
+        return cls(names, config.tag_scheme, config.data_tag_scheme, bool(config.constrained))

@@ -8,6 +8,7 @@ from transformers import AutoModelForTokenClassification, pipeline
 
 from hf_neurocrf import (
     Decoding,
+    NeuroCRFConfig,
     NeuroCRFError,
     NeuroCRFForTokenClassification,
     Sentence,
@@ -120,12 +121,67 @@ def test_a_filler_among_the_gold_labels_marks_no_word(build, collate, head):
     del batch["word_mask"]
     filled = torch.where(batch["labels"] != -100, batch["labels"], torch.where(batch["attention_mask"] > 0, 5, 6))
     expected, found = model(**batch), model(**batch | {"labels": filled})
-    assert_close(found, expected)
+    is_word = batch["labels"] != -100
+    assert_close((found.loss, found.logits[is_word]), (expected.loss, expected.logits[is_word]))
+    assert_close(found.logits.argmax(-1)[~is_word], filled[~is_word])
     assert_close(model.distribution(**batch | {"labels": filled}).mask, batch["labels"] != -100)
     metrics = span_metrics(model.config)
     assert metrics((found.logits.argmax(-1).numpy(), filled.numpy())) == metrics(
         (found.logits.argmax(-1).numpy(), batch["labels"].numpy())
     )
+
+
+@pytest.mark.parametrize(
+    ("head", "more"), [("low-rank", []), ("full-rank", []), ("low-rank", ["X"]), ("softmax", ["X"])]
+)
+def test_without_labels_no_entity_shows_between_words(build, head, more):
+    model, tokenizer = build("bert", head, ["B-PER", "I-PER", "O", *more])
+    batch = tokenizer.encode_batch(WORDS, [])
+    path, is_word = model(**batch).logits.argmax(-1), batch["word_mask"].bool()
+    assert set(path[~is_word].tolist()) == {2}
+    assert head == "softmax" or path[is_word].equal(model.distribution(**batch).argmax()[is_word])
+
+
+@pytest.mark.parametrize(
+    ("labels", "scheme", "fillers"),
+    [
+        ("O PER LOC PAD [PAD] <pad> UNK <START> -100", "IO", "PAD [PAD] <pad> UNK <START> -100"),
+        ("O PER LOC X", "IO", "X"),
+        ("O PLACE START END STOP", "IO", ""),
+        ("NOUN VERB X", "plain", ""),
+        ("O N V X PAD", "plain", "PAD"),
+        ("O B-PER I-PER IGN -100 _ - START", "IOB2", "IGN -100 _ - START"),
+    ],
+)
+def test_which_labels_are_fillers(labels, scheme, fillers):
+    id2label = dict(enumerate(labels.split()))
+    made, renamed = NeuroCRFConfig(id2label=id2label), NeuroCRFConfig(num_labels=len(id2label))
+    renamed.id2label = id2label
+    for config in (made, renamed, NeuroCRFConfig.from_dict(made.to_dict())):
+        assert config.scheme == scheme
+        assert [id2label[index] for index in config.constraints.unused_labels()] == fillers.split()
+
+
+@pytest.mark.parametrize("scheme", ["IO", "plain"])
+def test_a_saved_model_that_names_no_fillers_keeps_its_bare_types(scheme):
+    labels = ["O", "PER", "PAD", "X"]
+    config = NeuroCRFConfig.from_dict({"id2label": dict(enumerate(labels)), "scheme": scheme})
+    assert (config.tags, config.constraints.unused_labels()) == (labels, [])
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_fillers_beside_bare_types_stay_so_when_saved_extended_or_bundled(build, tmp_path, head):
+    model, tokenizer = build("window", head, ["O", "PER", "PAD", "X"])
+    model.classifier.get_parameter("start_bias" if head == "full-rank" else "bias").data[1:] += torch.tensor(
+        [50, 60, 60]
+    )
+    model.save_pretrained(tmp_path / "model")
+    model = AutoModelForTokenClassification.from_pretrained(tmp_path / "model").extended(["LOC"])
+    export_bundle(model, tokenizer, tmp_path / "bundle")
+    for tagger in (Tagger(model, tokenizer), load(tmp_path / "bundle")):
+        assert tagger.tag([["Ada"]]) == [["PER"]]
+        with pytest.raises(NeuroCRFError, match="no label 'PAD'"):
+            tagger.tag([["Ada"]], fixed=[["PAD"]])
 
 
 def test_a_checkpoint_with_such_labels_is_upgraded_and_trained_further(backbone, tmp_path):
