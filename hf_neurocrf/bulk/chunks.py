@@ -46,6 +46,8 @@ class Chunk(ABC):
     names: list[str]  # the columns that the whole file is known to have
     text_column: str
 
+    has_columns = True  # of which the wrong one may have been chosen
+
     @abstractmethod
     def parse(self) -> Iterable[Record | NeuroCRFError]:
         """Return each record's fields, or the reason why it cannot be read."""
@@ -65,6 +67,10 @@ class Chunk(ABC):
         """Return each record's text, or the reason why it has none."""
         missing = no_text(f"there is no field {self.text_column!r}")
         return [as_text(r.get(self.text_column, missing) if isinstance(r, dict) else r) for r in self.records]
+
+    def is_number(self, text: str) -> bool:
+        """Tell whether a text stands for a number, as it may in a format without types."""
+        return False
 
     def json_object(self, index: int) -> str:
         return to_json(self.records[index])

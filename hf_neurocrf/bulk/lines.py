@@ -20,6 +20,8 @@ class LinesChunk(Chunk):
     lines: list[str]
     encoding: str
 
+    has_columns = False
+
     def parse(self) -> Iterator[Record | NeuroCRFError]:
         return (decoding_error(line, self.encoding) or {TEXT: line} for line in self.lines)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from hf_neurocrf.bulk.census import Census
 from hf_neurocrf.bulk.chunks import Chunk, Record, TextFile
 from hf_neurocrf.bulk.json_lines import read_json_lines
 from hf_neurocrf.bulk.lines import read_document, read_lines
@@ -22,13 +23,15 @@ def read_chunks(source: TextFile) -> Iterator[Chunk]:
 
 def read_texts(source: TextFile, problems: Problems) -> Iterator[tuple[int, str, Record]]:
     """Yield each record's line or row number, its text, and its other fields. Bad ones are reported at the end."""
+    census = Census()
     for chunk in read_chunks(source):
-        for index, text in enumerate(chunk.texts()):
+        texts = chunk.texts()
+        census = census.plus(Census.of(chunk, texts))
+        for index, text in enumerate(texts):
             if isinstance(text, NeuroCRFError):
                 problems.bad_row(f"{chunk.place(index)}: {text}")
             else:
-                problems.has_good_rows |= bool(text.strip())
                 others = {name: value for name, value in chunk.records[index].items() if name != chunk.text_column}
                 yield chunk.numbers[index], text, others
-        problems.check()
-    problems.report()
+        census.check(problems)
+    census.report(problems)

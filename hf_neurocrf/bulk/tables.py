@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"  # of which a tie goes to the first
 _QUOTED = re.compile(r'"[^"]*"')
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 
 _Cells = list[str] | NeuroCRFError
 
@@ -44,6 +45,9 @@ class TableChunk(Chunk):
                 yield NeuroCRFError(f"expected {len(self.names)} cells, as the header has, but found {len(row)}")
             else:
                 yield decoding_error("".join(row), self.encoding) or dict(zip(self.names, row, strict=True))
+
+    def is_number(self, text: str) -> bool:
+        return bool(_NUMBER.fullmatch(text.strip()))
 
 
 def read_csv(source: TextFile) -> Iterator[Chunk]:

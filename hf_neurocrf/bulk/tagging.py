@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from hf_neurocrf.bulk.census import Census
 from hf_neurocrf.bulk.chunks import Chunk, Tagged, TextFile, Writer
 from hf_neurocrf.bulk.readers import read_chunks
 from hf_neurocrf.bulk.texts import Settings, tag_each
@@ -21,7 +22,7 @@ class _Done(NamedTuple):
     piece: Any  # what the writer made of a chunk
     records: int
     bad_rows: list[str]
-    has_good_rows: bool  # a blank text is not one, since a wrong column may have nulls too
+    census: Census
 
 
 def tag_file(
@@ -29,11 +30,23 @@ def tag_file(
 ) -> None:
     """Tag each record of `source`, and write the results in order to a new file, or else to standard output."""
     is_quiet = not sys.stderr.isatty() or source.is_typed or (output is None and sys.stdout.isatty())
+    census = Census()
+
+    def pieces(chunks: Iterator[_Done], progress: tqdm) -> Iterator[Any]:
+        nonlocal census
+        for done in chunks:
+            for message in done.bad_rows:
+                problems.bad_row(message)
+            census = census.plus(done.census)
+            census.check(problems)
+            yield done.piece
+            progress.update(done.records)
+
     with mapping(partial(_start, settings, writer), workers) as map_chunks, open_output(output) as file:
         # Without a size, tqdm shows nothing on a terminal that reports none, as a container's may.
         with tqdm(desc="tagging", unit=" records", ncols=0, nrows=20, disable=is_quiet) as progress:
-            writer.write(_pieces(map_chunks(read_chunks(source)), problems, progress), file)
-        problems.report()  # which may raise, so the output has no name yet
+            writer.write(pieces(map_chunks(read_chunks(source)), progress), file)
+        census.report(problems)  # which may raise, so the output has no name yet
 
 
 def _start(settings: Settings, writer: Writer) -> Callable[[Chunk], _Done]:
@@ -50,19 +63,10 @@ def _tag_chunk(tag: Callable[[list[str]], list[Any]], settings: Settings, writer
     for index, result in enumerate(tag_each(tag, texts)):
         if isinstance(result, NeuroCRFError):
             bad_rows.append(f"{chunk.place(index)}: {result}")
+            texts[index] = result
         else:
             kept.append(index)
             found.append(result)
     added = settings.added_columns(found) if writer.adds_columns else {}
     tagged = Tagged(chunk, kept, [texts[index] for index in kept], found, added)
-    return _Done(writer.encode(tagged), len(texts), bad_rows, any(map(str.strip, tagged.texts)))
-
-
-def _pieces(chunks: Iterator[_Done], problems: Problems, progress: tqdm) -> Iterator[Any]:
-    for done in chunks:
-        for message in done.bad_rows:
-            problems.bad_row(message)
-        problems.has_good_rows |= done.has_good_rows
-        problems.check()
-        yield done.piece
-        progress.update(done.records)
+    return _Done(writer.encode(tagged), len(texts), bad_rows, Census.of(chunk, texts))

@@ -56,9 +56,13 @@ def as_text(value: Any) -> str | NeuroCRFError:
     return "" if value is None else no_text(f"the text must be a string, but is {value!r:.60}")
 
 
-def no_text(reason: str) -> NeuroCRFError:
+class NoTextError(NeuroCRFError):
+    """Raised where the column of texts holds something else."""
+
+
+def no_text(reason: str) -> NoTextError:
     """Return the error for a record whose column of texts holds none."""
-    return NeuroCRFError(f"{reason}; if the texts are in another column, name it with {argument('text_column=...')}")
+    return NoTextError(f"{reason}; if the texts are in another column, name it with {argument('text_column=...')}")
 
 
 def tag_each(tag: Callable[[list[str]], list[Any]], texts: Sequence[str | NeuroCRFError]) -> list[Any]:

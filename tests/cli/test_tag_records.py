@@ -137,10 +137,10 @@ def test_standard_input_has_the_format_that_is_named(run, tmp_path, monkeypatch)
 
 
 def test_json_keeps_its_digits_and_a_terminal_gets_no_control_characters(tag, monkeypatch):
-    line = '{"n": 0.10000000000000000001, "big": 1e999, "note": "\x9b2J", "text": null'
-    assert tag("a.jsonl", line + "}") == line + ', "entities": []}\n'
+    line = '{"n": 0.10000000000000000001, "big": 1e999, "note": "\x9b2J", "text": "to"'
+    assert tag("a.jsonl", line + "}", "--threshold 1") == line + ', "entities": []}\n'
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert tag("a.jsonl", line + "}") == line.replace("\x9b", "\\u009b") + ', "entities": []}\n'
+    assert tag("a.jsonl", line + "}", "--threshold 1") == line.replace("\x9b", "\\u009b") + ', "entities": []}\n'
 
 
 def test_parquet_keeps_its_types_and_json_loses_no_value(tag, tmp_path):
@@ -162,7 +162,7 @@ def test_parquet_keeps_its_types_and_json_loses_no_value(tag, tmp_path):
     (record,) = parsed(tag("a.parquet", content))
     times, pairs = [{"at": "1970-01-01 00:00:00.000000001"}], [["a", "2020-01-02"]]
     assert list(record.values())[:-1] == ["Ada", 1, "2020-01-02", times, pairs, "/wA=", "0.10", ["Infinity", 0.5]]
-    assert parsed(tag("a.parquet", parquet([{"text": None, "x": float("nan")}])))[0]["x"] == "NaN"
+    assert parsed(tag("a.parquet", parquet([{"text": "to", "x": float("nan")}])))[0]["x"] == "NaN"
 
 
 def test_a_field_that_comes_late_or_widens_is_kept(tag, tmp_path):
@@ -266,10 +266,15 @@ NUMBERED = [{"id": number, "text": "Ada"} for number in (1, None, 3, 4, 5)]
     [
         ("a.jsonl", jsonl(NUMBERED), "--text-column id", "--text-column"),
         ("a.parquet", parquet(NUMBERED), "--text-column id", "--text-column"),
+        ("a.csv", "id,text\n1,Ada\n,Ada\n-2.5,Ada\n", "--text-column id", "'id' holds the number 1;"),
+        ("a.tsv", "id\ttext\n1\tAda\nb7\tAda\n3\tAda\n", "--text-column id", "'id' holds the number 1;"),
+        ("a.csv", "note,text\n" + " ,Ada\n" * 3, "--text-column note", "'note' is blank"),
+        ("a.jsonl", jsonl([{"note": None, "text": "Ada"}] * 3), "--text-column note", "'note' is blank"),
+        ("a.jsonl", jsonl([*NUMBERED, {"id": "b7"}]), "--text-column id", "--text-column"),
         ("a.txt", b"\nZo\xeb\n" * 3, "", "--encoding"),
         ("a.csv", "id,text\n" + "1,a,b\n" * 3, "", "expected 2 cells"),
     ],
-    ids=["jsonl", "parquet", "lines", "csv"],
+    ids=["jsonl", "parquet", "numbers", "mostly numbers", "blanks", "nulls", "one string", "lines", "csv"],
 )
 def test_a_fault_of_every_row_is_not_skipped(tag, run, tmp_path, name, content, options, remedy, on_error):
     options = f"{options} --on-error {on_error} --output b.jsonl"
@@ -283,12 +288,16 @@ def test_a_teacher_is_not_left_without_texts(run, data, tmp_path):
     (pool := tmp_path / "a.jsonl").write_text(jsonl(NUMBERED))
     teaching = ["--teacher", MODEL, "--unlabelled", pool, "--text-column", "id", "--on-error", "skip"]
     message = run("train", "--train", data, "--output", tmp_path / "model", *teaching, status=1)
-    assert "name it with --text-column. Passing over the bad rows would leave nothing" in message
+    assert "name it with --text-column. Records without a text there: 4; with one: 0" in message
 
 
 def test_skip_is_advised_beside_a_good_row_and_obeyed_after_many_bad_ones(tag):
     assert "give --on-error skip" in tag("a.jsonl", '{"text": 1}\n' + GOOD, status=1)
-    assert texts(tag("a.jsonl", '{"text": 1}\n' * 9 + GOOD, "--on-error skip")) == ["Ada"]
+    assert texts(tag("a.jsonl", "Ada\n" * 9 + GOOD, "--on-error skip")) == ["Ada"]
+
+
+def test_a_column_of_texts_may_hold_some_numbers_and_many_blanks(tag):
+    assert texts(tag("a.csv", "id,text\n1,2024\n2,\n3,\n4,\n5,Ada\n")) == ["2024", "", "", "", "Ada"]
 
 
 @pytest.mark.parametrize("output", ["b.jsonl", "b.csv", "b.parquet", "b.html"])
@@ -302,11 +311,11 @@ def test_a_deeply_nested_field_is_one_line_of_error(tag, output, depth):
 
 def test_the_deepest_fields_that_are_written_can_be_read(tag, tmp_path):
     def nested(depth):
-        return f'{{"text": "", "n": {"[" * depth}1{"]" * depth}}}\n'
+        return f'{{"text": "to", "n": {"[" * depth}1{"]" * depth}}}\n'
 
     for output, depth in {"b.jsonl": 99, "b.parquet": 49}.items():
         assert "nested more than" in tag("a.jsonl", nested(depth + 1), f"--output {output}", status=1)
-        tag("a.jsonl", nested(depth), f"--output {output}")
+        tag("a.jsonl", nested(depth), f"--output {output} --threshold 1")
         assert read_back(tmp_path / output) == [json.loads(nested(depth)) | {"entities": []}]
 
 
