@@ -16,7 +16,8 @@ from hf_neurocrf import NeuroCRFForTokenClassification, Tagger, calibrate, read_
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
 from hf_neurocrf.tags.calibration import measure_calibration
-from hf_neurocrf.training.preparing.holding_out import hold_out
+from hf_neurocrf.training.preparing.examples import origins
+from hf_neurocrf.training.preparing.run_data import RunData
 
 CONLL = ("conll2003/eng.train", "conll2003/eng.testa", "conll2003/eng.testb")
 UPGRADED = "dslim/bert-base-NER"
@@ -40,7 +41,8 @@ def read(name: str) -> list:
 def trained(case: str, seed: int) -> tuple[Tagger, list, list]:
     training, validation, test, size, encoder, epochs = CASES[case]
     sentences = random.Random(0).sample(read(training), size)
-    sentences, held_out = (sentences, read(validation)) if validation else hold_out(sentences)
+    data = RunData.prepare(sentences, None, None, None, 0 if validation else None)
+    sentences, held_out = origins(data.training), read(validation) if validation else data.validation
     settings = {"num_train_epochs": epochs} if epochs else {}
     if encoder == "window":
         settings["model_settings"] = {"vectors": [find(arguments.data, "vectors/glove.6B.50d.txt")]}

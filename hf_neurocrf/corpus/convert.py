@@ -18,6 +18,7 @@ from hf_neurocrf.corpus.writing import OF_SPANS, UNKNOWN_MARK, document_starts, 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import check_new_file, whole_file
 from hf_neurocrf.messages import argument, printable
+from hf_neurocrf.tags.known import certain_tags, rewritten_tags
 from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_data
 from hf_neurocrf.tags.spans import UNKNOWN
 
@@ -136,7 +137,7 @@ def write_corpus(
 
 def _rewritten(tags: Sequence[str], source: Scheme, target: Scheme) -> list[str]:
     """Rewrite tags in `target`. A tag that an unknown neighbour leaves with several possible forms becomes unknown."""
-    return [min(labels) if len(labels) == 1 else UNKNOWN for labels in target.readings(tags, source)]
+    return certain_tags(rewritten_tags(tags, source, target))
 
 
 def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str | None, scheme: str) -> list[Sentence]:

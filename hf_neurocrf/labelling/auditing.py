@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from heapq import nsmallest
 from itertools import chain
 from numbers import Integral
@@ -17,6 +17,7 @@ from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.highlighting import Highlighted, highlight, section
 from hf_neurocrf.corpus.roles import id_fields
 from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.example import Example, Passage
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.tagger import Tagger
@@ -27,15 +28,17 @@ from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.evaluation import warn_of_missing_input
 from hf_neurocrf.runtime.prediction import Asked
+from hf_neurocrf.tags.known import certain_tags
 from hf_neurocrf.tags.offsets import over_characters
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.scoring import labelled_spans
 from hf_neurocrf.tags.spans import Span, parse_tag, type_name
 from hf_neurocrf.text.splitting import Splitting, TokenRanges
 from hf_neurocrf.training.options import TrainingOptions
-from hf_neurocrf.training.preparing.passages import as_rows
+from hf_neurocrf.training.preparing.examples import as_examples
+from hf_neurocrf.training.preparing.passages import passages_of
 from hf_neurocrf.training.preparing.run_data import RunData, Sentences
-from hf_neurocrf.training.preparing.splitter_choice import annotated_texts, choose_splitting, with_places
+from hf_neurocrf.training.preparing.splitter_choice import choose_splitting
 from hf_neurocrf.training.run import TrainingRun
 
 logger = logging.getLogger(__name__)
@@ -100,8 +103,7 @@ class _Row(NamedTuple):
     """A passage, and where it stands in the corpus."""
 
     sentence: int
-    first_word: int
-    passage: Sentence
+    passage: Passage
 
 
 class _Dispute(NamedTuple):
@@ -166,26 +168,20 @@ def audit(
         found, splitting = scheme_of_held_out(tags, core.labels.data_scheme, scheme), core.splitting
         warn_of_missing_input(core, sentences)
         _warn_of_missing_types(core, sentences, found)
-        disputes = _disputes(core, _rows(sentences, splitting, token_ranges, found), found)
+        disputes = _disputes(core, _rows(as_examples(sentences, found), splitting, token_ranges), found)
     else:
         found = scheme_of_data(tags, scheme)
-        splitting = with_places(choose_splitting(sentences, None), annotated_texts(sentences), is_transformer=False)
-        rows, options = _rows(sentences, splitting, None, found), TrainingOptions(encoder or "features", adversarial=0)
+        splitting = choose_splitting(examples := as_examples(sentences, found), None)
+        rows, options = _rows(examples, splitting, None), TrainingOptions(encoder or "features", adversarial=0)
         folds = _FOLDS if folds is None else folds
         disputes = _cross_validate(rows, found, folds, options, model_settings or {}, training_arguments)
-    worst = nsmallest(count, disputes, key=lambda dispute: (dispute.probability, *dispute.row[:2]))
+    worst = nsmallest(count, disputes, key=lambda dispute: (dispute.probability, dispute.row.sentence))
     return [_describe(dispute, sentences[dispute.row.sentence], splitting, token_ranges) for dispute in worst]
 
 
-def _rows(sentences: Sentences, splitting: Splitting, token_ranges: TokenRanges | None, scheme: Scheme) -> list[_Row]:
-    rows = []
-    for index, sentence in enumerate(sentences):
-        first_word = 0
-        for passage in as_rows([sentence], splitting, token_ranges, scheme):
-            if passage.words:
-                rows.append(_Row(index, first_word, replace(passage, source=None)))
-            first_word += len(passage.words)
-    return rows
+def _rows(examples: Sequence[Example], splitting: Splitting, token_ranges: TokenRanges | None) -> list[_Row]:
+    by_example = (passages_of(example, index, splitting, token_ranges) for index, example in enumerate(examples))
+    return [_Row(index, passage) for index, passages in enumerate(by_example) for passage in passages if passage.words]
 
 
 def _cross_validate(
@@ -203,9 +199,10 @@ def _cross_validate(
         raise NeuroCRFError(
             f"{argument('folds')} must be at least 2, and at most the number of sentences, {len(rows):,}; got {folds!r}"
         )
+    examples = [Example.of(row.passage.as_sentence(scheme), scheme) for row in rows]
     for fold in range(folds):
         logger.info(f"fold {fold + 1} of {folds}")
-        data = RunData([row.passage for index, row in enumerate(rows) if index % folds != fold], [], None, scheme)
+        data = RunData([each for index, each in enumerate(examples) if index % folds != fold], [], None, scheme)
         with TemporaryDirectory() as folder:
             run = TrainingRun(data, Path(folder), options, model_settings, _FOLD_SETTINGS | dict(training_arguments))
             model, _ = run.fit()
@@ -223,7 +220,11 @@ def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute
         if core.splitting.context:
             job = job._replace(documents=[each.document for each in passages])
         for row, decoded in zip(group, core.decode(job, Asked(tags=own, marginals=True)), strict=True):
-            gold, tags, marginals = row.passage.tags, decoded.tags, np.asarray(decoded.marginals)
+            gold, tags, marginals = (
+                certain_tags(row.passage.possible_tags(scheme)),
+                decoded.tags,
+                np.asarray(decoded.marginals),
+            )
             # Both sides pass through the other's scheme, since IO cannot keep two spans apart.
             (given,) = map(set, labelled_spans([own.write(scheme.read(gold), len(gold))], [gold], own, False))
             (suggested,) = map(set, labelled_spans([scheme.write(own.read(tags), len(tags))], [gold], scheme, False))
@@ -231,7 +232,7 @@ def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute
                 # Beside an unknown tag, a word may have one of several labels. One that the model lacks counts 0.
                 probability = min(
                     sum(marginal[ids[label]] for label in map(own.meaning, labels) if label in ids)
-                    for marginal, labels in zip(marginals, own.readings(gold, scheme), strict=True)
+                    for marginal, labels in zip(marginals, row.passage.possible_tags(own), strict=True)
                     if labels
                 )
                 yield _Dispute(float(probability), row, sorted(given - suggested), sorted(suggested - given))
@@ -246,7 +247,8 @@ def _warn_of_missing_types(core: Core, sentences: Sentences, scheme: Scheme) -> 
 
 
 def _describe(dispute: _Dispute, sentence: Sentence, splitting: Splitting, token_ranges: TokenRanges | None) -> Suspect:
-    probability, (index, first, passage), *sides = dispute
+    probability, (index, passage), *sides = dispute
+    first = passage.first_unit
     given, suggested = ([Span(start + first, stop + first, kind) for start, stop, kind in side] for side in sides)
     written: str | None = None
     if source := sentence.annotation:

@@ -69,9 +69,12 @@ def evaluate(
 
     def from_words(sentence: Sentence) -> Document:
         columns = {name: sentence.columns[name] for name in core.columns if name in sentence.columns}
-        return reader.from_words(sentence.words, columns)._replace(part_of=sentence.document)
+        return reader.from_words(sentence.words, columns)
 
-    documents = [reader.from_text(texts[i].text) if i in texts else from_words(s) for i, s in enumerate(sentences)]
+    documents = [
+        (reader.from_text(texts[index].text) if index in texts else from_words(each))._replace(part_of=each.document)
+        for index, each in enumerate(sentences)
+    ]
     predictions = reader.predict(documents, Asked(tags=core.labels.scheme, temperatures=temperatures))
     compared = [
         _by_offsets(texts[index], prediction, *schemes, strict)

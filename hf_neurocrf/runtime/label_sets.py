@@ -8,7 +8,7 @@ import numpy as np
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.kernels.batch import NO_TAG
 from hf_neurocrf.runtime.labels import Labels
-from hf_neurocrf.tags.schemes import Scheme
+from hf_neurocrf.tags.known import rewritten_tags
 from hf_neurocrf.tags.spans import UNKNOWN, parse_tag
 
 LabelSet = frozenset[int]  # the labels that a word may have; the empty set allows any
@@ -22,13 +22,16 @@ class LabelSets:
         self._labels = labels.tags
         self._tag_of = dict(zip(names, self._labels, strict=True))
         self._ids = {self._scheme.meaning(label): index for index, label in enumerate(self._labels)}
+        self._sets: dict[frozenset[str], LabelSet] = {}
         self._rows: dict[LabelSet, list[bool]] = {}
 
-    def read(self, words: Sequence[str], tags: Sequence[str], source: Scheme) -> list[LabelSet]:
-        """Read gold tags that are written in the scheme `source`, repairing any illegal transitions."""
-        sets = [self._find(labels, words) for labels in self._scheme.readings(tags, source)]
-        if UNKNOWN in tags and not self._has_path(sets):
-            shown = " ".join(f"{word}/{tag or '?'}" for word, tag in zip(words, tags, strict=True))
+    def read(self, words: Sequence[str], possible: Sequence[frozenset[str]]) -> list[LabelSet]:
+        """Read the tags that each word may have in the model's scheme, as `possible_tags` returns them."""
+        sets = [self._sets.get(tags) or self._sets.setdefault(tags, self._find(tags, words)) for tags in possible]
+        if not all(sets) and not self._has_path(sets):
+            shown = " ".join(
+                f"{word}/{'|'.join(sorted(tags)) or '?'}" for word, tags in zip(words, possible, strict=True)
+            )
             raise NeuroCRFError(f"no tags can fill the unknown ones legally in {shown!r:.300}")
         return sets
 
@@ -42,7 +45,7 @@ class LabelSets:
             tag if not source.has_spans or parse_tag(tag).prefix in ("O", *source.prefixes) else UNKNOWN for tag in tags
         ]
         sets = []
-        for tag, readings in zip(tags, self._scheme.readings(data_tags, source), strict=True):
+        for tag, readings in zip(tags, rewritten_tags(data_tags, source, self._scheme), strict=True):
             labels = list(readings)
             if tag and not labels:  # not in the data's scheme, so a bare type or else one of the model's own labels
                 labels = [label for label in self._labels if parse_tag(label).type == tag] or [tag]

@@ -13,6 +13,7 @@ from hf_neurocrf.kernels.queries import segment_probabilities
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.prediction import Asked, Decoded, ScoredLabel, ScoredSpan
+from hf_neurocrf.tags.known import Neighbour, tag_between
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, Tag, joins, parse_tag
 
@@ -118,9 +119,9 @@ def _in_context(label: Tag, context: int, scheme: Scheme) -> str:
     """Return a label's tag in another scheme, which depends only on how it stands to its two neighbours."""
     if label.type is None:
         return OUTSIDE
-    own = Span(0 if context & JOINS_BEFORE else 1, 3 if context & JOINS_AFTER else 2, label.type)
-    touches = context & LIKE_BEFORE and not context & JOINS_BEFORE
-    return scheme.write([Span(0, 1, label.type), own] if touches else [own], 3)[1]
+    apart = Neighbour.SAME_TYPE if context & LIKE_BEFORE else Neighbour.OTHER
+    previous = Neighbour.SAME_SPAN if context & JOINS_BEFORE else apart
+    return tag_between(previous, label.type, Neighbour.SAME_SPAN if context & JOINS_AFTER else Neighbour.OTHER, scheme)
 
 
 def _by_row(values: list[Any], ends: np.ndarray) -> list[list[Any]]:

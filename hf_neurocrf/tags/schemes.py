@@ -161,36 +161,12 @@ class Scheme:
             A legal sequence of tags of the same length.
 
         Raises:
-            NeuroCRFError: if a tag is unknown (the empty string). `readings` accepts those.
+            NeuroCRFError: if a tag is unknown (the empty string).
         """
         if UNKNOWN in tags:
             raise NeuroCRFError("tags beside an unknown one cannot be rewritten: where their span ends is unknown too")
         previous, following = [OUTSIDE, *tags], [*tags[1:], OUTSIDE]
         return list(map(_rewriter(self), previous, tags, following))
-
-    def readings(self, tags: Sequence[str], source: "Scheme") -> list[frozenset[str]]:
-        """Find the labels that each word may have in this scheme, when some of the sentence's tags are unknown.
-
-        For example, IOB2's `B-PER` before an unknown tag may be `B-PER` or `S-PER` in BIOES.
-
-        Args:
-            tags: the sentence's tags, with the empty string for an unknown one.
-            source: the scheme that `tags` are in.
-
-        Returns:
-            A set of labels for each word. The set is empty where the word's own tag is unknown.
-        """
-        rewrite, found = _rewriter(self), []
-        for previous, tag, following in zip([OUTSIDE, *tags], tags, [*tags[1:], OUTSIDE], strict=False):
-            before, after = [previous], [following]
-            if UNKNOWN in (previous, following):
-                options = source.complete_labels([OUTSIDE, tag])
-                if previous == UNKNOWN:
-                    before = [label for label in options if source.allows(label, tag)] or options
-                if following == UNKNOWN:
-                    after = [label for label in options if source.allows(tag, label)] or options
-            found.append(frozenset(rewrite(a, tag, b) for a in before for b in after if tag != UNKNOWN))
-        return found
 
     def complete_labels(self, labels: Iterable[str]) -> list[str]:
         """List every label that this scheme needs for the span types among `labels`.

@@ -62,9 +62,8 @@ class Tokens(NamedTuple):
         firsts = np.flatnonzero(np.diff(self.documents, prepend=self.documents[0] - 1))
         return self._replace(lengths=np.add.reduceat(self.lengths, firsts), documents=None)
 
-    def model_inputs(self) -> dict[str, np.ndarray]:
-        """Return the padded int64 arrays that a model takes, by their names."""
-        attended = self.attended()
+    def by_token(self) -> dict[str, np.ndarray]:
+        """Return the inputs that have a value for each token, by their names, without padding."""
         given = {
             "input_ids": self.ids[:, 0],
             "attention_mask": np.ones(len(self.ids)),
@@ -72,12 +71,15 @@ class Tokens(NamedTuple):
             "token_type_ids": self.types,
             "feature_ids": self.ids[:, 1:] if self.starts is None or self.ids.shape[1] > 1 else None,
         }
-        inputs = {} if self.documents is None else {"document_ids": self.documents}
-        for name, values in given.items():
-            if values is not None:
-                filler = self.pad_id if name == "input_ids" else 0
-                inputs[name] = np.full((*attended.shape, *values.shape[1:]), filler, np.int64)
-                inputs[name][attended] = values
+        return {name: values for name, values in given.items() if values is not None}
+
+    def model_inputs(self) -> dict[str, np.ndarray]:
+        """Return the padded int64 arrays that a model takes, by their names."""
+        attended, inputs = self.attended(), {} if self.documents is None else {"document_ids": self.documents}
+        for name, values in self.by_token().items():
+            filler = self.pad_id if name == "input_ids" else 0
+            inputs[name] = np.full((*attended.shape, *values.shape[1:]), filler, np.int64)
+            inputs[name][attended] = values
         return inputs
 
 

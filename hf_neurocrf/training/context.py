@@ -9,15 +9,13 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.example import Passage
 from hf_neurocrf.encoders.profile import Recipe
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
-from hf_neurocrf.runtime.groups import neighbours
-from hf_neurocrf.text.splitting import Splitting
 
 
-def context_recipe(recipe: Recipe, rows: Sequence[Sentence], training_arguments: Mapping[str, Any]) -> Recipe:
+def context_recipe(recipe: Recipe, rows: Sequence[Passage], training_arguments: Mapping[str, Any]) -> Recipe:
     """Return the recipe for training with context, or refuse data or arguments that would leave no row any.
 
     A batch is twice as large, since neighbours teach much the same, and only those in one batch are read together.
@@ -34,15 +32,3 @@ def context_recipe(recipe: Recipe, rows: Sequence[Sentence], training_arguments:
         raise NeuroCRFError(f"a batch of one sentence has no context: raise {argument('per_device_train_batch_size')}")
     size, sampling = recipe.batch_size, "sequential"  # `BatchOrder` shuffles
     return replace(recipe, batch_size=2 * size, least_device_batch=size, sampling=sampling)
-
-
-def add_document_ids(encoded: Any, rows: Sequence[Sentence], splitting: Splitting) -> None:
-    """Number the encoded rows by the run that each is read in. The runs are those that tagging would make."""
-    if all(row.document is None for row in rows):
-        return
-    worded = (row.document for row in rows if row.words)  # a row without words may have been left out
-    documents = [next(worded) if any(inputs["word_mask"]) else None for inputs in encoded]
-    lengths = [len(inputs["input_ids"]) for inputs in encoded]
-    for number, run in enumerate(neighbours(lengths, documents, splitting.context_tokens)):
-        for index in run:
-            encoded[index]["document_ids"] = number

@@ -1,24 +1,32 @@
-"""Sentences as the Trainer takes them."""
+"""Passages as the Trainer takes them. Each is encoded once, with all its fields, by the code that tagging uses."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
-from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
+import numpy as np
+
+from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.example import Example, Passage
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
+from hf_neurocrf.runtime.groups import neighbours
 from hf_neurocrf.runtime.label_sets import LabelSets
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.tags.schemes import scheme_of_held_out
 from hf_neurocrf.tags.spans import UNKNOWN
-from hf_neurocrf.training.preparing.passages import as_rows
-from hf_neurocrf.training.preparing.splitter_choice import annotated_texts, report
+from hf_neurocrf.text.token_ids import Tokens
+from hf_neurocrf.training.preparing.examples import OnDisk, as_examples
+from hf_neurocrf.training.preparing.passages import as_passages, whole_passages
+from hf_neurocrf.training.preparing.splitter_choice import report
+from hf_neurocrf.training.teacher.lessons import can_learn_lessons, teacher_scores
 
 logger = logging.getLogger(__name__)
 
-_SENTENCES_PER_CALL = 1000
+_PASSAGES_PER_CALL = 1000
 
 
 def encode_sentences(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer, config: NeuroCRFConfig) -> Any:
@@ -52,38 +60,73 @@ def encode_sentences(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer
         )
     if tokenizer.splitting.context:
         logger.warning("the model reads sentences in context, and these rows stand alone: to keep it, use train()")
-    return encoded_rows(sentences, tokenizer, config)
+    examples, splitting = examples_for(sentences, config), tokenizer.splitting_for(config)
+    if not any(example.text is not None for example in examples):
+        return encode_passages(whole_passages(examples), tokenizer, config)
+    report(splitting, examples, tokenizer.token_ranges)
+    return encode_passages(as_passages(examples, splitting, tokenizer.token_ranges), tokenizer, config)
 
 
-def encoded_rows(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer, config: NeuroCRFConfig) -> Any:
-    """Do the work of `encode_sentences`, for a caller that sees to any context itself."""
-    sentences, label_sets = as_sentences(sentences, config.scheme), LabelSets(Labels.of(config))
-    if texts := annotated_texts(sentences):
-        splitting = tokenizer.splitting_for(config)
-        report(splitting, texts, tokenizer.token_ranges)
-        sentences = as_rows(sentences, splitting, tokenizer.token_ranges, config.data_tag_scheme)
-    is_partial = any(UNKNOWN in sentence.tags for sentence in sentences)
-    source = config.tag_scheme
-    if is_partial:  # only then does it matter which scheme the tags came in
-        source = scheme_of_held_out((sentence.tags for sentence in sentences), config.data_tag_scheme)
+def examples_for(sentences: Sequence[Sentence], config: NeuroCRFConfig) -> Sequence[Example]:
+    """Convert sentences for a model that exists, whatever scheme their tags are in."""
+    sentences, scheme = as_sentences(sentences, config.scheme), config.tag_scheme
+    if any(UNKNOWN in sentence.tags for sentence in sentences):  # only then does it matter which scheme they came in
+        scheme = scheme_of_held_out((sentence.tags for sentence in sentences), config.data_tag_scheme)
+    return as_examples(sentences, scheme)
 
-    def encode(group: Sequence[Sentence]) -> dict[str, list[Any]]:
-        if is_partial:  # a row without tokens would not show the collator how wide its `allowed_tags` are
-            group = [sentence for sentence in group if sentence.words]
-        encoded = tokenizer.encode_words([s.words for s in group], [s.columns for s in group])
-        rows = []
-        for sentence, word_mask in zip(group, encoded["word_mask"], strict=True):
-            by_word = iter(label_sets.read(sentence.words, sentence.tags, source))
-            rows.append([next(by_word) if is_word else frozenset() for is_word in word_mask])
-        inputs = {**encoded, "labels": [list(map(label_sets.label, row)) for row in rows]}
-        if is_partial:
-            inputs["allowed_tags"] = [list(map(label_sets.allowed, row)) for row in rows]
-        return inputs
 
-    if isinstance(sentences, DatasetSentences):
-        return sentences.map(encode)
-    groups = (
-        encode(sentences[first : first + _SENTENCES_PER_CALL])
-        for first in range(0, len(sentences), _SENTENCES_PER_CALL)
-    )
-    return [dict(zip(group, row, strict=True)) for group in groups for row in zip(*group.values(), strict=True)]
+def encode_passages(
+    passages: Sequence[Passage], tokenizer: NeuroCRFTokenizer, config: NeuroCRFConfig, context_tokens: int | None = None
+) -> Any:
+    """Return a row for each passage, as `encode_sentences` does.
+
+    If any passage has a lesson, each row has `teacher_scores`, which are 0 for a gold one. With `context_tokens`, rows
+    have `document_ids`, which number the runs that tagging would read them in.
+    """
+    label_sets, scheme, tags = LabelSets(Labels.of(config)), config.tag_scheme, config.tags
+    is_partial = any(passage.known.unknown for passage in passages)
+    is_taught = not isinstance(passages, OnDisk) and any(each.lesson for each in passages) and can_learn_lessons(scheme)
+
+    def encode(group: Sequence[Passage]) -> list[dict[str, Any]]:
+        rows = _inputs(tokenizer.new_ids().encode([each.words for each in group], [each.columns for each in group]))
+        for passage, row in zip(group, rows, strict=True):
+            by_word = iter(label_sets.read(passage.words, passage.possible_tags(scheme)))
+            sets = [next(by_word) if is_word else frozenset() for is_word in row["word_mask"]]
+            row["labels"] = list(map(label_sets.label, sets))
+            if is_partial:
+                row["allowed_tags"] = list(map(label_sets.allowed, sets))
+            if is_taught:
+                row["teacher_scores"] = np.zeros((len(sets), len(tags)), np.float32)
+                if passage.lesson and not passage.known.unknown:
+                    row["teacher_scores"][np.flatnonzero(row["word_mask"])] = teacher_scores(
+                        passage.lesson, tags, scheme
+                    )
+        return rows
+
+    def wanted(group: Iterable[Passage]) -> list[Passage]:
+        # A row without tokens would not show the collator how wide its `allowed_tags` are.
+        return [passage for passage in group if passage.words or not is_partial]
+
+    if isinstance(passages, OnDisk):
+        convert = passages.convert
+        return passages.sentences.map(lambda group: _as_columns(encode(wanted(map(convert, group)))))
+    passages = wanted(passages)
+    groups = (passages[first : first + _PASSAGES_PER_CALL] for first in range(0, len(passages), _PASSAGES_PER_CALL))
+    rows = [row for group in groups for row in encode(group)]
+    documents = [passage.document if passage.words else None for passage in passages]
+    if context_tokens and any(document is not None for document in documents):
+        for number, run in enumerate(neighbours([len(row["input_ids"]) for row in rows], documents, context_tokens)):
+            for index in run:
+                rows[index]["document_ids"] = number
+    return rows
+
+
+def _inputs(tokens: Tokens) -> list[dict[str, Any]]:
+    """Return each row's inputs as lists, as a call to the tokenizer does."""
+    flat = {name: values.astype(np.int64).tolist() for name, values in tokens.by_token().items()}
+    edges = pairwise([0, *tokens.lengths.cumsum().tolist()])
+    return [{name: values[first:stop] for name, values in flat.items()} for first, stop in edges]
+
+
+def _as_columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    return {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}

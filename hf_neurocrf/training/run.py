@@ -1,16 +1,19 @@
 """The stages of one training run: setting it up, fitting the model, saving it, and clearing up."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import transformers
 from accelerate.utils import get_cpu_distributed_information
 from transformers import AutoConfig, PreTrainedConfig
+from xxhash import xxh3_64_hexdigest
 
+from hf_neurocrf.data.example import Passage
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.encoders.lookup import profile_of, small_encoders
 from hf_neurocrf.encoders.transformer import hub_options
@@ -25,20 +28,20 @@ from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.text.splitting import Splitting
-from hf_neurocrf.training.building.new_model import ModelAndTokenizer, build_model
+from hf_neurocrf.training.building.new_model import ModelAndTokenizer, new_model
 from hf_neurocrf.training.building.saved_model import extend_saved_model
-from hf_neurocrf.training.context import add_document_ids, context_recipe
-from hf_neurocrf.training.encoding import encoded_rows
+from hf_neurocrf.training.context import context_recipe
+from hf_neurocrf.training.encoding import encode_passages, examples_for
 from hf_neurocrf.training.fitting import checkpoints
 from hf_neurocrf.training.fitting.arguments import epochs_at_once, trainer_arguments
 from hf_neurocrf.training.fitting.fingerprints import fingerprint, result_arguments
 from hf_neurocrf.training.fitting.sharding import whole_model
 from hf_neurocrf.training.fitting.trainer import run_trainer
 from hf_neurocrf.training.options import TrainingOptions
-from hf_neurocrf.training.preparing.passages import as_rows
+from hf_neurocrf.training.preparing.examples import origins
+from hf_neurocrf.training.preparing.passages import as_passages
 from hf_neurocrf.training.preparing.run_data import RunData
 from hf_neurocrf.training.run_text import split_training_data, validation_metrics, with_max_tokens
-from hf_neurocrf.training.teacher.lessons import add_teacher_scores
 
 logger = logging.getLogger(__name__)
 
@@ -72,15 +75,17 @@ class TrainingRun:
         )
         self.options = options = options.with_defaults(recipe, arguments.learning_rate)
         transformers.set_seed(arguments.seed)
-        model, tokenizer = _initial_model(saved, replace(data, training=rows), splitting, options, model_settings)
+        model, tokenizer = _initial_model(saved, data, rows, splitting, options, model_settings)
+        context_tokens = min(splitting.context_tokens, model.encoder_window) if splitting.context else None
+        splitting = replace(splitting, max_tokens=context_tokens or splitting.max_tokens)
         with arguments.main_process_first():
-            validation_rows = as_rows(data.validation, splitting, tokenizer.token_ranges, data.scheme)
-            self._encoded = [encoded_rows(part, tokenizer, model.config) for part in (rows, validation_rows)]
-        add_teacher_scores(self._encoded[0], rows, model.config)
+            validation_rows = as_passages(
+                examples_for(data.validation, model.config), splitting, tokenizer.token_ranges
+            )
+            self._encoded = [
+                encode_passages(part, tokenizer, model.config, context_tokens) for part in (rows, validation_rows)
+            ]
         tokenizer.splitting = with_max_tokens(splitting, self._encoded[0], model, options)
-        if splitting.context:
-            add_document_ids(self._encoded[0], rows, tokenizer.splitting)
-            add_document_ids(self._encoded[1], validation_rows, tokenizer.splitting)
         self._model, self.tokenizer = model, tokenizer
         spacing = epochs_at_once(arguments, len(rows), model.num_parameters(), training_arguments)
         self._epochs_at_once = 1 if options.patience else spacing  # `patience` counts validations
@@ -95,10 +100,10 @@ class TrainingRun:
             result_arguments(training_arguments),
             model.config.to_dict(),
         ]
-        if splitting.context:
-            settings.append([[row["document_ids"] for row in part if "document_ids" in row] for part in self._encoded])
-        gazetteers = tokenizer.init_kwargs.get("gazetteers")
-        self._fingerprint = fingerprint([data.training, data.validation, data.taught], [*settings, gazetteers])
+        taught = (each.lesson for each in chain(data.training, data.taught) if each.lesson)
+        lessons = [xxh3_64_hexdigest(lesson.spans.tobytes()) for lesson in taught]
+        settings += [lessons, tokenizer.splitting.to_dict(), tokenizer.init_kwargs.get("gazetteers")]
+        self._fingerprint = fingerprint([origins(data.training), data.validation, origins(data.taught)], settings)
 
     def fit(self) -> tuple[NeuroCRFForTokenClassification, dict[str, float]]:
         """Train, or resume, and return the model that was kept, with its epoch and its validation scores."""
@@ -177,6 +182,7 @@ def encoder_config(encoder: str | Path, model_settings: Mapping[str, Any]) -> Pr
 def _initial_model(
     saved: Tagger | None,
     data: RunData,
+    passages: Sequence[Passage],
     splitting: Splitting,
     options: TrainingOptions,
     model_settings: Mapping[str, Any],
@@ -189,17 +195,17 @@ def _initial_model(
     if options.head:
         settings["head"] = options.head
     if saved:
-        model, tokenizer = extend_saved_model(options.encoder, saved, data, options.model_scheme, settings)
+        model, tokenizer = extend_saved_model(options.encoder, saved, data, passages[0], options.model_scheme, settings)
         tokenizer.splitting = splitting
     else:
         scheme = get_scheme(options.model_scheme or ("BIOES" if data.scheme.has_spans else "plain"))
-        settings |= {"encoder": options.encoder, "scheme": scheme.name, "splitting": splitting}
-        model, tokenizer = build_model(data.training, data.labels(scheme), **settings)
+        settings["scheme"] = scheme.name
+        model, tokenizer = new_model(passages, data.labels(scheme), options.encoder, splitting, settings)
     if options.freeze_encoder:
         model.encoder.requires_grad_(False)
     rows, held_out = (" passages", "texts") if data.validation and data.validation[0].source else ("", "sentences")
     logger.info(
-        f"{len(data.training):,} training{rows} and {len(data.validation):,} validation {held_out} "
+        f"{len(passages):,} training{rows} and {len(data.validation):,} validation {held_out} "
         f"in {data.scheme.name}; {model.config.num_labels} labels in {model.config.scheme}"
     )
     return model, tokenizer

@@ -1,10 +1,11 @@
 """A run's raw text: how it is split, how much of it the encoder may see, and how it is scored in validation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from hf_neurocrf.corpus.annotated_texts import is_document
+from hf_neurocrf.data.example import Passage
 from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
@@ -18,33 +19,25 @@ from hf_neurocrf.training.building.new_model import transformer_tokens
 from hf_neurocrf.training.fitting.sharding import whole_model
 from hf_neurocrf.training.metrics import span_metrics
 from hf_neurocrf.training.options import TrainingOptions
-from hf_neurocrf.training.preparing.run_data import RunData, Sentences
-from hf_neurocrf.training.preparing.splitter_choice import (
-    annotated_texts,
-    choose_splitting,
-    report,
-    uncrossed_breaks,
-    with_places,
-)
-from hf_neurocrf.training.teacher.lessons import rows_with_lessons
+from hf_neurocrf.training.preparing.passages import as_passages
+from hf_neurocrf.training.preparing.run_data import RunData
+from hf_neurocrf.training.preparing.splitter_choice import choose_splitting, report, uncrossed_breaks
 
 _SMALLEST_WINDOW = 16  # tokens; a smaller one leaves a word too little context, whatever the training rows were like
 
 
 def split_training_data(
     data: RunData, options: TrainingOptions, saved: Tagger | None, hub: Mapping[str, Any]
-) -> tuple[Splitting, Sentences]:
-    """Choose the run's splitting, and return it with the rows to train on. `saved` is the model to train further."""
-    texts = annotated_texts(data.training)
+) -> tuple[Splitting, Sequence[Passage]]:
+    """Choose the run's splitting, and return it with the passages. `saved` is the model to train further, if any."""
     is_transformer = saved is None or not isinstance(saved.model.config.text_config, WordConfig)
     token_ranges = transformer_tokens(options.encoder, hub) if is_transformer else None
     if saved is None or (is_transformer and (options.text_unit or options.word_pattern)):
-        splitting = options.overrule(choose_splitting(data.training, token_ranges))
-        splitting = with_places(splitting, texts, token_ranges is not None)
+        splitting = choose_splitting(data.training, token_ranges, options.overrule)
     elif options.text_unit or options.word_pattern:
         raise NeuroCRFError(f"a trained small encoder knows only its own units: leave {argument('text_unit')} out")
     else:  # a trained model keeps its units, and gives up any break that the new spans cross
-        breaks = set(saved.splitting.breaks) & {"wraps", *uncrossed_breaks(texts)}
+        breaks = set(saved.splitting.breaks) & {"wraps", *uncrossed_breaks(data.training)}
         splitting = options.overrule(replace(saved.splitting, breaks=list(breaks)))
     if saved and saved.splitting.context and options.context is not False:
         splitting = replace(splitting, context=True, max_tokens=options.max_tokens or saved.splitting.max_tokens)
@@ -52,20 +45,16 @@ def split_training_data(
         splitting = replace(splitting, max_tokens=options.max_tokens)
     if splitting.context and token_ranges is None:
         raise NeuroCRFError(f"{argument('context')} is for a transformer: a small encoder reads each sentence alone")
-    report(splitting, texts, token_ranges)
-    rows, taught = (
-        rows_with_lessons(part, splitting, token_ranges, data.scheme) for part in (data.training, data.taught)
-    )
-    return splitting, [*rows, *taught] if taught else rows
+    report(splitting, data.training, token_ranges)
+    examples = [*data.training, *data.taught] if data.taught else data.training
+    return splitting, as_passages(examples, splitting, token_ranges)
 
 
 def with_max_tokens(
     splitting: Splitting, rows: Any, model: NeuroCRFForTokenClassification, options: TrainingOptions
 ) -> Splitting:
     """Limit what the encoder sees of a raw text at once to the longest of the encoded rows that it has learnt from."""
-    if splitting.context:  # rows are joined, up to this limit
-        return replace(splitting, max_tokens=min(splitting.context_tokens, model.encoder_window))
-    if options.max_tokens or not profile_of(model.config).sees_far:
+    if splitting.context or options.max_tokens or not profile_of(model.config).sees_far:
         return splitting
     longest = max(len(row["input_ids"]) for row in rows)
     return replace(splitting, max_tokens=max(longest, splitting.max_tokens or _SMALLEST_WINDOW))

@@ -28,7 +28,7 @@ from hf_neurocrf import (
 )
 from hf_neurocrf.runtime.groups import neighbours, whole_runs
 from hf_neurocrf.training.fitting.progress import Progress
-from hf_neurocrf.training.preparing.holding_out import hold_out
+from hf_neurocrf.training.preparing.run_data import RunData
 from tests.tiny import HEADS, NO_DROPOUT, SENTENCES
 from tests.training.test_faults import Killed, kill_at, weights
 
@@ -171,9 +171,9 @@ def test_a_run_that_is_killed_within_an_epoch_resumes_to_the_same_model(backbone
 
 
 def test_neighbours_are_held_out_together():
-    training, validation = hold_out([Sentence([str(n)], ["O"], document=n // 2) for n in range(100)], 10)
-    assert len(validation) == 10
-    assert not {each.document for each in training} & {each.document for each in validation}
+    data = RunData.prepare([Sentence([str(n)], ["O"], document=n // 2) for n in range(100)], None, None, None, 10)
+    assert len(data.validation) == 10
+    assert not {each.document for each in data.training} & {each.document for each in data.validation}
 
 
 @given(st.lists(st.tuples(st.integers(1, 30), st.sampled_from([None, "a", "a", "a", "b"]))), st.integers(1, 60))

@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import replace
 from math import log
 
 import numpy as np
@@ -14,15 +13,17 @@ from hf_neurocrf import (
     Splitting,
     Tagger,
     convert_tags,
-    encode_sentences,
     sentence_from_text,
 )
+from hf_neurocrf.data.example import Example
+from hf_neurocrf.data.lesson import Lesson
 from hf_neurocrf.runtime.core import Job
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.prediction import Asked
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.tags.spans import read_spans
-from hf_neurocrf.training.teacher.lessons import LESSON, Lesson, add_teacher_scores, rows_with_lessons
+from hf_neurocrf.training.encoding import encode_passages
+from hf_neurocrf.training.preparing.passages import as_passages
 from hf_neurocrf.training.teacher.teacher_model import Teacher
 from tests.tiny import HEADS, LABELS, enumerated
 
@@ -56,8 +57,8 @@ def test_the_loss_is_the_cross_entropy_from_a_softmax_teacher_in_another_scheme(
         part.save_pretrained(tmp_path)
     text = "\n\n".join(map(" ".join, PASSAGES))
     taught = Teacher(tmp_path, 2).teach([text], tmp_path / "cache", {"PER", "LOC"}, IOB2)
-    rows = [GOLD, *rows_with_lessons(taught, Splitting(), None, IOB2)]
-    add_teacher_scores(encoded := encode_sentences(rows, tokenizer, student.config), rows, student.config)
+    passages = as_passages([Example.of(GOLD, IOB2), *taught], Splitting(), None)
+    encoded = encode_passages(passages, tokenizer, student.config)
 
     expected = -log(enumerated(student, tokenizer, GOLD.words)["S-PER",])
     for words in PASSAGES:
@@ -74,9 +75,8 @@ def test_the_loss_is_the_cross_entropy_from_a_softmax_teacher_in_another_scheme(
 def test_a_span_that_cuts_the_students_word_takes_in_all_of_it(build):
     student, tokenizer = build("window", labels=BIOES)
     likely = np.array([[0, 4, 0, 0.3], [0, 10, 0, 0.4], [5, 15, 1, 0.2]])  # Port, Port-Arden and Arden fell
-    text = replace(sentence_from_text("Port-Arden fell", []), notes={LESSON: Lesson(["LOC", "PER"], likely, None)})
-    rows = rows_with_lessons([text], Splitting(), None, IOB2)
-    add_teacher_scores(encoded := encode_sentences(rows, tokenizer, student.config), rows, student.config)
+    text = Example.of(sentence_from_text("Port-Arden fell", []), IOB2, Lesson(["LOC", "PER"], likely))
+    encoded = encode_passages(as_passages([text], Splitting(), None), tokenizer, student.config)
     pairs, start, end = (torch.where(legal, 0.0, -torch.inf) for legal in student.config.constraints)
     paths, log_probs = ChainCRF(torch.tensor(encoded[0]["teacher_scores"])[None], pairs, start=start, end=end).topk(3)
     assert [[BIOES[label] for label in path] for path in paths[0]] == [["S-LOC", "O"], ["B-PER", "E-PER"], ["O", "O"]]

@@ -18,6 +18,7 @@ from hf_neurocrf import (
     span_metrics,
     train,
 )
+from hf_neurocrf.tags.known import rewritten_tags
 from hf_neurocrf.tags.schemes import SCHEMES, scheme_of_data
 from hf_neurocrf.tags.scoring import score_tags
 from tests.tiny import HEADS, LABELS, SENTENCES, as_dataset
@@ -36,7 +37,7 @@ def test_a_word_s_readings_are_those_of_the_completions(source, target):
             partial = tuple("" if n in hidden else tag for n, tag in enumerate(tags))
             seen.setdefault(partial[1:4], set()).add(target.write(source.read(tags), 5)[2])
         for partial, labels in seen.items():
-            found = target.readings(partial, source)
+            found = rewritten_tags(partial, source, target)
             assert found[1] == labels
             assert [not reading for reading in found] == [not tag for tag in partial]
 

@@ -17,7 +17,9 @@ from hf_neurocrf import (
     sentence_from_text,
     train,
 )
-from hf_neurocrf.training.preparing.passages import as_rows
+from hf_neurocrf.tags.schemes import SCHEMES
+from hf_neurocrf.training.preparing.examples import as_examples
+from hf_neurocrf.training.preparing.passages import as_passages
 from hf_neurocrf.training.preparing.run_data import RunData
 from tests.tiny import SENTENCES, SMALL_ENCODERS, save_backbone
 
@@ -85,17 +87,20 @@ def test_a_unit_that_misses_spans_draws_a_warning_and_they_count_as_misses(tmp_p
     assert (result.scores.recall, result.scores.unreachable) == (0.5, 8)
 
 
+def as_rows(sentences, splitting):
+    passages = as_passages(as_examples(sentences, SCHEMES["IOB2"]), splitting, None)
+    return [passage.as_sentence(SCHEMES["IOB2"]) for passage in passages]
+
+
 def test_the_units_of_a_text_do_not_depend_on_its_labels():
-    rows = [
-        as_rows([marked(text)], Splitting(), None) for text in ("[서울]에서 왔다", "서울에서 왔[다]", "서울에서 왔다")
-    ]
+    rows = [as_rows([marked(text)], Splitting()) for text in ("[서울]에서 왔다", "서울에서 왔[다]", "서울에서 왔다")]
     assert [row.words for (row,) in rows] == [["서울에서", "왔다"]] * 3
 
 
 def test_edited_tags_and_split_sentences_among_texts_get_the_same_units():
     text = marked("[서울]에서")
     data = [text, replace(text, tags=["B-CITY", "O"]), Sentence(["서울", "역"], ["B-LOC", "O"])]
-    rows = as_rows(data, Splitting("characters"), None)
+    rows = as_rows(data, Splitting("characters"))
     assert [" ".join(row.tags) for row in rows] == ["B-LOC I-LOC O O", "B-CITY I-CITY O O", "B-LOC I-LOC O"]
 
 
@@ -115,7 +120,7 @@ def test_an_empty_text_is_never_all_that_is_held_out(tmp_path):
 @pytest.mark.parametrize(("opening", "held_out"), [("We agree.", 0), ("We met in [Oslo].", 6)])
 def test_the_ends_of_documents_are_not_held_out_if_they_have_every_span_of_a_type(opening, held_out):
     data = RunData.prepare([marked(f"{n}: {opening}\n\nSigned in [Rome] {n}") for n in range(6)], None, None, None)
-    assert any(text.annotation.spans for text in data.training)
+    assert any(text.spans for text in data.training)
     assert sum(text.annotation.text.startswith("Signed") for text in data.validation) == held_out
 
 
@@ -134,7 +139,7 @@ def test_a_model_that_learnt_spans_across_lines_finds_them(tmp_path):
 
 def test_documents_are_trained_on_as_their_sentences_and_the_encoder_then_sees_no_more(tmp_path, backbone):
     document = marked(" ".join(["Ada flew to [New Harbour].", "We stayed in [Paris]!"] * 100))
-    rows = as_rows([document], Splitting(), None)
+    rows = as_rows([document], Splitting())
     assert len(rows) == 200
     assert (rows[1].words, rows[1].tags) == ("We stayed in Paris !".split(), "O O O B-LOC O".split())
     result = train([document], tmp_path, encoder=backbone(), max_steps=1, disable_tqdm=True)
@@ -147,7 +152,7 @@ def test_documents_are_trained_on_as_their_sentences_and_the_encoder_then_sees_n
 def test_a_file_with_no_sentence_breaks_is_cut_into_rows_but_never_inside_a_span(tmp_path, stop, longest):
     words, tags = ["We", "saw", "Port", "New", "Harbour", *stop], ["O", "O", "B-LOC", "I-LOC", "I-LOC", "O"]
     whole = Sentence(words * 300, tags[: len(words)] * 300)
-    rows = as_rows([whole], Splitting(), None)
+    rows = as_rows([whole], Splitting())
     assert [tag for row in rows for tag in row.tags] == whole.tags
     assert max(len(row.words) for row in rows) == longest
     assert not [row for row in rows if row.tags[0] == "I-LOC"]

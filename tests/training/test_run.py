@@ -7,7 +7,7 @@ from transformers import BertConfig, T5Config, pipeline
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger, convert_tags, encode_sentences, train
 from hf_neurocrf.encoders.lookup import profile_of
-from hf_neurocrf.training.preparing.holding_out import hold_out
+from hf_neurocrf.training.preparing.run_data import RunData
 from tests.tiny import SENTENCES
 
 
@@ -77,9 +77,9 @@ def test_a_narrow_transformer_gets_a_higher_rate(config, frozen, rate):
 
 def test_a_tenth_is_held_out_up_to_500():
     for size, held in [(2, 1), (95, 10), (9000, 500)]:
-        training, validation = hold_out([Sentence([str(number)], ["O"]) for number in range(size)])
-        assert len(validation) == held
-        assert sorted(int(sentence.words[0]) for sentence in training + validation) == list(range(size))
+        data = RunData.prepare([Sentence([str(number)], ["O"]) for number in range(size)], None, None, None)
+        assert len(data.validation) == held
+        assert sorted(int(each.words[0]) for each in [*data.training, *data.validation]) == list(range(size))
 
 
 def test_a_model_trained_on_characters_splits_text_into_them(tmp_path):

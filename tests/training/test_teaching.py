@@ -68,7 +68,7 @@ def test_a_stock_classifier_and_a_bundle_teach_what_their_pipelines_find(teacher
     assert spans_of(upgraded, texts) != spans_of(ours, texts)
     for name, tagger in [("stock", upgraded), ("bundle", ours)]:  # in one cache, which must keep them apart
         taught = Teacher(tmp_path / name, 2).teach(texts, tmp_path / "cache", {"PER", "LOC"}, IOB2)
-        assert [sentence.annotation.spans for sentence in taught] == spans_of(tagger, texts)
+        assert [example.spans for example in taught] == spans_of(tagger, texts)
 
 
 def test_the_teacher_tags_each_text_once_though_it_is_interrupted(teacher, tmp_path, monkeypatch, caplog):

@@ -9,6 +9,7 @@ import pytest
 from hf_neurocrf import Sentence, read_corpus, sentence_from_text, train
 from hf_neurocrf.corpus.leaks import text_key
 from hf_neurocrf.corpus.rounds import latest_copies
+from hf_neurocrf.training.preparing.examples import origins
 from hf_neurocrf.training.preparing.run_data import RunData
 from tests.tiny import SENTENCES, as_dataset, write_conll
 
@@ -37,7 +38,7 @@ def test_a_later_files_copy_wins_for_the_types_that_it_marks(tmp_path, caplog):
         (first + second + third, [(0, 3, "PER"), (9, 14, "LOC"), (15, 23, "DEAL")]),
         (second + first, [(0, 3, "PER"), (4, 8, "LOC"), (19, 23, "ORG")]),
     ]:
-        kept = [each.annotation for each in RunData.prepare(parts, None, None, None, 0).training]
+        kept = RunData.prepare(parts, None, None, None, 0).training
         assert sorted(each.text for each in kept) == [text, "Bo", text.lower(), text.lower()]
         assert next(each.spans for each in kept if each.text == text) == spans
     assert "texts replaced by their copies in a later file: 2" in caplog.text
@@ -66,7 +67,7 @@ def test_no_text_is_on_both_sides_of_the_hold_out(form):
     found = RunData.prepare(as_dataset(data) if form == "dataset" else data, None, None, None)
     assert 15 <= len(found.validation) <= 16
     assert len(found.training) + len(found.validation) == len(data)
-    assert not keys(found.training) & keys(found.validation)
+    assert not keys(origins(found.training)) & keys(found.validation)
 
 
 def test_the_hold_out_never_takes_a_types_only_example():
@@ -78,13 +79,13 @@ def test_the_hold_out_never_takes_a_types_only_example():
         for text, kind in zip(texts, ["ORG", "PER"], strict=True)
     ]
     found = RunData.prepare(documents, None, None, None)
-    assert (found.training[0], [each.words[-1] for each in found.validation]) == (documents[0], ["Acme"])
+    assert (found.training[0].origin, [each.words[-1] for each in found.validation]) == (documents[0], ["Acme"])
 
 
 def test_given_validation_and_test_texts_are_not_trained_on(caplog):
     caplog.set_level(logging.INFO, "hf_neurocrf")
     found = RunData.prepare(numbered(40), numbered(12, 4), numbered(50, 30), None)
-    assert found.training == numbered(4) + numbered(30, 12)
+    assert origins(found.training) == numbered(4) + numbered(30, 12)
     assert "left out for being in the test data too: 10" in caplog.text
     assert len(RunData.prepare(numbered(40), numbered(90, 38), None, None).training) == 40  # as any clean split repeats
 

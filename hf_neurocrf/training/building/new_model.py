@@ -12,6 +12,7 @@ from torch import Tensor
 
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.example import Passage
 from hf_neurocrf.encoders import transformer
 from hf_neurocrf.encoders.base import TrainingData, WordModel
 from hf_neurocrf.encoders.config_fields import own_fields
@@ -24,15 +25,16 @@ from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.models.upgrade import start_as_identity
 from hf_neurocrf.models.word_tokenization import WordTokenizer
-from hf_neurocrf.tags.schemes import scheme_of_data
+from hf_neurocrf.tags.schemes import SCHEMES, scheme_of_data
 from hf_neurocrf.text.hand_features import HandFeatures
 from hf_neurocrf.text.splitting import PART_COLUMNS, Splitting, TokenRanges
 from hf_neurocrf.text.vocabulary import Vocabulary, count_by, normaliser, storable_words
 from hf_neurocrf.training.building.model_settings import InputSettings, check_setting_names, listed_gazetteers
 from hf_neurocrf.training.building.tokenizer_settings import tokenizer_settings
 from hf_neurocrf.training.building.vector_sources import load_all_vectors
-from hf_neurocrf.training.preparing.passages import as_rows
-from hf_neurocrf.training.preparing.splitter_choice import annotated_texts, choose_splitting, report, with_places
+from hf_neurocrf.training.preparing.examples import as_examples
+from hf_neurocrf.training.preparing.passages import as_passages
+from hf_neurocrf.training.preparing.splitter_choice import choose_splitting, report
 
 ModelAndTokenizer = tuple[NeuroCRFForTokenClassification, NeuroCRFTokenizer]
 
@@ -82,29 +84,41 @@ def build_model(
         >>> model.config.labels
         ['O', 'B-PER', 'I-PER']
     """
-    settings = settings | {"features": features, "dropout": dropout}
+    named = settings.get("scheme")
+    sentences = as_sentences(sentences, named)
+    # With labels given, the tags play no part, and may be in any scheme or none.
+    scheme = (
+        scheme_of_data((each.tags for each in sentences), named and str(named)) if labels is None else SCHEMES["IOB2"]
+    )
+    if labels is None:
+        labels, settings["scheme"] = scheme.complete_labels(tag for each in sentences for tag in each.tags), scheme.name
+    examples, token_ranges = (
+        as_examples(sentences, scheme),
+        transformer_tokens(encoder, transformer.hub_options(settings)),
+    )
+    if splitting is None:
+        splitting = choose_splitting(examples, token_ranges)
+        report(splitting, examples, token_ranges)
+    settings |= {"features": features, "gazetteers": gazetteers, "dropout": dropout}
+    return new_model(as_passages(examples, splitting, token_ranges), labels, encoder, splitting, settings)
+
+
+def new_model(
+    passages: Sequence[Passage],
+    labels: Sequence[str],
+    encoder: str | Path,
+    splitting: Splitting,
+    settings: Mapping[str, Any],
+) -> ModelAndTokenizer:
+    """Do the work of `build_model`, for data that `splitting` has split already."""
     settings = {name: value for name, value in settings.items() if value is not None}
-    inputs = InputSettings.among(settings)
+    gazetteers, inputs = listed_gazetteers(settings.pop("gazetteers", None)), InputSettings.among(settings)
     check_setting_names(encoder, settings)
     for each in fields(InputSettings):
         settings.pop(each.name, None)
-    sentences = as_sentences(sentences, settings.get("scheme"))
-    token_ranges = transformer_tokens(encoder, transformer.hub_options(settings))
-    if splitting is None:
-        texts = annotated_texts(sentences)
-        splitting = with_places(choose_splitting(sentences, token_ranges), texts, token_ranges is not None)
-        report(splitting, texts, token_ranges)
-    records = sentences
-    sentences = as_rows(records, splitting, token_ranges)
-    spellings = Counter(word for sentence in sentences for word in sentence.words)
-    if not spellings:
+    if not (spellings := Counter(word for passage in passages for word in passage.words)):
         raise NeuroCRFError("there are no words to train on")
-    if labels is None:
-        named = settings.get("scheme")
-        scheme = scheme_of_data((sentence.tags for sentence in records), str(named) if named else None)
-        labels = scheme.complete_labels(tag for sentence in records for tag in sentence.tags)
-        settings["scheme"] = scheme.name
-    corpus = _Corpus(sentences, spellings, labels, listed_gazetteers(gazetteers), splitting)
+    corpus = _Corpus(passages, spellings, labels, gazetteers, splitting)
     if isinstance(encoder, str) and encoder in small_encoders():
         model, tokenizer = _on_small_encoder(small_encoders()[encoder], corpus, inputs, settings)
     else:
@@ -128,14 +142,14 @@ def transformer_tokens(encoder: str | Path, hub_options: Mapping[str, Any]) -> T
 
 @dataclass(frozen=True)
 class _Corpus:
-    sentences: Sequence[Sentence]
+    passages: Sequence[Passage]
     spellings: Counter[str]  # how often each word occurs
     labels: Sequence[str]
     gazetteers: Mapping[str, Iterable[str]]
     splitting: Splitting
 
     def tokenizer_settings(self, spelling_features: Sequence[str], left_out: Sequence[str] = ()) -> dict[str, Any]:
-        return tokenizer_settings(self.sentences, self.spellings, spelling_features, self.gazetteers, left_out)
+        return tokenizer_settings(self.passages, self.spellings, spelling_features, self.gazetteers, left_out)
 
 
 def _on_transformer(
@@ -174,7 +188,7 @@ def _on_small_encoder(
     tokenizer = WordTokenizer.from_vocabulary(vocabulary.words, inputs.lowercase, **learnt)
     config.update(_hand_feature_fields(tokenizer.word_features))
 
-    data = TrainingData(vocabulary, tokenizer.word_features, len(corpus.labels), _batches(corpus.sentences, tokenizer))
+    data = TrainingData(vocabulary, tokenizer.word_features, len(corpus.labels), _batches(corpus.passages, tokenizer))
     with torch.no_grad():
         encoder = transformer.as_encoder(model_class.from_data(config, data, given))
     model = NeuroCRFForTokenClassification(tagger_config, encoder)
@@ -196,14 +210,14 @@ def _hand_feature_fields(hand_features: HandFeatures) -> dict[str, Any]:
     return {"feature_sizes": hand_features.sizes, "num_columns": len(hand_features.columns)}
 
 
-def _batches(sentences: Sequence[Sentence], tokenizer: WordTokenizer) -> Iterator[Mapping[str, Tensor]]:
-    """Encode the sentences in order, in batches of bounded size."""
-    group: list[Sentence] = []
+def _batches(passages: Sequence[Passage], tokenizer: WordTokenizer) -> Iterator[Mapping[str, Tensor]]:
+    """Encode the passages in order, in batches of bounded size."""
+    group: list[Passage] = []
     longest = 0
-    for sentence in sentences:
-        longest = max(longest, len(sentence.words))
+    for passage in passages:
+        longest = max(longest, len(passage.words))
         if group and longest * len(group) > _WORDS_PER_BATCH:
             yield tokenizer.encode_batch([s.words for s in group], [s.columns for s in group])
-            group, longest = [], len(sentence.words)
-        group.append(sentence)
+            group, longest = [], len(passage.words)
+        group.append(passage)
     yield tokenizer.encode_batch([s.words for s in group], [s.columns for s in group])

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.data.example import Passage
 from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.encoders.transformer import HUB_OPTIONS
@@ -16,13 +17,16 @@ from hf_neurocrf.training.preparing.run_data import RunData
 
 
 def extend_saved_model(
-    name: str | Path, saved: Tagger, data: RunData, model_scheme: str | None, settings: dict[str, Any]
+    name: str | Path, saved: Tagger, data: RunData, first: Passage, model_scheme: str | None, settings: dict[str, Any]
 ) -> ModelAndTokenizer:
-    """Return a saved NeuroCRF in float32, with any labels of `data` that it lacks. `settings` go to `extended`."""
+    """Return a saved NeuroCRF in float32, with any labels of `data` that it lacks.
+
+    `first` is a passage of that data, which shows its columns. `settings` go to `extended`.
+    """
     config = saved.model.config
     if model_scheme and get_scheme(model_scheme).name != config.scheme:
         raise NeuroCRFError(f"{name} is in {config.scheme}, and a trained model's scheme cannot change")
-    if unused := data.training[0].columns.keys() - saved.tokenizer.accepted_columns:
+    if unused := first.columns.keys() - saved.tokenizer.accepted_columns:
         raise NeuroCRFError(f"{name} takes no {min(unused)} column, and a trained model cannot be given one")
     settings = {name: value for name, value in settings.items() if name not in HUB_OPTIONS}
     InputSettings.among(settings)  # which checks their values

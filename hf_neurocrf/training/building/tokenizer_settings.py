@@ -1,11 +1,11 @@
-"""What a tokenizer learns from the training sentences: the values of the hand features."""
+"""What a tokenizer learns from the training passages: the values of the hand features."""
 
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.example import Passage
 from hf_neurocrf.encoders.indicators.templates import WORD
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def tokenizer_settings(
-    sentences: Sequence[Sentence],
+    passages: Sequence[Passage],
     spellings: Counter[str],
     spelling_features: Iterable[str],
     gazetteers: Mapping[str, Iterable[str]],
@@ -28,19 +28,19 @@ def tokenizer_settings(
     A value that was seen only once stays unknown, which teaches the model what to do with an unseen one.
 
     Args:
-        sentences: the training data.
+        passages: the training data.
         spellings: how often each of its words occurs.
         spelling_features: their names, such as "caps".
         gazetteers: lists of phrases, by name.
-        left_out: columns of the sentences that are not to become hand features.
+        left_out: columns of the passages that are not to become hand features.
     """
-    columns = dict.fromkeys(name for sentence in sentences for name in sentence.columns if name not in left_out)
+    columns = dict.fromkeys(name for passage in passages for name in passage.columns if name not in left_out)
     settings: dict[str, Any] = {
         "spelling_values": [
             [name, repeated(count_by(spelling_feature(name), spellings))] for name in dict.fromkeys(spelling_features)
         ],
-        "gazetteers": [[name, _phrases(name, phrases, sentences)] for name, phrases in gazetteers.items()],
-        "column_values": [[name, repeated(_column_counts(name, sentences))] for name in columns],
+        "gazetteers": [[name, _phrases(name, phrases, passages)] for name, phrases in gazetteers.items()],
+        "column_values": [[name, repeated(_column_counts(name, passages))] for name in columns],
     }
     names = Counter([WORD, *(name for pairs in settings.values() for name, _ in pairs)])
     if clashing := repeated(names):
@@ -48,14 +48,14 @@ def tokenizer_settings(
     return settings
 
 
-def _column_counts(name: str, sentences: Sequence[Sentence]) -> Counter[str]:
-    return Counter(value for sentence in sentences for value in sentence.columns.get(name, ()))
+def _column_counts(name: str, passages: Sequence[Passage]) -> Counter[str]:
+    return Counter(value for passage in passages for value in passage.columns.get(name, ()))
 
 
-def _phrases(name: str, phrases: Iterable[str], sentences: Sequence[Sentence]) -> list[str]:
+def _phrases(name: str, phrases: Iterable[str], passages: Sequence[Passage]) -> list[str]:
     """Return a gazetteer's normalised phrases, and log how many training words they match."""
     gazetteer = Gazetteer(phrases)
-    matched = sum(sum(map(bool, gazetteer.positions(sentence.words))) for sentence in sentences)
+    matched = sum(sum(map(bool, gazetteer.positions(passage.words))) for passage in passages)
     said = f"the gazetteer {printable(name)}, of {len(gazetteer.phrases):,} phrases, matches {matched:,} training words"
     if matched:
         logger.info(said)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hf_neurocrf.corpus.sentence import Sentence
-from hf_neurocrf.training.teacher.lessons import LESSON
 
 # Arguments that start so change only how a run reports, or where its model goes.
 _FREE_TO_CHANGE = ("hub_", "push_to_hub", "resume_from_checkpoint", "disable_tqdm", "report_to", "log")
@@ -16,12 +15,12 @@ def fingerprint(parts: Iterable[Iterable[Sentence]], settings: Any) -> str:
     """Return a short digest of some parts of a corpus, and of any settings that JSON can hold."""
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
     for sentences in parts:
+        document = None
         for s in sentences:
-            digest.update(repr([list(s.words), list(s.tags), dict(s.columns)]).encode())
+            goes_on, document = s.document is not None and s.document == document, s.document  # names may hold paths
+            digest.update(repr([list(s.words), list(s.tags), dict(s.columns), goes_on]).encode())
             if s.source:
                 digest.update(repr([s.source.text, list(map(tuple, s.source.spans))]).encode())
-            if LESSON in s.notes:
-                digest.update(s.notes[LESSON].spans.tobytes())
         digest.update(b"\n")
     return digest.hexdigest()[:16]
 

@@ -10,13 +10,14 @@ from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.leaks import leaked_keys, text_key
 from hf_neurocrf.corpus.rounds import latest_copies
 from hf_neurocrf.corpus.sentence import Sentence, row_name
+from hf_neurocrf.data.example import Example
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_LABELS
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.statistics import describe_tags, find_problems
-from hf_neurocrf.training.preparing.holding_out import hold_out_of_documents, select
-from hf_neurocrf.training.preparing.passages import unmixed
+from hf_neurocrf.training.preparing.examples import as_examples, origins, select
+from hf_neurocrf.training.preparing.holding_out import hold_out_of_documents
 
 logger = logging.getLogger(__name__)
 
@@ -28,13 +29,13 @@ ENOUGH_SPANS, ENOUGH_WORDS = 200, 2000
 
 @dataclass(frozen=True)
 class RunData:
-    """The parts of a run's data, and the scheme of their tags."""
+    """The parts of a run's data, and the scheme of their tags. The parts that are scored stay as they were given."""
 
-    training: Sentences
+    training: Sequence[Example]
     validation: Sentences  # which may be empty
     test: Sentences | None
     scheme: Scheme
-    taught: Sentences = ()  # texts that a teacher tagged, to train on beside the gold data
+    taught: Sequence[Example] = ()  # texts that a teacher tagged, to train on beside the gold data
 
     @classmethod
     def prepare(
@@ -45,21 +46,37 @@ class RunData:
         scheme: str | None,
         validation_size: int | None = None,
     ) -> "RunData":
-        """Check the data, log what it holds, and hold some sentences out if there is no validation data."""
-        training = unmixed(latest_copies(as_sentences(training, scheme), scheme))
+        """Convert the training data to examples, and go on as `of_examples` does."""
+        training = latest_copies(as_sentences(training, scheme), scheme)
+        examples = as_examples(training, found := scheme_of_data(_tags(training), scheme))
+        return cls.of_examples(examples, found, validation, test, scheme, validation_size)
+
+    @classmethod
+    def of_examples(
+        cls,
+        training: Sequence[Example],
+        found: Scheme,
+        validation: Sentences | None,
+        test: Sentences | None,
+        scheme: str | None,
+        validation_size: int | None,
+    ) -> "RunData":
+        """Check the data, log what it holds, and hold some examples out if there is no validation data.
+
+        `found` is the training data's scheme, and `scheme` the one that the user named, if any.
+        """
         validation = None if validation is None else latest_copies(as_sentences(validation, scheme), scheme)
         test = None if test is None else latest_copies(as_sentences(test, scheme), scheme)
         if any(part is not None and not len(part) for part in (training, validation, test)):
             raise NeuroCRFError("the training, validation and test data must each hold a sentence")
         if validation and validation_size is not None:
             raise NeuroCRFError(f"give {argument('validation')} or {argument('validation_size')}, not both")
-        found = scheme_of_data(_tags(training), scheme)
         held_out = {name: part for name, part in [("validation", validation), ("test", test)] if part}
         training = _without_held_out(training, held_out)
-        described = {"training": describe_tags(_tags(training), found)}
+        described = {"training": describe_tags(_tags(origins(training)), found)}
         for name, part in held_out.items():  # wrong test tags stop the run now, and not at its end
             described[name] = describe_tags(_tags(part), scheme_of_held_out(_tags(part), found, scheme))
-        for name, part in {"training": training, **held_out}.items():
+        for name, part in {"training": origins(training), **held_out}.items():
             logger.info(f"{name} data: {described[name].summary(row_name(part) + 's')}")
         for problem in find_problems(described):
             logger.warning(problem)
@@ -68,9 +85,10 @@ class RunData:
         if validation and not any(sentence.words for sentence in validation):
             raise NeuroCRFError("the validation data has no words")
         if not validation:
-            if any(sentence.source for sentence in training):  # an empty text would validate nothing
-                training = [sentence for sentence in training if sentence.words]
-            training, validation = hold_out_of_documents(training, validation_size, found)
+            if any(example.text is not None for example in training):  # an empty text would validate nothing
+                training = [example for example in training if example.origin.words]
+            training, held = hold_out_of_documents(training, validation_size, found)
+            validation = origins(held)
         return cls(training, validation, test, found)
 
     @cached_property
@@ -91,7 +109,7 @@ class RunData:
             raise NeuroCRFError(
                 f"the data's scheme is {self.scheme.name}, which cannot be written in the model's, {scheme.name}"
             )
-        tags = set(chain.from_iterable(chain(_tags(self.training), _tags(self.validation))))
+        tags = set(chain.from_iterable(chain(_tags(origins(self.training)), _tags(self.validation))))
         labels = scheme.complete_labels(tags)
         if len(labels) > MAX_LABELS and scheme.has_spans:
             fitting = [name for name in ("IOB2", "IO") if len(SCHEMES[name].complete_labels(tags)) <= MAX_LABELS]
@@ -106,11 +124,12 @@ class RunData:
         """The name and the sentences of the part that is scored at the end of the run."""
         if self.test:
             return "test", self.test
-        return ("validation", self.validation) if self.validation else ("training", self.training)
+        return ("validation", self.validation) if self.validation else ("training", origins(self.training))
 
     def sizes(self) -> dict[str, str]:
         """Return each part's numbers of sentences and words, as the model card shows them."""
-        parts = {"training": self.training, "taught": self.taught, "validation": self.validation, "test": self.test}
+        parts = {"training": origins(self.training), "taught": origins(self.taught), "validation": self.validation}
+        parts["test"] = self.test or ()
         return {
             name: f"{len(part):,} {row_name(part)}s, {sum(map(len, _tags(part))):,} words"
             for name, part in parts.items()
@@ -118,11 +137,12 @@ class RunData:
         }
 
 
-def _without_held_out(training: Sentences, held_out: Mapping[str, Sentences]) -> Sentences:
+def _without_held_out(training: Sequence[Example], held_out: Mapping[str, Sentences]) -> Sequence[Example]:
     """Leave validation and test texts out of the training data, if it holds more of them than a clean split does."""
     for name in held_out:
-        if leaked := set(leaked_keys(training, {name: held_out[name]}).get(name, ())):
-            kept, rows = [i for i, each in enumerate(training) if text_key(each) not in leaked], row_name(training)
+        sentences = origins(training)
+        if leaked := set(leaked_keys(sentences, {name: held_out[name]}).get(name, ())):
+            kept, rows = [i for i, each in enumerate(sentences) if text_key(each) not in leaked], row_name(sentences)
             if kept:
                 logger.warning(
                     f"training {rows}s left out for being in the {name} data too: {len(training) - len(kept):,}"

@@ -2,14 +2,16 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import regex
 
-from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
+from hf_neurocrf.data.example import Example
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.offsets import reachable
+from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text import units
 from hf_neurocrf.text.breaks import BREAKS, find_breaks
 from hf_neurocrf.text.lexicon import lexicon_words
@@ -30,27 +32,39 @@ _LONE_MARK = regex.compile(r"\p{M}")  # such as a Thai vowel, which only a corpu
 _ENGLISH_CLITIC = regex.compile(r"(?i)['\u2019](?:s|m|d|ll|re|ve|t|em|til)")
 
 
-def choose_splitting(sentences: Sequence[Sentence], token_ranges: TokenRanges | None) -> Splitting:
-    """Choose the splitting that suits the training data. `token_ranges` is given if the encoder is a transformer."""
-    if texts := annotated_texts(sentences):
-        return Splitting(_coarsest_unit(texts, token_ranges), breaks=uncrossed_breaks(texts))
-    return _like_the_words(sentences)
+class _Text(NamedTuple):
+    text: str
+    spans: Sequence[Span]
 
 
-def annotated_texts(sentences: Iterable[Sentence]) -> list[AnnotatedText]:
-    """Return the text and the character spans of each sentence that has them."""
-    return [text for sentence in sentences if (text := sentence.annotation)]
+def choose_splitting(
+    examples: Sequence[Example],
+    token_ranges: TokenRanges | None,
+    overrule: Callable[[Splitting], Splitting] = lambda splitting: splitting,
+) -> Splitting:
+    """Choose the splitting that suits the training data.
+
+    Args:
+        examples: the training data.
+        token_ranges: what finds a text's tokens, if the encoder is a transformer.
+        overrule: applies the user's own choices.
+    """
+    if not (texts := _texts(examples)):
+        return overrule(_like_the_words(examples))
+    splitting = overrule(Splitting(_coarsest_unit(texts, token_ranges), breaks=uncrossed_breaks(examples)))
+    # The model is told its units' places if those are mostly parts of words.
+    characters, spaces = sum(len(each.text) for each in texts), sum(each.text.count(" ") for each in texts)
+    lacks_spaces = token_ranges is not None and 20 * spaces < characters
+    return replace(splitting, marks_places=splitting.unit != "words" or lacks_spaces)
 
 
-def with_places(splitting: Splitting, texts: Sequence[AnnotatedText], is_transformer: bool) -> Splitting:
-    """Tell the model its units' places if it will learn from texts, and its units there are mostly parts of words."""
-    characters = sum(len(text.text) for text in texts)
-    lacks_spaces = is_transformer and 20 * sum(text.text.count(" ") for text in texts) < characters
-    return replace(splitting, marks_places=bool(texts) and (splitting.unit != "words" or lacks_spaces))
+def _texts(examples: Iterable[Example]) -> list[_Text]:
+    return [_Text(example.text, example.spans) for example in examples if example.text is not None]
 
 
-def uncrossed_breaks(texts: Sequence[AnnotatedText]) -> list[str]:
+def uncrossed_breaks(examples: Sequence[Example]) -> list[str]:
     """Return the usual kinds of break, less any that one type's spans often cross, as addresses cross lines."""
+    texts = _texts(examples)
     types = Counter(span.type for text in texts for span in text.spans)
     crossing: dict[str, Counter[str]] = {kind: Counter() for kind in BREAKS}
     for text in texts:
@@ -66,13 +80,13 @@ def uncrossed_breaks(texts: Sequence[AnnotatedText]) -> list[str]:
     return [kind for kind in Splitting().breaks if kind not in crossed]
 
 
-def report(splitting: Splitting, texts: Sequence[AnnotatedText], token_ranges: TokenRanges | None) -> None:
+def report(splitting: Splitting, examples: Sequence[Example], token_ranges: TokenRanges | None) -> None:
     """Log how raw text will be split and, if the data has character spans, the share of them that this can reach."""
     unit = f"matches of {splitting.pattern!r}" if splitting.pattern else splitting.unit.removesuffix("-1")
     said = f"raw text is split into {unit}" + (f", cut at {' and '.join(splitting.cuts)}" if splitting.cuts else "")
     said += f", by a lexicon of {len(splitting.lexicon):,} words" if splitting.lexicon else ""
     said += f", with breaks at {', '.join(splitting.breaks)}" if splitting.breaks else ", with no breaks"
-    if not texts:
+    if not (texts := _texts(examples)):
         logger.info(said)
         return
     share = _reach(splitting, texts, token_ranges)
@@ -86,7 +100,7 @@ def report(splitting: Splitting, texts: Sequence[AnnotatedText], token_ranges: T
         logger.warning(f"{said}. The rest cannot be found, which {finer} as the {argument('text_unit')} may mend")
 
 
-def _coarsest_unit(texts: Sequence[AnnotatedText], token_ranges: TokenRanges | None) -> str:
+def _coarsest_unit(texts: Sequence[_Text], token_ranges: TokenRanges | None) -> str:
     def reach(unit: str) -> float:
         return _reach(Splitting(unit, breaks=()), texts, token_ranges)
 
@@ -101,7 +115,7 @@ def _coarsest_unit(texts: Sequence[AnnotatedText], token_ranges: TokenRanges | N
     return "tokens" if token_ranges and reach("tokens") >= ENOUGH_REACH else "characters"
 
 
-def _reach(splitting: Splitting, texts: Sequence[AnnotatedText], token_ranges: TokenRanges | None) -> float:
+def _reach(splitting: Splitting, texts: Sequence[_Text], token_ranges: TokenRanges | None) -> float:
     """Return the share of the texts' spans that are whole units of one passage."""
     splitting, reached, spans = replace(splitting, marks_places=False), 0, 0
     for text in (text for text in texts if text.spans):
@@ -111,13 +125,13 @@ def _reach(splitting: Splitting, texts: Sequence[AnnotatedText], token_ranges: T
     return reached / spans if spans else 1.0
 
 
-def _like_the_words(sentences: Sequence[Sentence]) -> Splitting:
+def _like_the_words(examples: Sequence[Example]) -> Splitting:
     """Return the splitting that best reproduces words that came split, judging by where they were cut and where not."""
     spellings: Counter[str] = Counter()
     joints: Counter[tuple[str, str, str]] = Counter()  # three words in a row, whose middle one has a mark at an end
-    for sentence in sentences:
-        spellings.update(sentence.words)
-        padded = ["", *sentence.words, ""]
+    for example in examples:
+        spellings.update(example.words)
+        padded = ["", *example.words, ""]
         triples = zip(padded, padded[1:], padded[2:], strict=False)
         joints.update(words for words in triples if not (words[1][:1].isalnum() and words[1][-1:].isalnum()))
     single = sum(count for word, count in spellings.items() if len(units.find_units(word, "characters")) == 1)
@@ -134,7 +148,7 @@ def _like_the_words(sentences: Sequence[Sentence]) -> Splitting:
         cuts = [name for name in ("hyphens", "elisions", "suffixes", "signs") if _is_cut(name, spellings, joints)]
         by_rule = Splitting(cuts=cuts, lexicon=lexicon)
     splitting = _at_spaces_if_better(by_rule, spellings)
-    return replace(splitting, breaks=("paragraphs", "lines")) if _are_records(sentences) else splitting
+    return replace(splitting, breaks=("paragraphs", "lines")) if _are_records(examples) else splitting
 
 
 def _at_spaces_if_better(by_rule: Splitting, spellings: Counter[str]) -> Splitting:
@@ -164,17 +178,17 @@ def _at_spaces_if_better(by_rule: Splitting, spellings: Counter[str]) -> Splitti
     return at_spaces if is_better else by_rule
 
 
-def _are_records(sentences: Sequence[Sentence]) -> bool:
+def _are_records(examples: Sequence[Example]) -> bool:
     """Tell whether sentence breaks would cut rows that seldom end in one (addresses), or most rows (citations)."""
     cut = ended = 0
-    for sentence in sentences:
-        if len(sentence.words) > DOCUMENT_WORDS:  # it is trained on as its sentences
+    for example in examples:
+        if len(example.words) > DOCUMENT_WORDS:  # it is trained on as its sentences
             return False
-        row = " ".join(sentence.words)
+        row = " ".join(example.words)
         starts = list(sentence_starts(f"{row} A"))
         cut += any(start <= len(row) for start in starts)
         ended += len(row) + 1 in starts
-    return cut >= _MIN_CUTS and (ended < 0.1 * len(sentences) or cut > 0.75 * len(sentences))
+    return cut >= _MIN_CUTS and (ended < 0.1 * len(examples) or cut > 0.75 * len(examples))
 
 
 def _is_cut(name: str, spellings: Counter[str], joints: Counter[tuple[str, str, str]]) -> bool:

@@ -5,7 +5,6 @@ import logging
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,8 @@ from xxhash import xxh3_128, xxh3_128_digest
 from hf_neurocrf.corpus.annotated_texts import read_text
 from hf_neurocrf.corpus.offset_units import Marked
 from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.example import Example
+from hf_neurocrf.data.lesson import Lesson
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
@@ -39,7 +40,6 @@ from hf_neurocrf.tags.label_lists import FILLER
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import UNKNOWN, parse_tag
 from hf_neurocrf.training.fitting.arguments import stays_on_cpu
-from hf_neurocrf.training.teacher.lessons import LESSON, Lesson
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class Teacher:
             )
         return gold & own
 
-    def teach(self, texts: list[str], cache: Path, types: set[str], scheme: Scheme) -> list[Sentence]:
+    def teach(self, texts: list[str], cache: Path, types: set[str], scheme: Scheme) -> list[Example]:
         """Return the texts with its spans of these types, in `scheme`.
 
         Only those that `cache` lacks are tagged. Under a launcher, every process must call this, and each tags a share.
@@ -106,7 +106,7 @@ class Teacher:
                         stored.executemany("INSERT OR IGNORE INTO taught VALUES (?, ?, ?)", rows)
                     progress.update(len(group))
             found = dict(gather_object([(self._key(text), look_up(text)) for text in share]))
-        return [self._as_sentence(text, types, scheme, *found[self._key(text)]) for text in texts]
+        return [self._as_example(text, types, scheme, *found[self._key(text)]) for text in texts]
 
     def _key(self, text: str) -> bytes:
         return xxh3_128_digest(self._identity + text.encode())
@@ -121,9 +121,9 @@ class Teacher:
             best = json.dumps(prediction.spans_in_tags(self.scheme))
             yield self._key(prediction.split.text), best, np.array(likely, _STORED).tobytes()
 
-    def _as_sentence(self, text: str, types: set[str], scheme: Scheme, best: str, likely: bytes) -> Sentence:
+    def _as_example(self, text: str, types: set[str], scheme: Scheme, best: str, likely: bytes) -> Example:
         """Spans stay character spans, so that the student may split the text in its own way. Plain tags cannot."""
-        spans, ranges = json.loads(best), None
+        spans, ranges = json.loads(best), []
         if scheme.has_spans:
             marked = [Marked(start, stop, kind, None) for start, stop, kind in spans if kind in types]
             sentence = read_text(text, None, marked, scheme, {}, f"the text {text!r:.30}", Problems())
@@ -133,7 +133,7 @@ class Teacher:
         scored = np.frombuffer(likely, _STORED).reshape(-1, 4)
         is_wanted = np.array([kind in types for kind in self.types])[scored[:, 2].astype(int)]
         lesson = Lesson(self.types, scored[is_wanted], ranges)
-        return replace(sentence, notes={LESSON: lesson}) if self._temperature else sentence
+        return Example.of(sentence, scheme, lesson if self._temperature else None)
 
 
 def distinct_texts(unlabelled: Iterable[str]) -> list[str]:

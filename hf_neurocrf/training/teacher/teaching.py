@@ -13,6 +13,7 @@ from hf_neurocrf.hub.card import Card
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.description import hub_id
 from hf_neurocrf.tags.schemes import get_scheme
+from hf_neurocrf.training.preparing.examples import origins
 from hf_neurocrf.training.preparing.run_data import RunData, Sentences
 from hf_neurocrf.training.teacher.teacher_model import Teacher, distinct_texts
 
@@ -49,7 +50,7 @@ class Teaching:
     def beside(self, gold: RunData) -> RunData:
         """Add the teacher's texts to the gold data, which decides the types, and which alone validates."""
         teacher = Teacher(self._teacher, self._temperature, self._use_cpu)
-        types = teacher.shared_types((tag for sentence in gold.training for tag in sentence.tags), gold.scheme)
+        types = teacher.shared_types((tag for sentence in origins(gold.training) for tag in sentence.tags), gold.scheme)
         held_out = set(map(text_key, chain(gold.validation, gold.test or ())))
         if not (texts := [text for text in self._texts if text_key(text) not in held_out]):
             raise NeuroCRFError(f"every text of {argument('unlabelled')} is a validation or test text: give others")
@@ -68,11 +69,12 @@ class Teaching:
                 f"the teacher's tags are {teacher.scheme.name}, and cannot be written in {written.name}"
             )
         taught = teacher.teach(self._texts, self._cache, set(teacher.types), written)
-        if written.has_spans and not any(sentence.source and sentence.source.spans for sentence in taught):
+        if written.has_spans and not any(example.spans for example in taught):
             raise NeuroCRFError("the teacher found no span in the unlabelled texts, so there is nothing to learn")
         if not (validation or test):
             logger.warning("there is no gold data, so the scores will tell only how well the model copies its teacher")
-        return RunData.prepare(taught, validation, test, scheme if written.has_spans else "plain", validation_size)
+        named = scheme if written.has_spans else "plain"
+        return RunData.of_examples(taught, written, validation, test, named, validation_size)
 
     def on_card(self, card: Card) -> Card:
         """Name the teacher on the student's card, without any local folder."""

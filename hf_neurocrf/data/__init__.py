@@ -1,0 +1,1 @@
+"""The records that carry labelled data: the `Sentence` that users give, and the `Example` and `Passage` behind it."""

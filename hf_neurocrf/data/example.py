@@ -1,0 +1,79 @@
+"""Labelled data inside training: an `Example` for each text or sentence, and a `Passage` for each chain."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.lesson import Lesson, UnitLesson
+from hf_neurocrf.tags.known import Known, certain_tags, possible_tags, read_tags
+from hf_neurocrf.tags.schemes import Scheme
+from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.text.splitting import DOCUMENT_WORDS
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A text or some given words, with its spans and what is known beside them. It is in no scheme.
+
+    Attributes:
+        origin: the `Sentence` that it was made from, which is what gets scored if it is held out.
+        text: the text, or None if the words are given.
+        words: the given words, or none if there is a text, which each model splits in its own way.
+        spans: its spans, from left to right. Those of a text count characters and may overlap, and any others count
+            words. A plain tag is a span of one word.
+        known: what the spans of given words leave open.
+        columns: further values for each given word, by name.
+        document: any name for the document that it is part of.
+        lesson: what a teacher finds likely in it.
+    """
+
+    origin: Sentence = field(repr=False)
+    text: str | None
+    words: Sequence[str]
+    spans: Sequence[Span]
+    known: Known
+    columns: Mapping[str, Sequence[str]]
+    document: Hashable
+    lesson: Lesson | None = None
+
+    @classmethod
+    def of(cls, sentence: Sentence, scheme: Scheme, lesson: Lesson | None = None) -> Self:
+        """Convert a sentence whose tags are in `scheme`. This alone decides whether its text or its words count."""
+        if source := sentence.annotation:
+            return cls(sentence, source.text, (), source.spans, Known(), {}, sentence.document, lesson)
+        spans, known = read_tags(sentence.tags, scheme)
+        return cls(sentence, None, sentence.words, spans, known, sentence.columns, sentence.document, lesson)
+
+    @property
+    def is_document(self) -> bool:
+        """Whether it is split into passages before a model reads it."""
+        return self.text is not None or len(self.words) > DOCUMENT_WORDS
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """One chain's units, and the part of an example that falls there. Its spans count its units, and do not overlap.
+
+    Attributes:
+        words: the units, as the model gets them.
+        spans, known, columns, lesson: as an `Example` has them, for these units.
+        document: a name that it shares with the passages that are its context.
+        first_unit: the index of its first unit among the example's.
+    """
+
+    words: Sequence[str]
+    spans: Sequence[Span]
+    known: Known
+    columns: Mapping[str, Sequence[str]]
+    document: Hashable
+    lesson: UnitLesson | None = None
+    first_unit: int = 0
+
+    def possible_tags(self, scheme: Scheme) -> list[frozenset[str]]:
+        """Return the tags that each unit may have in a scheme. The set is empty for a unit that is unknown."""
+        return possible_tags(self.spans, self.known, len(self.words), scheme)
+
+    def as_sentence(self, scheme: Scheme) -> Sentence:
+        """Return it as a sentence of its own, with tags in `scheme`."""
+        return Sentence(self.words, certain_tags(self.possible_tags(scheme)), self.columns, document=self.document)
