@@ -6,26 +6,25 @@ from hashlib import blake2b
 
 from hf_neurocrf.corpus.sentence import Sentence, row_name
 
-_USUAL_SHARE = 0.1  # a clean split repeats a few short sentences, such as datelines and greetings
+_USUAL_SHARE, _SHORT_WORDS = 0.1, 7  # a clean split repeats a few short sentences, such as datelines and greetings
 
 
 def find_leaks(training: Iterable[str | Sentence], held_out: Mapping[str, Sequence[Sentence]]) -> list[str]:
     """Return a warning for each named part of which many sentences are in the training data."""
+    known = set(map(text_key, training)) if held_out else set()
+    counts = {name: len(_among(part, known)) for name, part in held_out.items()}
     return [
-        f"{len(keys):,} of the {len(held_out[name]):,} {name} {row_name(held_out[name])}s are in the training data too"
-        for name, keys in leaked_keys(training, held_out).items()
+        f"{counts[name]:,} of the {len(part):,} {name} {row_name(part)}s are in the training data too"
+        for name, part in held_out.items()
+        if counts[name] > _USUAL_SHARE * len(part)
     ]
 
 
-def leaked_keys(
-    training: Iterable[str | Sentence], held_out: Mapping[str, Sequence[Sentence]]
-) -> dict[str, list[bytes]]:
-    """For each named part of which many sentences are in the training data, return the `text_key` of each of those."""
-    keys = {name: list(map(text_key, part)) for name, part in held_out.items()}
-    wanted = set().union(*keys.values()) - {text_key("")}
-    seen = wanted.intersection(map(text_key, training)) if wanted else set()
-    leaked = {name: [key for key in part if key in seen] for name, part in keys.items()}
-    return {name: part for name, part in leaked.items() if len(part) > _USUAL_SHARE * len(keys[name])}
+def leaked_keys(training: Iterable[Sentence], held_out: Sequence[Sentence]) -> set[bytes]:
+    """Return the `text_key` of each held-out sentence that is in the training data, unless a clean split has it too."""
+    leaked = _among(held_out, set(map(text_key, held_out)).intersection(map(text_key, training)))
+    is_many = len(leaked) > _USUAL_SHARE * len(held_out)
+    return {text_key(sentence) for sentence in leaked if is_many or len(sentence.words) > _SHORT_WORDS}
 
 
 def text_key(text: str | Sentence) -> bytes:
@@ -34,3 +33,7 @@ def text_key(text: str | Sentence) -> bytes:
         text = text.source.text if text.source else " ".join(text.words)
     plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
     return blake2b(plain.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def _among(sentences: Iterable[Sentence], keys: set[bytes]) -> list[Sentence]:
+    return [sentence for sentence in sentences if sentence.words and text_key(sentence) in keys]

@@ -60,6 +60,7 @@ class Passage:
         spans, known, columns, lesson: as an `Example` has them, for these units.
         document: a name that it shares with the passages that are its context.
         first_unit: the index of its first unit among the example's.
+        in_address: for the units of a text, whether each is part of something like an email address or an id.
     """
 
     words: Sequence[str]
@@ -69,6 +70,7 @@ class Passage:
     document: Hashable
     lesson: UnitLesson | None = None
     first_unit: int = 0
+    in_address: Sequence[bool] = ()
 
     def possible_tags(self, scheme: Scheme) -> list[frozenset[str]]:
         """Return the tags that each unit may have in a scheme. The set is empty for a unit that is unknown."""

@@ -8,14 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import regex
 from tokenizers import normalizers
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]")
 PAD_ID, UNKNOWN_ID = 0, 1  # the ids of those two tokens; a hand feature's unknown value is 0
-
-# One character, or letters with any hyphens and apostrophes between them. No email address, URL or number is one.
-_PLAIN_WORD = regex.compile(r"\X|(?=.{2,24}$)[\p{L}\p{M}]+(?:[-'\u2019\u200c\u200d][\p{L}\p{M}]+){0,2}[.,;:]?")
 
 
 class WordVectors(NamedTuple):
@@ -30,7 +26,7 @@ class Vocabulary:
 
     Args:
         spellings: how often each word occurs in the training data, as it is written there.
-        stored: the counts of the training words that the model may hold, as `storable_words` returns them.
+        stored: the counts of the training words that the model may hold.
         vectors: sources of pretrained vectors, whose words are already normalised.
 
     Attributes:
@@ -49,12 +45,6 @@ class Vocabulary:
     def alphabet(self) -> str:
         """Return the characters that occur more than once in the training data."""
         return "".join(repeated(Counter(character for word in self.spellings.elements() for character in word)))
-
-
-def storable_words(counts: Counter[str], min_count: int) -> Counter[str]:
-    """Keep the words that occur at least `min_count` times. One that occurs once must also be a plain word."""
-    kept = (word for word, count in counts.items() if count >= min_count and (count > 1 or _PLAIN_WORD.fullmatch(word)))
-    return Counter({word: counts[word] for word in sorted(kept)})
 
 
 def normaliser(lowercase: bool) -> Callable[[str], str]:

@@ -42,6 +42,18 @@ def test_a_later_files_copy_wins_for_the_types_that_it_marks(tmp_path, caplog):
         assert sorted(each.text for each in kept) == [text, "Bo", text.lower(), text.lower()]
         assert next(each.spans for each in kept if each.text == text) == spans
     assert "texts replaced by their copies in a later file: 2" in caplog.text
+    assert "texts that keep an earlier file's spans, of types that the later one never marks: 1" in caplog.text
+
+
+def test_a_copy_may_be_spaced_otherwise_or_be_split_words(tmp_path):
+    text = export(tmp_path / "1.jsonl", [("Ada left  New York.", [[0, 3, "PER"], [4, 8, "LOC"]])])
+    spaced = export(tmp_path / "2.jsonl", [(" Ada left New York.\n", [[10, 18, "LOC"]])])
+    words = ["Ada", "left", "New", "York", "."]
+    split = read_corpus(write_conll(tmp_path / "3.conll", [Sentence(words, ["O", "O", "B-LOC", "I-LOC", "O"])]))
+    assert [each.annotation.spans for each in latest_copies(text + spaced)] == [[(1, 4, "PER"), (10, 18, "LOC")]]
+    assert latest_copies(text + split) == [Sentence(words, ["B-PER", "O", "B-LOC", "I-LOC", "O"])]
+    people = export(tmp_path / "4.jsonl", [("Ada left  New York.", [[0, 3, "PER"]])])
+    assert [each.annotation.spans for each in latest_copies(split + people)] == [[(0, 3, "PER"), (10, 18, "LOC")]]
 
 
 @pytest.mark.parametrize(
@@ -88,6 +100,8 @@ def test_given_validation_and_test_texts_are_not_trained_on(caplog):
     assert origins(found.training) == numbered(4) + numbered(30, 12)
     assert "left out for being in the test data too: 10" in caplog.text
     assert len(RunData.prepare(numbered(40), numbered(90, 38), None, None).training) == 40  # as any clean split repeats
+    long = [Sentence(list("abcdefgh"), ["O"] * 8)]
+    assert origins(RunData.prepare(numbered(40) + long, numbered(90, 38) + long, None, None).training) == numbered(40)
 
 
 @pytest.mark.parametrize(

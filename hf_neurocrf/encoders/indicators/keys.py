@@ -55,7 +55,8 @@ class TemplateKeys:
 def find_indicators(config: FeaturesConfig, batches: Iterable[Mapping[str, Tensor]]) -> Tensor:
     """Return the sorted keys of the indicators that fire in the batches, or of the commonest `max_indicators`.
 
-    One that joins several words must fire more than once, or the training text could be read back pair by pair.
+    One that takes a neighbouring word must fire more than once, or the training text could be read back pair by pair:
+    two indicators that fire only at the same place learn the same weights.
     """
     templates, found, counted = TemplateKeys(config), [], []
     for batch in batches:

@@ -24,8 +24,8 @@ def parse_template(template: str) -> list[tuple[str, int]]:
 
 
 def shows_word_order(template: str) -> bool:
-    """Tell whether a template joins words, or their affixes, from more than one position."""
-    return len({offset for name, offset in parse_template(template) if name == WORD or is_affix(name)}) > 1
+    """Tell whether a template takes a neighbouring word, or one of its affixes."""
+    return any(offset and (name == WORD or is_affix(name)) for name, offset in parse_template(template))
 
 
 def default_templates(spelling: Collection[str], gazetteers: Iterable[str], columns: Collection[str]) -> list[str]:

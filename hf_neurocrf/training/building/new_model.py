@@ -28,8 +28,9 @@ from hf_neurocrf.models.word_tokenization import WordTokenizer
 from hf_neurocrf.tags.schemes import SCHEMES, scheme_of_data
 from hf_neurocrf.text.hand_features import HandFeatures
 from hf_neurocrf.text.splitting import PART_COLUMNS, Splitting, TokenRanges
-from hf_neurocrf.text.vocabulary import Vocabulary, count_by, normaliser, storable_words
+from hf_neurocrf.text.vocabulary import Vocabulary, count_by, normaliser
 from hf_neurocrf.training.building.model_settings import InputSettings, check_setting_names, listed_gazetteers
+from hf_neurocrf.training.building.storable import storable_counts, without_copies
 from hf_neurocrf.training.building.tokenizer_settings import tokenizer_settings
 from hf_neurocrf.training.building.vector_sources import load_all_vectors
 from hf_neurocrf.training.preparing.examples import as_examples
@@ -179,8 +180,10 @@ def _on_small_encoder(
     if corpus.splitting.unit == "characters" and corpus.splitting.marks_places and "templates" not in given:
         spelling = [name for name in spelling if name in ("caps", "shape")]  # a character is its own affix
     learnt = corpus.tokenizer_settings(spelling if inputs.features is None else inputs.features)
-    counts = count_by(normaliser(inputs.lowercase), corpus.spellings)
-    stored = storable_words(counts, inputs.min_count)
+    normalise = cache(normaliser(inputs.lowercase))
+    counts = count_by(normalise, corpus.spellings)
+    storable = storable_counts(corpus.passages, lambda passage: list(map(normalise, passage.words)))
+    stored = Counter({word: count for word, count in storable.items() if count >= inputs.min_count})
     vectors = load_all_vectors(inputs.vector_sources, counts, stored, inputs.vectors_encoding, inputs.lowercase)
     vocabulary = Vocabulary(corpus.spellings, stored, vectors)
     config.fit_vocabulary(vocabulary)
@@ -211,10 +214,10 @@ def _hand_feature_fields(hand_features: HandFeatures) -> dict[str, Any]:
 
 
 def _batches(passages: Sequence[Passage], tokenizer: WordTokenizer) -> Iterator[Mapping[str, Tensor]]:
-    """Encode the passages in order, in batches of bounded size."""
+    """Encode each different passage once, in order, in batches of bounded size."""
     group: list[Passage] = []
     longest = 0
-    for passage in passages:
+    for passage in without_copies(passages):
         longest = max(longest, len(passage.words))
         if group and longest * len(group) > _WORDS_PER_BATCH:
             yield tokenizer.encode_batch([s.words for s in group], [s.columns for s in group])

@@ -12,6 +12,7 @@ from hf_neurocrf.messages import printable
 from hf_neurocrf.text.gazetteers import Gazetteer
 from hf_neurocrf.text.spelling import spelling_feature
 from hf_neurocrf.text.vocabulary import count_by, repeated
+from hf_neurocrf.training.building.storable import storable_counts
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 def tokenizer_settings(
     passages: Sequence[Passage],
     spellings: Counter[str],
-    spelling_features: Iterable[str],
+    spelling_features: Sequence[str],
     gazetteers: Mapping[str, Iterable[str]],
     left_out: Collection[str] = (),
 ) -> dict[str, Any]:
@@ -35,6 +36,8 @@ def tokenizer_settings(
         left_out: columns of the passages that are not to become hand features.
     """
     columns = dict.fromkeys(name for passage in passages for name in passage.columns if name not in left_out)
+    storable = storable_counts(passages, lambda passage: passage.words) if spelling_features else Counter()
+    spellings = Counter({word: storable[word] or 1 for word in spellings})  # an id's affixes do not repeat with it
     settings: dict[str, Any] = {
         "spelling_values": [
             [name, repeated(count_by(spelling_feature(name), spellings))] for name in dict.fromkeys(spelling_features)
@@ -49,7 +52,7 @@ def tokenizer_settings(
 
 
 def _column_counts(name: str, passages: Sequence[Passage]) -> Counter[str]:
-    return Counter(value for passage in passages for value in passage.columns.get(name, ()))
+    return storable_counts(passages, lambda passage: passage.columns.get(name, ()))
 
 
 def _phrases(name: str, phrases: Iterable[str], passages: Sequence[Passage]) -> list[str]:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from hf_neurocrf.data.example import Example, Passage
 from hf_neurocrf.tags.offsets import over_units, without_overlaps
 from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.text.addresses import in_address
 from hf_neurocrf.text.splitting import DOCUMENT_WORDS, Splitting, TokenRanges
 from hf_neurocrf.training.preparing.examples import OnDisk
 
@@ -52,7 +53,9 @@ def passages_of(example: Example, number: int, splitting: Splitting, token_range
     split = splitting.split(example.text, token_ranges)
     spans = over_units(without_overlaps(example.spans), split.ranges)
     lesson = example.lesson.over(split.ranges) if example.lesson else None
-    return list(_cut(Passage(split.words, spans, example.known, split.columns, None, lesson), split.passages, document))
+    private = in_address(example.text, split.ranges)
+    whole = Passage(split.words, spans, example.known, split.columns, None, lesson, in_address=private)
+    return list(_cut(whole, split.passages, document))
 
 
 def _whole(example: Example) -> Passage:
@@ -79,7 +82,8 @@ def _cut(whole: Passage, parts: Iterable[slice], document: Hashable) -> Iterator
             row = slice(first, stop)
             columns = {name: values[row] for name, values in whole.columns.items()}
             spans, lesson = _spans_within(whole.spans, row), whole.lesson.within(row) if whole.lesson else None
-            yield Passage(whole.words[row], spans, whole.known.within(row), columns, document, lesson, first)
+            known = whole.known.within(row)
+            yield Passage(whole.words[row], spans, known, columns, document, lesson, first, whole.in_address[row])
 
 
 def _spans_within(spans: Sequence[Span], part: slice) -> list[Span]:

@@ -138,10 +138,10 @@ class RunData:
 
 
 def _without_held_out(training: Sequence[Example], held_out: Mapping[str, Sentences]) -> Sequence[Example]:
-    """Leave validation and test texts out of the training data, if it holds more of them than a clean split does."""
+    """Leave validation and test texts out of the training data, but for the few short ones that any split repeats."""
     for name in held_out:
         sentences = origins(training)
-        if leaked := set(leaked_keys(sentences, {name: held_out[name]}).get(name, ())):
+        if leaked := leaked_keys(sentences, held_out[name]):
             kept, rows = [i for i, each in enumerate(sentences) if text_key(each) not in leaked], row_name(sentences)
             if kept:
                 logger.warning(
