@@ -23,6 +23,7 @@ from hf_neurocrf import (
     export_bundle,
     read_corpus,
     runtime,
+    sentence_from_text,
     train,
     write_corpus,
 )
@@ -33,6 +34,8 @@ from tests.tiny import HEADS, NO_DROPOUT, SENTENCES
 from tests.training.test_faults import Killed, kill_at, weights
 
 CUES = {"PER": ["We", "met", "."], "LOC": ["We", "flew", "."]}
+LEARNS_CONTEXT = {"context": True, "learning_rate": 0.01, "num_train_epochs": 30, "per_device_train_batch_size": 16}
+LEARNS_CONTEXT |= {"validation_size": 0, "save_strategy": "no", "model_settings": NO_DROPOUT}
 
 
 def documents(count, seed=0):
@@ -47,10 +50,7 @@ def documents(count, seed=0):
 @pytest.fixture(scope="module")
 def trained(backbone, tmp_path_factory):
     folder = tmp_path_factory.mktemp("context")
-    options = {"learning_rate": 0.01, "num_train_epochs": 30, "per_device_train_batch_size": 16, "validation_size": 0}
-    options |= {"save_strategy": "no", "model_settings": NO_DROPOUT}
-    result = train(documents(32), folder, encoder=backbone(), test=documents(20, seed=1), context=True, **options)
-    return folder, result
+    return folder, train(documents(32), folder, encoder=backbone(), test=documents(20, seed=1), **LEARNS_CONTEXT)
 
 
 def test_a_model_learns_what_only_the_sentence_before_says(trained, caplog):
@@ -65,6 +65,11 @@ def test_a_model_learns_what_only_the_sentence_before_says(trained, caplog):
     assert tagger.tag(words, documents="aabbb")[1::3] == [["B-PER", "O", "O"], ["B-LOC", "O", "O"]]
     with pytest.raises(NeuroCRFError, match="5 sentences but documents for 2"):
         tagger.tag(words, documents=[1, 2])
+
+
+def test_documents_of_words_keep_their_context_beside_a_text_with_spans(backbone, tmp_path):
+    data = [*documents(32), sentence_from_text("We met .\nAda stayed .", [(9, 12, "PER")])]
+    assert train(data, tmp_path, encoder=backbone(), test=documents(20, seed=1), **LEARNS_CONTEXT).scores.f1 == 1
 
 
 def test_documents_are_refused_by_a_model_that_would_not_read_them():

@@ -83,6 +83,17 @@ def test_a_name_cannot_come_to_mean_something_else_but_its_files_may_move(traine
     assert len(trained) == 2
 
 
+def test_runs_are_not_reused_for_data_that_differs_only_in_its_documents(trained, tmp_path):
+    def again(name):
+        sentences = [replace(each, document=name(number)) for number, each in enumerate(SENTENCES * 4)]
+        return compare({"a": {}}, tmp_path, seeds=1, **QUICK | {"sentences": sentences})
+
+    assert again(lambda number: number // 2) == again(lambda number: f"renamed {number // 2}")
+    with pytest.raises(NeuroCRFError, match="other data or settings"):
+        again(lambda number: number // 3)
+    assert len(trained) == 1
+
+
 def test_runs_made_under_another_default_are_not_reused(trained, tmp_path, monkeypatch):
     """The folder starts as the first release wrote it, with no record of the defaults."""
     first = compare({"a": {}}, tmp_path, seeds=1, **QUICK)

@@ -1,6 +1,6 @@
-"""Does a 400,000-word vector table slow a training step? Two models that differ in nothing else take turns.
+"""What a 400,000-word vector table, and Winograd's method, do to a training step's CPU time. The models take turns.
 
-python benchmarks/vector_table.py TRAIN
+python -m benchmarks.training_step TRAIN
 """
 
 import statistics
@@ -19,7 +19,7 @@ torch.set_num_threads(1)
 sentences = read_corpus(sys.argv[1])
 words = sorted({word.lower() for sentence in sentences for word in sentence.words})
 runs = {}
-for size in (len(words), 400_000):
+for case, size in {"plain": len(words), "400,000 words": 400_000, "Winograd's method": len(words)}.items():
     names = words + [f"filler{n}" for n in range(size - len(words))]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "vectors.txt"
@@ -27,20 +27,22 @@ for size in (len(words), 400_000):
             for name, row in zip(names, np.random.default_rng(0).normal(size=(size, 50)).round(3), strict=True):
                 print(name, *row.tolist(), file=file)
         model, tokenizer = build_model(sentences, vectors=path)
-    runs[size] = model.train(), torch.optim.AdamW(model.parameters(), fused=True), []
+    model.encoder.takes_shortcuts = case == "Winograd's method"
+    runs[case] = model.train(), torch.optim.AdamW(model.parameters(), fused=True), []
 
-# The training words have the same ids in both models.
+# The training words have the same ids in all the models.
 features, collate = encode_sentences(sentences, tokenizer, model.config), DataCollatorForTokenClassification(tokenizer)
 for first in range(0, len(features), 32):
     batch = collate(features[first : first + 32])
     for model, optimizer, times in runs.values():
-        started = time.perf_counter()
+        started = time.process_time()
         model(**batch).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        times.append(time.perf_counter() - started)
+        times.append(time.process_time() - started)
 
-small, large = (times[5:] for *_, times in runs.values())
-low, middle, high = statistics.quantiles([b / a for a, b in zip(small, large, strict=True)], n=4)
-print(f"{len(words):,} words: {1000 * statistics.median(small):.1f} ms a step")
-print(f"400,000 words: {middle:.2f} times that (quartiles {low:.2f} to {high:.2f}, over {len(small)} steps)")
+plain = runs.pop("plain")[-1][5:]
+print(f"{len(words):,} words: {1000 * statistics.median(plain):.1f} ms a step")
+for case, (*_, times) in runs.items():
+    low, middle, high = statistics.quantiles([b / a for a, b in zip(plain, times[5:], strict=True)], n=4)
+    print(f"{case}: {middle:.2f} times that (quartiles {low:.2f} to {high:.2f}, over {len(plain)} steps)")
