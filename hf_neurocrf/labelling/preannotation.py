@@ -1,7 +1,6 @@
 """Texts with a model's entities, as the records that annotation tools import."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from hf_neurocrf.corpus.annotated_texts import sentence_from_text, span_fields
@@ -29,7 +28,7 @@ def _for_doccano(text: str, entities: Entities, fields: Record, unit: str) -> Re
 
 def _for_prodigy(text: str, entities: Entities, fields: Record, _unit: str) -> Record:
     """Prodigy takes only spans of whole tokens, so the record brings tokens that its spans fit."""
-    return fields | span_fields(replace(sentence_from_text(text, entities), notes={"text": text}))
+    return fields | span_fields(sentence_from_text(text, entities))
 
 
 SHAPES: dict[str, Callable[[str, Entities, Record, str], Record]] = {

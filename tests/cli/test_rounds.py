@@ -116,7 +116,7 @@ def test_tasks_for_label_studio_are_not_written_as_json_lines(run, rounds, model
     assert "one list of tasks" in run("suggest", model, rounds[0], *options, status=1)
 
 
-@pytest.mark.parametrize(("shape", "warns"), [("jsonl", True), ("conll", True), ("spans", False)])
+@pytest.mark.parametrize(("shape", "warns"), [("jsonl", False), ("conll", True), ("spans", False)])
 def test_converting_says_when_it_loses_the_character_spans(run, rounds, tmp_path, caplog, shape, warns):
     run("convert", rounds[1], tmp_path / "out", "--to-format", shape)
     assert ("5 texts with character spans are written as lists" in caplog.text) == warns

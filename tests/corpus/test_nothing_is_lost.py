@@ -236,3 +236,9 @@ def test_gliners_overlapping_spans_are_kept_as_those_of_characters_are(read):
 def test_a_text_is_found_under_any_usual_name_and_names_no_document(read, name):
     (sentence,) = read(lines({name: "Ada left", "label": [[0, 3, "PER"]]}), name="a.jsonl")
     assert (sentence.annotation.text, sentence.tags, sentence.document) == ("Ada left", ["B-PER", "O"], None)
+
+
+@pytest.mark.parametrize("document", ["Minutes of May", 7])
+def test_a_name_in_document_is_not_taken_for_the_text_in_data(read, document):
+    (found,) = read(lines({"data": "Ada left", "document": document, "label": [[0, 3, "PER"]]}))
+    assert found.annotation.text == "Ada left"

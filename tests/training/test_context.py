@@ -62,14 +62,15 @@ def test_a_model_learns_what_only_the_sentence_before_says(trained, caplog):
         assert tagger.evaluate(apart)[0].f1 < 0.8
     assert "marks no documents" in caplog.text
     words = [CUES["PER"], ["Paris", "stayed", "."], CUES["LOC"], [], ["Paris", "stayed", "."]]
-    assert tagger.tag(words, documents="aabbb")[1::3] == [["B-PER", "O", "O"], ["B-LOC", "O", "O"]]
+    assert tagger.tag(words, documents=list("aabbb"))[1::3] == [["B-PER", "O", "O"], ["B-LOC", "O", "O"]]
     with pytest.raises(NeuroCRFError, match="5 sentences but documents for 2"):
         tagger.tag(words, documents=[1, 2])
 
 
 def test_documents_of_words_keep_their_context_beside_a_text_with_spans(backbone, tmp_path):
     data = [*documents(32), sentence_from_text("We met .\nAda stayed .", [(9, 12, "PER")])]
-    assert train(data, tmp_path, encoder=backbone(), test=documents(20, seed=1), **LEARNS_CONTEXT).scores.f1 == 1
+    train(data, tmp_path, encoder=backbone(), **LEARNS_CONTEXT)
+    assert Tagger.from_pretrained(tmp_path).evaluate(documents(20, seed=1))[0].f1 == 1
 
 
 def test_documents_are_refused_by_a_model_that_would_not_read_them():

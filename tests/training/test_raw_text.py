@@ -104,6 +104,12 @@ def test_edited_tags_and_split_sentences_among_texts_get_the_same_units():
     assert [" ".join(row.tags) for row in rows] == ["B-LOC I-LOC O O", "B-CITY I-CITY O O", "B-LOC I-LOC O"]
 
 
+def test_tags_that_part_a_span_change_the_texts_spans():
+    parted = replace(sentence_from_text("Oslo Bergen", [(0, 11, "LOC")]), tags=["B-LOC", "B-LOC"])
+    assert parted.annotation.spans == [(0, 4, "LOC"), (5, 11, "LOC")]
+    assert replace(parted, source=parted.annotation, tags=["I-LOC", "I-LOC"]).annotation == parted.annotation
+
+
 def test_encoding_for_a_trainer_of_ones_own_warns_of_spans_out_of_reach(build, caplog):
     model, tokenizer = build()
     encode_sentences([marked("[서울]에서")], tokenizer, model.config)
