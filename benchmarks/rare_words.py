@@ -19,6 +19,7 @@ CASES = {
     "bc5cdr-100-vectors": (BC5CDR, 100, "window", [BERT]),
     "conll2003-200": (CONLL, 200, "window", []),
     "conll2003-200-features": (CONLL, 200, "features", []),
+    "bc5cdr-100-features": (BC5CDR, 100, "features", []),
 }
 
 
