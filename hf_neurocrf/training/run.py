@@ -150,14 +150,8 @@ class TrainingRun:
         if self._own_folder:
             checkpoints.release(self._own_folder)
         if self._pushes:
-            push_folder(
-                self._output,
-                arguments.hub_model_id or card.name,
-                arguments.hub_private_repo,
-                arguments.hub_revision,
-                arguments.hub_token,
-                way_to_publish=argument("hub_private_repo=False"),
-            )
+            repo = arguments.hub_model_id or card.name
+            push_folder(self._output, repo, arguments.hub_private_repo, arguments.hub_revision, arguments.hub_token)
 
 
 @contextmanager
