@@ -45,6 +45,7 @@ def as_sentences(data: Any, scheme: str | None = None) -> Sequence[Sentence]:
     Tags such as PER-B become B-PER, unless `scheme` is "plain".
     """
     sentences = DatasetSentences(data) if hasattr(data, "column_names") else data
+    sentences = sentences if isinstance(sentences, Sequence) else list(sentences)  # they are read more than once
     if (scheme or "").lower() == "plain" or not (turned := _turned_tags(sentences)):
         return sentences
     if isinstance(sentences, DatasetSentences):

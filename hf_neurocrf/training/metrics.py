@@ -53,7 +53,8 @@ def span_metrics(
             ids = np.where(np.isin(ids, fillers), NO_TAG, ids) if fillers else ids
             is_word = ids != NO_TAG
             if row.ndim == 2 and _is_level_between_words(row, is_word, config):
-                is_word = is_word | (row != row[:, :1]).any(1)  # a word whose tag is unknown
+                # Add the words whose tags are unknown. Between words the logits are level, or 0 but for a single 1.
+                is_word = is_word | ((row != row[:, :1]).any(1) & (row.min(1) != 0))
             gold.append([UNKNOWN if index == NO_TAG else labels[index] for index in ids[is_word]])
             predicted.append([labels[index] for index in (row.argmax(-1) if row.ndim == 2 else row)[is_word]])
         scores = score_tags(gold, predicted, config.tag_scheme, strict)
@@ -68,4 +69,4 @@ def span_metrics(
 def _is_level_between_words(logits: Any, is_labelled: Any, config: NeuroCRFConfig) -> bool:
     """Tell whether a row's logits show where its words are. A plain softmax's do only in data with unknown tags."""
     is_plain = config.head == "softmax" and not config.constrained
-    return not is_plain or bool((logits[~is_labelled] == 0).all(1).any())
+    return not is_plain or bool((logits.min(1)[~is_labelled] == 0).any())

@@ -9,9 +9,10 @@ from typing import Any
 import datasets
 import evaluate
 
-from hf_neurocrf.tags.label_lists import usual_tags
+from hf_neurocrf.tags.label_lists import FILLER, usual_tags
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.scoring import score_tags
+from hf_neurocrf.tags.spans import OUTSIDE
 
 
 class SpanMetric(evaluate.Metric):
@@ -30,4 +31,9 @@ class SpanMetric(evaluate.Metric):
         labels = list({label for tags in [*references, *predictions] for label in tags})
         usual = dict(zip(labels, usual_tags(labels, scheme), strict=True))
         gold, predicted = ([list(map(usual.__getitem__, tags)) for tags in side] for side in (references, predictions))
+        for row, (truth, guess) in enumerate(zip(gold, predicted, strict=False)):
+            if len(truth) == len(guess):  # or else scoring refuses them
+                words = [place for place, tag in enumerate(truth) if tag != FILLER]
+                gold[row] = [truth[place] for place in words]
+                predicted[row] = [OUTSIDE if guess[place] == FILLER else guess[place] for place in words]
         return asdict(score_tags(gold, predicted, scheme_of_data(gold, scheme), strict))

@@ -61,3 +61,14 @@ def test_the_span_metric_is_an_evaluate_module():
     assert (scores["precision"], scores["recall"], scores["accuracy"]) == pytest.approx((1 / 3, 1 / 2, 1 / 2))
     assert scores["types"]["Y"]["f1"] == 1
     assert metric.compute(predictions=[["I-X"]], references=[["B-X"]], strict=True)["f1"] == 0
+
+
+def test_the_span_metric_passes_over_fillers():
+    gold, predicted = [["B-PER", "X", "I-PER", "B-LOC"]], [["B-PER", "O", "I-PER", "X"]]
+    scores = evaluate.load(SPAN_METRIC).compute(predictions=predicted, references=gold)
+    assert (scores["precision"], scores["recall"], set(scores["types"])) == (1, 0.5, {"PER", "LOC"})
+
+
+def test_a_generator_of_sentences_is_encoded_whole(build):
+    model, tokenizer = build()
+    assert len(encode_sentences(iter(SENTENCES), tokenizer, model.config)) == len(SENTENCES)

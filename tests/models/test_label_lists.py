@@ -125,7 +125,10 @@ def test_a_filler_among_the_gold_labels_marks_no_word(build, collate, head):
     assert_close((found.loss, found.logits[is_word]), (expected.loss, expected.logits[is_word]))
     assert_close(found.logits.argmax(-1)[~is_word], filled[~is_word])
     assert_close(model.distribution(**batch | {"labels": filled}).mask, batch["labels"] != -100)
-    metrics = span_metrics(model.config)
+    metrics = span_metrics(model.config, by_type=True)
+    assert metrics((found.logits.detach().numpy(), filled.numpy())) == metrics(
+        (expected.logits.detach().numpy(), batch["labels"].numpy())
+    )
     assert metrics((found.logits.argmax(-1).numpy(), filled.numpy())) == metrics(
         (found.logits.argmax(-1).numpy(), batch["labels"].numpy())
     )
