@@ -1,5 +1,6 @@
 """Tiny backbones and data, built without any download."""
 
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -175,3 +176,8 @@ def write_conll(path, sentences):
     rows = (zip(s.words, *s.columns.values(), s.tags, strict=True) for s in sentences)
     path.write_text("".join("".join(" ".join(row) + "\n" for row in block) + "\n" for block in rows), encoding="utf-8")
     return path
+
+
+def twice(sentences):
+    """Each sentence, and one that differs only in its first word's case, so that it does not count as a copy."""
+    return sentences + [replace(each, words=[each.words[0].swapcase(), *each.words[1:]]) for each in sentences]

@@ -81,7 +81,7 @@ def push(
 
     if private and public:
         raise NeuroCRFError("give --private or --public, not both")
-    print(push_folder(folder, repo, False if public else private or None, revision, None))
+    print(push_folder(folder, repo, False if public else private or None, revision, None, way_to_publish="--public"))
 
 
 def export(

@@ -17,6 +17,7 @@ _RENAMED = {
     "format='jsonl'": "--input-format jsonl",
     "quotes=False": "--no-quotes",
     "private=False": "--public",
+    "hub_private_repo=False": "--hub-private-repo false",
     "predicted": "--predicted-column",
     "DatasetSentences": "--dataset",
 }

@@ -36,6 +36,17 @@ def require_private(repo_id: str, token: Any, way_to_publish: str) -> None:
         )
 
 
+def check_before_training(repo_id: str, settings: Any) -> None:
+    """Refuse a public repository while the user can still change the run's `TrainingArguments`."""
+    if settings.hub_private_repo is not False:
+        try:
+            require_private(repo_id, settings.hub_token, argument("hub_private_repo=False"))
+        except NeuroCRFError:
+            raise
+        except Exception:  # the push reports any other fault, once the model is saved
+            return
+
+
 class PrivateByDefault:
     """Gives a Transformers class, which must come after it among the bases, a `push_to_hub` that leaks nothing."""
 

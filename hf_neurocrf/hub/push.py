@@ -1,7 +1,6 @@
 """Uploading a saved model."""
 
 import json
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +35,13 @@ def model_files(folder: Path) -> list[Path]:
     return [path for pattern in MODEL_FILES for path in sorted(folder.glob(pattern))]
 
 
-def push_folder(folder: Path, repo_id: str, private: bool | None, revision: str | None, token: str | None) -> str:
+def push_folder(
+    folder: Path, repo_id: str, private: bool | None, revision: str | None, token: str | None, way_to_publish: str
+) -> str:
     """Upload the model's files, and no others, in one commit, and return the commit's id. The folder is only read.
 
-    A model that holds training words goes to a private repository unless `private` is False.
+    A model that holds training words goes to a private repository unless `private` is False. `way_to_publish` is the
+    user's way to say that, for the error.
     """
     if not (folder / SHIM_FILE).is_file():
         raise NeuroCRFError(f"{folder} holds no NeuroCRF model")
@@ -47,8 +49,7 @@ def push_folder(folder: Path, repo_id: str, private: bool | None, revision: str 
     api = HfApi(token=token)
     try:
         if private is not False and _holds_training_words(folder):
-            branch = ["--revision", revision] if revision else []
-            require_private(repo_id, token, shlex.join(["neurocrf", "push", str(folder), repo_id, *branch, "--public"]))
+            require_private(repo_id, token, way_to_publish)
         repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
         if revision:
             api.create_branch(repo_id, branch=revision, exist_ok=True)

@@ -20,6 +20,7 @@ from hf_neurocrf.encoders.transformer import hub_options
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.card import Card
 from hf_neurocrf.hub.loading import loading
+from hf_neurocrf.hub.privacy import check_before_training
 from hf_neurocrf.hub.push import push_folder
 from hf_neurocrf.hub.saving import discard_drafts, sole_writer, staged
 from hf_neurocrf.inference.tagger import Tagger
@@ -109,6 +110,8 @@ class TrainingRun:
         """Train, or resume, and return the model that was kept, with its epoch and its validation scores."""
         arguments, own_folder, model = self.arguments, self._own_folder, self._model
         checkpoints.check_output(self._output, self._fingerprint)
+        if self._pushes and arguments.should_save and self.tokenizer.holds_training_words:
+            check_before_training(arguments.hub_model_id or self._output.resolve().name, arguments)
         checkpoints.set_resumption(arguments, self._fingerprint, must_claim=own_folder is not None)
         metrics = validation_metrics(model, self.tokenizer, self._data)
         try:
@@ -150,8 +153,14 @@ class TrainingRun:
         if self._own_folder:
             checkpoints.release(self._own_folder)
         if self._pushes:
-            repo = arguments.hub_model_id or card.name
-            push_folder(self._output, repo, arguments.hub_private_repo, arguments.hub_revision, arguments.hub_token)
+            push_folder(
+                self._output,
+                arguments.hub_model_id or card.name,
+                arguments.hub_private_repo,
+                arguments.hub_revision,
+                arguments.hub_token,
+                way_to_publish=argument("hub_private_repo=False"),
+            )
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from hf_neurocrf import (
     train,
     transition_scores,
 )
-from tests.tiny import LABELS, PLACES, SENTENCES, WITH_POS, shake, write_conll
+from tests.tiny import LABELS, PLACES, SENTENCES, WITH_POS, shake, twice, write_conll
 
 HOSTILE = "</div><script>alert('$x$')</script> &amp; \"><img src=x>"
 OWN_TAGS = set("html head meta title style body section h2 h3 div mark bdi".split())
@@ -142,7 +142,7 @@ def test_the_listed_transitions_add_up_to_the_probabilities_of_paths(build, head
 def test_the_listed_indicators_add_up_to_a_words_scores():
     templates = ["word[-1] caps[0]", "word[2]", "places[0] pos[1]"]
     settings = {"encoder": "features", "templates": templates, "gazetteers": PLACES}
-    model, tokenizer = build_model(WITH_POS, **settings)
+    model, tokenizer = build_model(twice(WITH_POS), **settings)
     shake(model.classifier)
     torch.nn.init.normal_(model.encoder.indicators.weight)
     listed = strongest_indicators(model, tokenizer, 1000)

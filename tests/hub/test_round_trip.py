@@ -134,8 +134,8 @@ print(json.dumps(refusals))
     assert all(map(hub.files, pushed))
     assert hub.private == {repo for repo in pushed if not repo.startswith(("me/bert-", "me/public-"))}
     assert ["is public" in message for message in refusals] == [True] * 8
-    assert refusals[-1].endswith("neurocrf push me/open me/open --public")  # for `train` would refuse that folder now
     assert hub.files("me/open") == {}
+    assert not (tmp_path / "me/open/config.json").exists()  # `train` refuses first, so its advice can be followed
 
 
 @pytest.mark.parametrize("encoder", ["bert", "window"])

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from hf_neurocrf import NeuroCRFError, Sentence, build_model
 from hf_neurocrf.encoders.indicators.features_model import _bisect
 from hf_neurocrf.encoders.indicators.templates import parse_template
-from tests.tiny import LABELS, SENTENCES, WITH_POS
+from tests.tiny import LABELS, SENTENCES, WITH_POS, twice
 
 TEMPLATES = ["word[0]", "word[-1] word[0]", "suffix1[0] pos[+1]", "pos[-2]pos[-1] pos[0]", "word[2]"]
 
@@ -27,7 +27,9 @@ def indicators(sentence):
 
 def test_two_words_share_exactly_the_indicators_that_their_strings_share(collate):
     seen = set().union(*(word for sentence in WITH_POS for word in indicators(sentence)))
-    model, tokenizer = build_model(WITH_POS * 2, LABELS, encoder="features", templates=TEMPLATES, hidden_size=len(seen))
+    model, tokenizer = build_model(
+        twice(WITH_POS), LABELS, encoder="features", templates=TEMPLATES, hidden_size=len(seen)
+    )
     assert model.config.text_config.num_indicators == len(seen)
     torch.nn.init.eye_(model.encoder.indicators.weight)
     sentences = [*WITH_POS, Sentence("Nobody left Oslo today".split(), ["O"] * 4, {"pos": list("NXNX")})]
@@ -50,12 +52,12 @@ def test_the_rarest_indicators_go_first_and_equals_go_together():
     counts = Counter(key for sentence in WITH_POS for word in indicators(sentence) for key in word)
     repeated = sum(count > 1 for count in counts.values())
     for most, expected in [(len(counts), len(counts)), (len(counts) - 1, repeated), (repeated, repeated), (1, 1)]:
-        model, _ = build_model(WITH_POS * 2, encoder="features", templates=TEMPLATES, max_indicators=most)
+        model, _ = build_model(twice(WITH_POS), encoder="features", templates=TEMPLATES, max_indicators=most)
         assert len(model.encoder.keys) == expected
 
 
 def test_too_many_weights_are_refused_before_they_are_made():
-    words = [Sentence(list(map(str, range(6000))), ["X"] * 6000)] * 2
+    words = [Sentence(list(map(str, range(first, first + 6000))), ["X"] * 6000) for first in (0, 1)]
     with pytest.raises(NeuroCRFError, match="more than the limit of 268,435,456 weights"):
         build_model(words, encoder="features", hidden_size=8192)
 
