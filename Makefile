@@ -8,7 +8,7 @@ OLDEST := $(abspath $(VENV))/oldest
 DEMO := runs/demo
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo check check-all check-slow check-oldest docs gpu
+.PHONY: demo check check-all check-slow check-oldest check-numba docs gpu
 
 demo: $(VENV)/.installed
 	rm -rf $(DEMO)
@@ -26,7 +26,11 @@ check: $(VENV)/.dev-installed
 check-all: check docs check-slow check-oldest
 
 check-slow: $(VENV)/.dev-installed
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow and not numba'
+
+# Run this after a change to kernels/support. It compiles the kernels anew for each changed numba, which takes minutes.
+check-numba: $(VENV)/.dev-installed
+	$(PYTEST) -m numba
 
 # Every dependency at its declared floor goes in a folder of its own, ahead of the environment's. torch is left out,
 # because its older releases come only as CUDA builds of several GB. The older huggingface_hub lacks the pytest plugin

@@ -71,7 +71,7 @@ CHANGES = [*map(renamed, NAMES), {r"\._cache\b": "._cache_renamed"}, ANOTHER_ARG
 
 @pytest.mark.parametrize(
     "changes",
-    [renamed("FunctionCache"), *(pytest.param(each, marks=pytest.mark.slow) for each in CHANGES)],
+    [renamed("FunctionCache"), *(pytest.param(each, marks=[pytest.mark.slow, pytest.mark.numba]) for each in CHANGES)],
     ids=lambda changes: next(iter(changes)),
 )
 def test_a_change_inside_numba_gives_one_warning_and_kernels_that_are_still_cached(tmp_path, changes):
@@ -90,6 +90,7 @@ def test_numbas_helpers_for_generating_code_are_not_needed(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.numba
 def test_the_layer_a_tagger_and_bundles_give_the_same_through_numbas_public_interface(tmp_path):
     printed, warned = run(EVERYTHING, changed_numba(tmp_path, renamed("FunctionCache", "JITCodeLibrary", "_nrt")))
     assert warned.count("has changed inside") == 1
