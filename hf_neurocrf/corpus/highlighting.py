@@ -11,6 +11,7 @@ from typing import Any
 from hf_neurocrf.corpus.annotated_texts import joined_text
 from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.streams import unzipped_name
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.spans import type_name
@@ -92,7 +93,7 @@ def highlight(text: str | Sentence, entities: Iterable[Mapping[str, Any]] | None
 
 def is_page(path: Path) -> bool:
     """Tell whether a file's name says that it is HTML."""
-    return path.name.lower().removesuffix(".gz").endswith((".html", ".htm"))
+    return unzipped_name(path).endswith((".html", ".htm"))
 
 
 def page_start(title: str) -> str:

@@ -84,7 +84,7 @@ class Sentence:
         marked, tagged = over_units(without_overlaps(source.spans), source.ranges), read_spans(self.tags)
         if tagged == marked:
             return source
-        is_io = all(parse_tag(tag).prefix in (None, "", "I") for tag in self.tags)  # which cannot keep two spans apart
+        is_io = all(parse_tag(tag).prefix in ("", "I") for tag in self.tags)  # which cannot keep two spans apart
         if is_io and _types_by_word(tagged) == _types_by_word(marked):
             return source
         return replace(source, spans=over_characters(tagged, source.ranges))

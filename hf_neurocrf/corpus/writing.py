@@ -25,7 +25,7 @@ from hf_neurocrf.corpus.roles import (
     names_documents,
 )
 from hf_neurocrf.corpus.sentence import Sentence
-from hf_neurocrf.files.delimited import FORMULA
+from hf_neurocrf.files.delimited import FORMULA, escape_formula
 from hf_neurocrf.files.streams import open_file
 from hf_neurocrf.limits import check_nesting
 from hf_neurocrf.tags.offsets import without_overlaps
@@ -146,7 +146,7 @@ def _rows(sentences: Sequence[Sentence]) -> Iterator[list[str]]:
     rows = rows if sentences[0].document else [row[1:] for row in rows]
     if any(FORMULA.match(cell) for row in rows for cell in row):
         rows[0][0] = f"'{rows[0][0]}"
-    return ([f"'{cell}" if FORMULA.match(cell) else cell for cell in row] for row in rows)
+    return (list(map(escape_formula, row)) for row in rows)
 
 
 def _records(sentences: Sequence[Sentence], format: str) -> Iterator[dict[str, Any]]:

@@ -1,1 +1,1 @@
-"""The records that carry labelled data: the `Sentence` that users give, and the `Example` and `Passage` behind it."""
+"""The records that carry labelled data through training: `Example`, `Passage` and a teacher's `Lesson`."""

@@ -220,11 +220,8 @@ def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute
         if core.splitting.context:
             job = job._replace(documents=[each.document for each in passages])
         for row, decoded in zip(group, core.decode(job, Asked(tags=own, marginals=True)), strict=True):
-            gold, tags, marginals = (
-                certain_tags(row.passage.possible_tags(scheme)),
-                decoded.tags,
-                np.asarray(decoded.marginals),
-            )
+            gold = certain_tags(row.passage.possible_tags(scheme))
+            tags, marginals = decoded.tags, np.asarray(decoded.marginals)
             # Both sides pass through the other's scheme, since IO cannot keep two spans apart.
             (given,) = map(set, labelled_spans([own.write(scheme.read(gold), len(gold))], [gold], own, False))
             (suggested,) = map(set, labelled_spans([scheme.write(own.read(tags), len(tags))], [gold], scheme, False))

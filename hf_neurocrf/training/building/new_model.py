@@ -93,10 +93,8 @@ def build_model(
     )
     if labels is None:
         labels, settings["scheme"] = scheme.complete_labels(tag for each in sentences for tag in each.tags), scheme.name
-    examples, token_ranges = (
-        as_examples(sentences, scheme),
-        transformer_tokens(encoder, transformer.hub_options(settings)),
-    )
+    examples = as_examples(sentences, scheme)
+    token_ranges = transformer_tokens(encoder, transformer.hub_options(settings))
     if splitting is None:
         splitting = choose_splitting(examples, token_ranges)
         report(splitting, examples, token_ranges)
