@@ -6,7 +6,7 @@ from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
-from hf_neurocrf.tags.spans import UNKNOWN, Span, parse_tag, read_spans
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, parse_tag, read_spans
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Sentence:
         marked, tagged = over_units(without_overlaps(source.spans), source.ranges), read_spans(self.tags)
         if tagged == marked:
             return source
-        is_io = all(parse_tag(tag).prefix in ("", "I") for tag in self.tags)  # which cannot keep two spans apart
+        is_io = all(parse_tag(tag).prefix in ("", "I", OUTSIDE) for tag in self.tags)  # IO cannot keep spans apart
         if is_io and _types_by_word(tagged) == _types_by_word(marked):
             return source
         return replace(source, spans=over_characters(tagged, source.ranges))

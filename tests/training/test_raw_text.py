@@ -110,6 +110,11 @@ def test_tags_that_part_a_span_change_the_texts_spans():
     assert replace(parted, source=parted.annotation, tags=["I-LOC", "I-LOC"]).annotation == parted.annotation
 
 
+def test_io_tags_leave_a_texts_adjacent_spans_apart():
+    text = sentence_from_text("Oslo Bergen line", [(0, 4, "LOC"), (5, 11, "LOC")])
+    assert replace(text, tags=["I-LOC", "I-LOC", "O"]).annotation.spans == [(0, 4, "LOC"), (5, 11, "LOC")]
+
+
 def test_encoding_for_a_trainer_of_ones_own_warns_of_spans_out_of_reach(build, caplog):
     model, tokenizer = build()
     encode_sentences([marked("[서울]에서")], tokenizer, model.config)
