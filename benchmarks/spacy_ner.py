@@ -22,7 +22,7 @@ from spacy.tokens import DocBin
 from spacy.util import filter_spans
 
 from hf_neurocrf import read_corpus
-from hf_neurocrf.corpus.sentence import AnnotatedText
+from hf_neurocrf.data.sentence import AnnotatedText
 
 
 def read_texts(path: Path) -> list[AnnotatedText]:

@@ -5,13 +5,13 @@ from .chain import CRF as CRF
 from .chain import ChainCRF as ChainCRF
 from .corpus.annotated_texts import sentence_from_text as sentence_from_text
 from .corpus.arrow import DatasetSentences as DatasetSentences
+from .corpus.columns import Columns as Columns
 from .corpus.convert import change_scheme as change_scheme
 from .corpus.convert import write_corpus as write_corpus
 from .corpus.gazetteer_files import read_gazetteer as read_gazetteer
 from .corpus.highlighting import highlight as highlight
 from .corpus.reading import read_corpus as read_corpus
-from .corpus.sentence import Columns as Columns
-from .corpus.sentence import Sentence as Sentence
+from .data.sentence import Sentence as Sentence
 from .encoders.bilstm import BiLSTMConfig as BiLSTMConfig
 from .encoders.bilstm import BiLSTMModel as BiLSTMModel
 from .encoders.indicators.features_config import FeaturesConfig as FeaturesConfig

@@ -13,7 +13,7 @@ from transformers import TrainingArguments
 import hf_neurocrf
 from hf_neurocrf.cli import app
 from hf_neurocrf.cli.option_names import option_names
-from hf_neurocrf.training.options import TrainingOptions
+from hf_neurocrf.training.run_options import TrainingOptions
 from tests.surface import RELEASED, find, is_ours, parsed, parts_now
 from tests.tiny import ROOT
 

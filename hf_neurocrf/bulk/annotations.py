@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Any
 
 from hf_neurocrf.bulk.chunks import Tagged, Writer
-from hf_neurocrf.bulk.columns import TEXT
 from hf_neurocrf.bulk.json_lines import JsonListWriter
+from hf_neurocrf.bulk.text_column import TEXT
 from hf_neurocrf.corpus.formats.label_studio import as_task
 from hf_neurocrf.corpus.highlighting import PAGE_END, highlight, page_start, section
 from hf_neurocrf.corpus.roles import id_fields

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_neurocrf.bulk.arrow_types import added_fields, pa
-from hf_neurocrf.bulk.columns import ENTITIES, check_unused, find_text_column
+from hf_neurocrf.bulk.text_column import ENTITIES, check_unused, find_text_column
 from hf_neurocrf.bulk.texts import TRIAL_TEXT, Settings, as_text, tag_each
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems

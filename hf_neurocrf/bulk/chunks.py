@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hf_neurocrf.bulk.columns import check_unused
+from hf_neurocrf.bulk.text_column import check_unused
 from hf_neurocrf.bulk.texts import as_text, no_text
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.json_text import to_json

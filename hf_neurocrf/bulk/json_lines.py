@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
-from hf_neurocrf.bulk.columns import TEXT, check_unused, find_text_column
+from hf_neurocrf.bulk.text_column import TEXT, check_unused, find_text_column
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.json_reading import Records, is_json_document, json_document, parse_json, peek_json
 from hf_neurocrf.files.json_text import in_ascii, to_json

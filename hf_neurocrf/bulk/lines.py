@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hf_neurocrf.bulk.chunks import Chunk, Record, TextFile
-from hf_neurocrf.bulk.columns import TEXT
+from hf_neurocrf.bulk.text_column import TEXT
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import decoding_error, raw_lines, read_whole
 from hf_neurocrf.messages import argument

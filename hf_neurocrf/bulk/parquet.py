@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from hf_neurocrf.bulk.arrow_types import added_fields, pa
 from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
-from hf_neurocrf.bulk.columns import check_distinct, find_text_column
 from hf_neurocrf.bulk.layouts import common_layout
+from hf_neurocrf.bulk.text_column import check_distinct, find_text_column
 from hf_neurocrf.bulk.texts import as_text
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.parquet_reading import parquet_batches

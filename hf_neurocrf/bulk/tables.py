@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
-from hf_neurocrf.bulk.columns import TEXT, check_distinct, find_text_column
 from hf_neurocrf.bulk.layouts import common_layout
+from hf_neurocrf.bulk.text_column import TEXT, check_distinct, find_text_column
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.delimited import DELIMITER_HINT, escape_formula, named_delimiter
 from hf_neurocrf.files.json_text import to_cell

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hf_neurocrf.bulk.columns import ENTITIES, N_BEST
+from hf_neurocrf.bulk.text_column import ENTITIES, N_BEST
 from hf_neurocrf.errors import CompileError, DivergedError, NeuroCRFError
 from hf_neurocrf.messages import argument
 

@@ -30,7 +30,7 @@ from hf_neurocrf.cli.option_groups import OPEN_ENDED, GroupedHelp, with_groups
 from hf_neurocrf.cli.option_names import option_names
 from hf_neurocrf.cli.suggest import suggest
 from hf_neurocrf.cli.tag import tag
-from hf_neurocrf.cli.train import train
+from hf_neurocrf.cli.train_command import train
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable, showing_options
 

@@ -12,11 +12,12 @@ from hf_neurocrf.cli import options
 from hf_neurocrf.cli.calibration_plot import check_plot_file, plot_calibration
 from hf_neurocrf.cli.report import print_scores
 from hf_neurocrf.cli.sources import Files, Source, column, joined
+from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format
 from hf_neurocrf.corpus.pairing import score_corpora
 from hf_neurocrf.corpus.predictions import check_predictions_file, write_predictions
 from hf_neurocrf.corpus.reading import read_corpus, read_predicted, read_predictions
-from hf_neurocrf.corpus.sentence import Columns, Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.scoring import score_in_detail

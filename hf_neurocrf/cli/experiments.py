@@ -18,7 +18,7 @@ from hf_neurocrf.cli.report import percent, print_table
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.cli.training_options import DataOptions, ModelOptions, train_arguments
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.training.options import TrainingOptions
+from hf_neurocrf.training.run_options import TrainingOptions
 
 if TYPE_CHECKING:
     from hf_neurocrf.training.experiments.comparison import Comparison

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.mistakes import Mistakes
 from hf_neurocrf.tags.scoring import Scores

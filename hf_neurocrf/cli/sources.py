@@ -9,11 +9,12 @@ from typing import Annotated, Any
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.options import reading_option
 from hf_neurocrf.corpus.arrow import DatasetSentences, load_splits
+from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.registry import FORMATS
 from hf_neurocrf.corpus.offset_units import UNITS
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.corpus.rounds import latest_copies
-from hf_neurocrf.corpus.sentence import Columns, Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
 

@@ -11,9 +11,9 @@ from typer import Argument, Option
 
 from hf_neurocrf.bulk.annotations import ConllWriter, HtmlWriter, LabelStudioWriter
 from hf_neurocrf.bulk.chunks import Tagged, TextFile, Writer
-from hf_neurocrf.bulk.columns import ENTITIES
 from hf_neurocrf.bulk.json_lines import JsonLinesWriter, JsonListWriter
 from hf_neurocrf.bulk.tables import TableWriter
+from hf_neurocrf.bulk.text_column import ENTITIES
 from hf_neurocrf.bulk.texts import Settings
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.options import reading_option

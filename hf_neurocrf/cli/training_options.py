@@ -11,11 +11,11 @@ from typer import Option
 
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.sources import Source
+from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.gazetteer_files import read_gazetteer
-from hf_neurocrf.corpus.sentence import Columns
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import showing_options
-from hf_neurocrf.training.options import TrainingOptions
+from hf_neurocrf.training.run_options import TrainingOptions
 
 
 def _encoder(help_text: str, *names: str, **settings: Any) -> Any:

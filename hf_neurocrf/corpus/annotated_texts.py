@@ -7,7 +7,7 @@ from typing import Any
 
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, in_code_points, is_uneven, offsets_in
 from hf_neurocrf.corpus.roles import plain_name
-from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
+from hf_neurocrf.data.sentence import AnnotatedText, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.roles import corpus_roles, find_columns
-from hf_neurocrf.corpus.sentence import Columns, Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.loading import loading
 from hf_neurocrf.tags.label_lists import may_have_position_last, with_position_first

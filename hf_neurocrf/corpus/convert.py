@@ -9,12 +9,13 @@ from operator import ne
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.conllu import opened_document, tag_field
 from hf_neurocrf.corpus.formats.registry import FORMATS, format_to_write
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.corpus.roles import named_document
-from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.corpus.writing import OF_SPANS, UNKNOWN_MARK, document_starts, own_document, write_file
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import check_new_file, whole_file
 from hf_neurocrf.messages import argument, printable

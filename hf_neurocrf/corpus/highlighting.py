@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_neurocrf.corpus.annotated_texts import joined_text
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import unzipped_name
 from hf_neurocrf.messages import printable

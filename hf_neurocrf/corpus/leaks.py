@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 
-from hf_neurocrf.corpus.sentence import Sentence, row_name
+from hf_neurocrf.data.sentence import Sentence, row_name
 
 _USUAL_SHARE, _SHORT_WORDS = 0.1, 7  # a clean split repeats a few short sentences, such as datelines and greetings
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hf_neurocrf.corpus.annotated_texts import joined_text
 from hf_neurocrf.corpus.formats.cells import has_prefix_and_type
 from hf_neurocrf.corpus.predictions import as_words
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.offsets import over_characters, without_overlaps

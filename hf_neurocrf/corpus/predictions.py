@@ -8,8 +8,8 @@ from typing import Any
 from hf_neurocrf.corpus.annotated_texts import default_ranges
 from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format, format_to_write
 from hf_neurocrf.corpus.roles import id_fields
-from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
 from hf_neurocrf.corpus.writing import UNKNOWN_MARK, write_file
+from hf_neurocrf.data.sentence import AnnotatedText, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import check_new_file, whole_file
 from hf_neurocrf.tags.offsets import over_units, without_overlaps

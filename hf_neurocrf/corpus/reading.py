@@ -5,6 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.registry import choose_format, read_groups
 from hf_neurocrf.corpus.offset_units import UNITS
 from hf_neurocrf.corpus.roles import (
@@ -17,8 +18,8 @@ from hf_neurocrf.corpus.roles import (
     corpus_roles,
     empty_tag_advice,
 )
-from hf_neurocrf.corpus.sentence import Columns, Sentence
 from hf_neurocrf.corpus.spellings import usual_spellings
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.limits import MAX_LABELS, MAX_WORDS

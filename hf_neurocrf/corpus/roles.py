@@ -7,7 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hf_neurocrf.corpus.sentence import AnnotatedText, Columns
+from hf_neurocrf.corpus.columns import Columns
+from hf_neurocrf.data.sentence import AnnotatedText
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.names import Tiers
 from hf_neurocrf.files.problems import Problems

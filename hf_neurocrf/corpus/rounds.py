@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 from hf_neurocrf.corpus.annotated_texts import sentence_from_text
 from hf_neurocrf.corpus.arrow import DatasetSentences
-from hf_neurocrf.corpus.sentence import Sentence, row_name
+from hf_neurocrf.data.sentence import Sentence, row_name
 from hf_neurocrf.tags.offsets import Ranges, over_characters, over_units
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, parse_tag

@@ -24,7 +24,7 @@ from hf_neurocrf.corpus.roles import (
     named_document,
     names_documents,
 )
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.files.delimited import FORMULA, escape_formula
 from hf_neurocrf.files.streams import open_file
 from hf_neurocrf.limits import check_nesting

@@ -1,1 +1,1 @@
-"""The records that carry labelled data through training: `Example`, `Passage` and a teacher's `Lesson`."""
+"""The records that carry labelled data: users' `Sentence`, and `Example`, `Passage` and a teacher's `Lesson`."""

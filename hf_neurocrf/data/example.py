@@ -4,8 +4,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.data.lesson import Lesson, UnitLesson
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.tags.known import Known, certain_tags, possible_tags, read_tags
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import Span

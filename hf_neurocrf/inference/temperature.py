@@ -7,7 +7,7 @@ from math import ceil
 import torch
 
 from hf_neurocrf.corpus.arrow import as_sentences
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.evaluation import evaluate

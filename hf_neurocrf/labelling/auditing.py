@@ -16,8 +16,8 @@ import numpy as np
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.highlighting import Highlighted, highlight, section
 from hf_neurocrf.corpus.roles import id_fields
-from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.data.example import Example, Passage
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.tagger import Tagger
@@ -34,12 +34,12 @@ from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.scoring import labelled_spans
 from hf_neurocrf.tags.spans import Span, parse_tag, type_name
 from hf_neurocrf.text.splitting import Splitting, TokenRanges
-from hf_neurocrf.training.options import TrainingOptions
 from hf_neurocrf.training.preparing.examples import as_examples
 from hf_neurocrf.training.preparing.passages import passages_of
 from hf_neurocrf.training.preparing.run_data import RunData, Sentences
 from hf_neurocrf.training.preparing.splitter_choice import choose_splitting
 from hf_neurocrf.training.run import TrainingRun
+from hf_neurocrf.training.run_options import TrainingOptions
 
 logger = logging.getLogger(__name__)
 

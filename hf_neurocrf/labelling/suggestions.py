@@ -9,7 +9,7 @@ from itertools import tee
 from typing import Any, NamedTuple
 
 from hf_neurocrf.corpus.leaks import text_key
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument

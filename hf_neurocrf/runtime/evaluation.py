@@ -11,7 +11,7 @@ import numpy as np
 
 from hf_neurocrf.corpus.annotated_texts import is_document
 from hf_neurocrf.corpus.arrow import as_sentences
-from hf_neurocrf.corpus.sentence import AnnotatedText, Sentence
+from hf_neurocrf.data.sentence import AnnotatedText, Sentence
 from hf_neurocrf.runtime.core import Core
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.documents import Document, DocumentReader

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from math import exp
 from typing import Any
 
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.runtime.core import Core, FixedTags, Job
 from hf_neurocrf.runtime.decoding import Decoding

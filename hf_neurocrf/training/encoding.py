@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
-from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.data.example import Example, Passage
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer

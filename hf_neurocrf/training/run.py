@@ -38,10 +38,10 @@ from hf_neurocrf.training.fitting.arguments import epochs_at_once, trainer_argum
 from hf_neurocrf.training.fitting.fingerprints import fingerprint, result_arguments
 from hf_neurocrf.training.fitting.sharding import whole_model
 from hf_neurocrf.training.fitting.trainer import run_trainer
-from hf_neurocrf.training.options import TrainingOptions
 from hf_neurocrf.training.preparing.examples import origins
 from hf_neurocrf.training.preparing.passages import as_passages
 from hf_neurocrf.training.preparing.run_data import RunData
+from hf_neurocrf.training.run_options import TrainingOptions
 from hf_neurocrf.training.run_text import split_training_data, validation_metrics, with_max_tokens
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from hf_neurocrf.models.description import NEEDS_COLUMNS
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.text.splitting import PART_COLUMNS
-from hf_neurocrf.training.options import TrainingOptions
+from hf_neurocrf.training.run_options import TrainingOptions
 
 _TRAINER_FIELDS = ("learning_rate", "per_device_train_batch_size", "num_train_epochs", "weight_decay", "seed")
 

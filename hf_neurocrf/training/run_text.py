@@ -18,10 +18,10 @@ from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.training.building.new_model import transformer_tokens
 from hf_neurocrf.training.fitting.sharding import whole_model
 from hf_neurocrf.training.metrics import span_metrics
-from hf_neurocrf.training.options import TrainingOptions
 from hf_neurocrf.training.preparing.passages import as_passages
 from hf_neurocrf.training.preparing.run_data import RunData
 from hf_neurocrf.training.preparing.splitter_choice import choose_splitting, report, uncrossed_breaks
+from hf_neurocrf.training.run_options import TrainingOptions
 
 _SMALLEST_WINDOW = 16  # tokens; a smaller one leaves a word too little context, whatever the training rows were like
 

@@ -21,10 +21,10 @@ from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.training.fitting import checkpoints
 from hf_neurocrf.training.fitting.arguments import join_other_processes
 from hf_neurocrf.training.fitting.sharding import refuse_deepspeed
-from hf_neurocrf.training.options import TrainingOptions
 from hf_neurocrf.training.preparing.run_data import RunData, Sentences
 from hf_neurocrf.training.run import TrainingRun, alone_in_its_folders, encoder_config
 from hf_neurocrf.training.run_card import evaluation, with_temperature, with_training
+from hf_neurocrf.training.run_options import TrainingOptions
 from hf_neurocrf.training.teacher.teaching import Teaching
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from hf_neurocrf.corpus.formats.cells import BLANKS, is_span_tag, split_line
 from hf_neurocrf.corpus.roles import RawSentence, Request, Role, find_columns, other_columns
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.messages import argument

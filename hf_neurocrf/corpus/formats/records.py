@@ -27,7 +27,7 @@ from hf_neurocrf.corpus.roles import (
     named_document,
     other_columns,
 )
-from hf_neurocrf.corpus.sentence import AnnotatedText
+from hf_neurocrf.data.sentence import AnnotatedText
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.names import TEXT_NAMES
 from hf_neurocrf.messages import argument

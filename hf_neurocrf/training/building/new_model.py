@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from hf_neurocrf.corpus.arrow import as_sentences
-from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.data.example import Passage
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.encoders import transformer
 from hf_neurocrf.encoders.base import TrainingData, WordModel
 from hf_neurocrf.encoders.config_fields import own_fields

@@ -18,8 +18,8 @@ from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.training.building.model_settings import InputSettings
 from hf_neurocrf.training.experiments.log import Configuration
 from hf_neurocrf.training.fitting.fingerprints import fingerprint, result_arguments
-from hf_neurocrf.training.options import TrainingOptions
 from hf_neurocrf.training.run import encoder_config
+from hf_neurocrf.training.run_options import TrainingOptions
 
 Job = Mapping[str, Any]  # arguments of `train`
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hf_neurocrf.corpus.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence
 
 # Arguments that start so change only how a run reports, or where its model goes.
 _FREE_TO_CHANGE = ("hub_", "push_to_hub", "resume_from_checkpoint", "disable_tqdm", "report_to", "log")

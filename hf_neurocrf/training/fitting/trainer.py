@@ -16,7 +16,7 @@ from hf_neurocrf.training.fitting.batch_order import BatchOrder
 from hf_neurocrf.training.fitting.cpu_steps import cpu_shortcuts
 from hf_neurocrf.training.fitting.progress import Progress, no_stock_bars
 from hf_neurocrf.training.fitting.sharding import choose_units
-from hf_neurocrf.training.options import TrainingOptions
+from hf_neurocrf.training.run_options import TrainingOptions
 
 logger = logging.getLogger(__name__)
 

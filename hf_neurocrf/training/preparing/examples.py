@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from hf_neurocrf.corpus.annotated_texts import joined_text
 from hf_neurocrf.corpus.arrow import DatasetSentences
-from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.data.example import Example
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import read_spans
 

@@ -9,8 +9,8 @@ from itertools import chain
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.leaks import leaked_keys, text_key
 from hf_neurocrf.corpus.rounds import latest_copies
-from hf_neurocrf.corpus.sentence import Sentence, row_name
 from hf_neurocrf.data.example import Example
+from hf_neurocrf.data.sentence import Sentence, row_name
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_LABELS
 from hf_neurocrf.messages import argument

@@ -18,9 +18,9 @@ from xxhash import xxh3_128, xxh3_128_digest
 
 from hf_neurocrf.corpus.annotated_texts import read_text
 from hf_neurocrf.corpus.offset_units import Marked
-from hf_neurocrf.corpus.sentence import Sentence
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.data.lesson import Lesson
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems

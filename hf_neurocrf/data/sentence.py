@@ -1,4 +1,4 @@
-"""A tagged sentence, and the choice of the columns that it is read from."""
+"""`Sentence`, in which users give and get labelled data."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -109,34 +109,3 @@ def row_name(corpus: Sequence[Sentence]) -> str:
 
 def _types_by_word(spans: Sequence[Span]) -> dict[int, str]:
     return {word: span.type for span in spans for word in range(span.start, span.stop)}
-
-
-@dataclass(frozen=True)
-class Columns:
-    r"""Says which columns of a file or dataset hold the words, the tags and anything else to read.
-
-    A column is given by its name, or by its number: 1 is the first and -1 the last.
-
-    Args:
-        word: the column of the words. By default it is found by a usual name, such as "tokens" or "word", or else is
-            a table's first, after any that number the rows.
-        tag: the column of the tags. By default it is found by a usual name, such as "ner_tags" or "label", or else is
-            a table's last. In CoNLL-U it is UPOS.
-        extra: further columns to read into `Sentence.columns`, keyed by the name to give each, such as `{"pos": 2}`.
-        unknown_tag: the tag, such as "?", that marks a word left unlabelled. It is read as the empty string.
-        sentence: a table's column of sentence ids. A sentence ends where the id changes. By default it is found by a
-            usual name, such as "sentence_id"; without one, blank rows end sentences.
-
-    Examples:
-        >>> from pathlib import Path
-        >>> from hf_neurocrf import Columns, read_corpus
-        >>> _ = Path("columns.txt").write_text("Ada B-PER NNP\nleft ? VBD\n")
-        >>> read_corpus("columns.txt", Columns(word=1, tag=2, extra={"pos": -1}, unknown_tag="?"))
-        [Sentence(words=['Ada', 'left'], tags=['B-PER', ''], columns={'pos': ['NNP', 'VBD']})]
-    """
-
-    word: int | str | None = None
-    tag: int | str | None = None
-    extra: Mapping[str, int | str] = field(default_factory=dict)
-    unknown_tag: str | None = None
-    sentence: int | str | None = None

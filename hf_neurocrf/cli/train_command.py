@@ -18,7 +18,7 @@ from hf_neurocrf.cli.training_options import DataOptions, ModelOptions, shareabl
 from hf_neurocrf.corpus.predictions import check_predictions_file, write_predictions
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
-from hf_neurocrf.training.options import TrainingOptions
+from hf_neurocrf.training.run_options import TrainingOptions
 
 
 def _teacher_option(help_text: str, **settings: Any) -> Any:
