@@ -30,8 +30,8 @@ class ArrowTagger:
 
     Args:
         model: a model's folder or Hub id, or a bundle's folder. Every worker must be able to open it.
-        text_column: the column of texts. By default it is `text`, or else `content`, `body`, `document` or `sentence`,
-            or else `data`.
+        text_column: the column of texts. By default it is `text`, or else `content` or `body`, or else `data`, or else
+            `document` or `sentence`.
         entities_column: the name of the column to add. With `n_best`, a column `n_best` is added too.
         on_error: at a text that cannot be tagged, "stop" raises, and "skip" logs it and gives its row null entities.
             A broken model, or a column that does not hold strings, raises under both.

@@ -2,5 +2,6 @@
 
 Tiers = tuple[tuple[str, ...], ...]  # groups of column names; a name in an earlier group is preferred
 
-# `data` is doccano's name for the text. It comes last, since in other files it seldom holds the text.
-TEXT_NAMES: Tiers = (("text",), ("content", "body", "document", "sentence"), ("data",))
+# `data` is doccano's name for the text, though elsewhere it seldom holds one. `document` and `sentence` come last,
+# since beside another of these they hold a name or a number.
+TEXT_NAMES: Tiers = (("text",), ("content", "body"), ("data",), ("document", "sentence"))

@@ -94,6 +94,17 @@ def test_a_lone_record_is_not_taken_for_a_wrapper_of_its_spans(read, tmp_path, n
     assert read(path) == ["Ada left"]
 
 
+@both_readers
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [("text", "content"), ("content", "data"), ("body", "document"), ("data", "document"), ("data", "sentence")],
+)
+def test_of_two_usual_names_the_same_one_holds_the_text(read, tmp_path, name, other):
+    record = {other: "May 2020", name: RECORD["text"], "spans": RECORD["spans"]}
+    (path := tmp_path / "a.jsonl").write_text(json.dumps(record))
+    assert read(path) == ["Ada left"]
+
+
 def test_a_name_beside_a_list_of_records_is_not_their_text(tmp_path):
     (path := tmp_path / "a.json").write_text(json.dumps({"document": "Minutes", "records": [RECORD] * 2}))
     assert corpus_texts(path) == ["Ada left"] * 2

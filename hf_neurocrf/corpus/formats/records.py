@@ -190,8 +190,7 @@ def _text_field(record: Record, request: Request, place: str) -> str | None:
         return None
     if has_words and not names_spans and (has_tags or not isinstance(tags, list)):
         return None  # its tags are missing, which is not the same as having no spans
-    usual = (("text",), ("data",), *TEXT_NAMES)  # beside labels, `data` is doccano's text, and `document` may be a name
-    text_role = word._replace(usual=usual, chosen=word.chosen if isinstance(words, str) else None)
+    text_role = word._replace(usual=TEXT_NAMES, chosen=word.chosen if isinstance(words, str) else None)
     index = named_column(text_role, names, place)
     if index is not None and isinstance(record[names[index]], str):
         return names[index]
