@@ -25,7 +25,7 @@ from hf_neurocrf.kernels.batch import Wanted
 MARGINALS, GRADIENTS = tl.constexpr(int(Wanted.MARGINALS)), tl.constexpr(int(Wanted.GRADIENTS))
 
 
-class Tape(NamedTuple):
+class TapePointers(NamedTuple):
     """Pointers to one sentence's three (T, K) scratch planes. `_forward` and `_backward` give their equations."""
 
     alpha: tl.tensor
@@ -41,7 +41,7 @@ class Given(NamedTuple):
     has_sets: tl.tensor
 
 
-class Gradients(NamedTuple):
+class GradientPointers(NamedTuple):
     """Pointers to one sentence's gradients, and the `Wanted` level that says which of them exist."""
 
     emissions: tl.tensor
@@ -95,10 +95,10 @@ def sum_paths(
         labels,
         edges,
     )
-    planes = Tape(tape + 3 * b * plane, tape + (3 * b + 1) * plane, tape + (3 * b + 2) * plane)
+    planes = TapePointers(tape + 3 * b * plane, tape + (3 * b + 1) * plane, tape + (3 * b + 2) * plane)
     if LAYOUT == SHARED:
         row = b  # shared transitions still have a separate gradient for each sentence
-    gradients = Gradients(
+    gradients = GradientPointers(
         d_emissions + b * plane, d_transitions + row * edges, d_start + b * labels, d_end + b * labels, wanted
     )
     given = Given(tags + b * length, allowed + b * plane, has_sets)
@@ -126,7 +126,7 @@ def _forward(
     chain: Chain,
     given: Given,
     restricted: tl.tensor,
-    tape: Tape,
+    tape: TapePointers,
     LAYOUT: tl.constexpr,
     BLOCK: tl.constexpr,
     CHUNK: tl.constexpr,
@@ -165,9 +165,9 @@ def _forward(
 @triton.jit
 def _backward(
     chain: Chain,
-    tape: Tape,
+    tape: TapePointers,
     weight: tl.tensor,
-    gradients: Gradients,
+    gradients: GradientPointers,
     LAYOUT: tl.constexpr,
     BLOCK: tl.constexpr,
     CHUNK: tl.constexpr,
@@ -207,7 +207,7 @@ def _has_unknown_tag(tags: tl.tensor, positions: tl.tensor, steps: tl.tensor) ->
 
 
 @triton.jit
-def _score_path(chain: Chain, tags: tl.tensor, gradients: Gradients, LAYOUT: tl.constexpr) -> tl.tensor:
+def _score_path(chain: Chain, tags: tl.tensor, gradients: GradientPointers, LAYOUT: tl.constexpr) -> tl.tensor:
     """Return the score of the path `tags`, and add 1 to the gradient of each score along it."""
     emissions, positions, steps, labels = chain.emissions, chain.positions, chain.steps, chain.labels
     total, ones = tl.zeros((SCAN,), tl.float64), tl.full((SCAN,), 1, emissions.dtype.element_ty)
@@ -231,7 +231,7 @@ def _score_path(chain: Chain, tags: tl.tensor, gradients: Gradients, LAYOUT: tl.
 
 @triton.jit
 def _add_to_nodes(
-    gradients: Gradients,
+    gradients: GradientPointers,
     n: tl.tensor,
     steps: tl.tensor,
     offset: tl.tensor,
