@@ -40,7 +40,7 @@ class ModelScorer:
 
     def _table(self) -> WindowScorer | None:
         snapshot = self._snapshot
-        if snapshot is None or not snapshot.describes(self.model):
+        if snapshot is None or not snapshot.is_current():
             if not isinstance(self.model.config.text_config, WindowConfig):
                 return None
             self._snapshot = snapshot = _Snapshot(self.model)
@@ -64,7 +64,7 @@ class _Snapshot:
     """
 
     def __init__(self, model: Any) -> None:
-        modules, self._model, self.scorer = list(model.modules()), model, None
+        modules, self.scorer = list(model.modules()), None
         holders = [each for module in modules for each in (module._modules, module._parameters, module._buffers)]
         hooks = [each for module in modules for each in (module._forward_hooks, module._forward_pre_hooks)]
         self._counted, self._holders = [*map(vars, modules), *holders, *hooks], list(filter(None, holders))
@@ -84,9 +84,9 @@ class _Snapshot:
             self.scorer = WindowScorer(window_arrays(model))
         self._state = list(self._describe())
 
-    def describes(self, model: Any) -> bool:
+    def is_current(self) -> bool:
         # The addresses come first, since a tensor that has moved may have freed the memory that would be hashed.
-        return model is self._model and all(map(eq, self._describe(), self._state))
+        return all(map(eq, self._describe(), self._state))
 
     def _find_members(self) -> Iterator[Any]:
         return chain.from_iterable(map(dict.values, self._holders))

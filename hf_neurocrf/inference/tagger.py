@@ -60,12 +60,6 @@ class Tagger(TextTagger):
         """The model. Its weights may change, and it may move to another device, between any two calls."""
         return self._scorer.model
 
-    @model.setter
-    def model(self, model: NeuroCRFForTokenClassification) -> None:
-        if Labels.of(model.config).names != self.core.labels.names or not self.tokenizer.fits(model.config):
-            raise NeuroCRFError("this model has other labels or another tokenizer: make a new Tagger for it")
-        self._scorer.model = model
-
     @classmethod
     def from_pretrained(
         cls,

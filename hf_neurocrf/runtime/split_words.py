@@ -62,7 +62,7 @@ class SplitWordsTagger:
         Returns:
             Each sentence's tags, in the scheme of the training data.
         """
-        job = self._job(sentences, columns, None, decoding, fixed, documents)
+        job = self._job(sentences, columns, decoding, fixed, documents)
         return [list(decoded.tags) for decoded in self.core.decode(job, Asked(tags=self.core.labels.data_scheme))]
 
     def n_best(
@@ -88,7 +88,7 @@ class SplitWordsTagger:
         Returns:
             For each sentence, pairs of its tags, in the training data's scheme, and their probability, best first.
         """
-        job = self._job(sentences, columns, None, decoding, fixed, documents)
+        job = self._job(sentences, columns, decoding, fixed, documents)
         ranked = self.core.rank_paths(job, Asked(tags=self.core.labels.data_scheme), n)
         return [[(list(path.decoded.tags), exp(path.log_prob)) for path in paths] for paths in ranked]
 
@@ -96,7 +96,6 @@ class SplitWordsTagger:
         self,
         sentences: WordLists,
         columns: SentenceColumns | None = None,
-        batch_size: int | None = None,
         *,
         decoding: Decoding = _VITERBI,
         fixed: FixedTags | None = None,
@@ -107,7 +106,6 @@ class SplitWordsTagger:
         Args:
             sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
             columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
-            batch_size: sentences in a batch. By default batches are sized by their number of tokens.
             decoding: the decoder and any bias. Every word is returned, whatever the threshold.
             fixed: for each sentence, the tag or type that each word must have, or None for a free word.
             documents: for a model that was trained with `context`, a name for the document of each sentence.
@@ -115,15 +113,13 @@ class SplitWordsTagger:
         Returns:
             For each word of each sentence: the model's own label, its probability, and the word's first token's index.
         """
-        job = self._job(sentences, columns, batch_size, decoding, fixed, documents)
+        job = self._job(sentences, columns, decoding, fixed, documents)
         return [list(decoded.labels) for decoded in self.core.decode(job, Asked(labels=True))]
 
     def scored_spans(
         self,
         sentences: WordLists,
         columns: SentenceColumns | None = None,
-        batch_size: int | None = None,
-        outside: bool = False,
         *,
         decoding: Decoding = _VITERBI,
         fixed: FixedTags | None = None,
@@ -134,8 +130,6 @@ class SplitWordsTagger:
         Args:
             sentences: each a list of words, or a `Sentence`, whose tags are not looked at.
             columns: for each sentence, any columns that the model was trained with, such as `{"pos": [...]}`.
-            batch_size: sentences in a batch. By default batches are sized by their number of tokens.
-            outside: whether runs of words outside any span are returned too, with the type "O".
             decoding: the decoder, with any bias and threshold.
             fixed: for each sentence, the tag or type that each word must have, or None for a free word.
             documents: for a model that was trained with `context`, a name for the document of each sentence.
@@ -143,8 +137,8 @@ class SplitWordsTagger:
         Returns:
             For each sentence, pairs of a `Span(start, stop, type)`, which counts words, and its probability.
         """
-        job = self._job(sentences, columns, batch_size, decoding, fixed, documents)
-        found = self.core.decode(job, Asked(spans=True, outside=outside))
+        job = self._job(sentences, columns, decoding, fixed, documents)
+        found = self.core.decode(job, Asked(spans=True))
         return [[(Span(start, stop, kind), score) for start, stop, kind, score in each.spans] for each in found]
 
     def evaluate(
@@ -189,10 +183,9 @@ class SplitWordsTagger:
         self,
         sentences: Any,
         columns: SentenceColumns | None,
-        batch_size: int | None,
         decoding: Decoding,
         fixed: FixedTags | None,
-        documents: Sequence[Hashable] | None = None,
+        documents: Sequence[Hashable] | None,
     ) -> Job:
         """Describe a call. A `Sentence` brings its own columns and document, if the model takes them."""
         sentences = _listed(sentences, "sentences")
@@ -212,7 +205,7 @@ class SplitWordsTagger:
                 columns = [{name: each.columns[name] for name in taken if name in each.columns} for each in given]
             if documents is None and self.splitting.context:
                 documents = [each.document for each in given]
-        return Job(sentences, columns, batch_size, decoding, fixed, None, documents)
+        return Job(sentences, columns, None, decoding, fixed, documents=documents)
 
 
 def is_iterable(given: Any) -> bool:

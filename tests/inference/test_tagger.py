@@ -45,15 +45,6 @@ def test_a_bundle_has_the_methods_of_its_model_and_gives_the_same(build, tmp_pat
     assert bundle("Ada left Paris. We met.") == tagger("Ada left Paris. We met.") != []
 
 
-def test_only_a_model_with_the_same_labels_can_take_the_models_place(build):
-    tagger, other, words = Tagger(*build("window")), Tagger(*build("window")), [SENTENCES[0].words]
-    assert tagger.scored_words(words) != other.scored_words(words)
-    tagger.model = other.model
-    assert tagger.scored_words(words) == other.scored_words(words)
-    with pytest.raises(NeuroCRFError, match="other labels"):
-        tagger.model = other.model.extended(["B-ORG"])
-
-
 def test_sentences_are_tagged_with_their_own_columns():
     model, tokenizer = build_model(WITH_POS, hidden_size=16)
     tagger = Tagger(model, tokenizer)
