@@ -11,6 +11,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.kernels.queries import check_count
 from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument, shortened
+from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.tags.spans import parse_tag
 
@@ -86,13 +87,13 @@ class Decoding:
             bias = float(amount) * np.array(chosen) + (0.0 if bias is None else bias)
         return bias
 
-    def best_path(self, chain: Any) -> Any:
-        """Decode a `ChainCRF` with this decoder, and return (B, T) label ids, -100 where masked. No bias is added."""
+    def best_path(self, chains: Chains) -> np.ndarray:
+        """Decode a batch with this decoder, and return (B, T) label ids, -100 where masked. No bias is added."""
         if self.decoder == "viterbi":
-            return chain.argmax()
+            return chains.argmax()
         if self.decoder == "beam":
-            return chain.beam_search(_BEAM_SIZE if self.beam_size is None else self.beam_size)
-        return chain.posterior_argmax(legal=self.decoder == "legal-posterior")
+            return chains.beam_search(_BEAM_SIZE if self.beam_size is None else self.beam_size)
+        return chains.posterior_argmax(legal=self.decoder == "legal-posterior")
 
 
 def _is_bias(item: tuple[Any, Any]) -> bool:

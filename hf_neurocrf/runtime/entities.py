@@ -72,16 +72,15 @@ class TextTagger(SplitWordsTagger):
             texts, **options: as a call takes them.
             by_word: whether to give each word's label and its probability, rather than spans.
         """
-        reader, n_best = self._reader(options), options.get("n_best")
         ignored = (OUTSIDE,) if options.get("ignore_labels") is None else options["ignore_labels"]
         asked = Asked(labels=True) if by_word else Asked(spans=True, outside=OUTSIDE not in ignored)
-        describe = partial(self._words, ignored, reader.decoding.threshold) if by_word else partial(_entities, ignored)
-        for group in self._groups(reader, texts, options):
-            if n_best is None:
-                yield from map(describe, reader.predict(group, asked))
-                continue
-            for ranked in reader.predict_n_best(group, asked, n_best):
-                yield [{"score": each.probability, "entities": describe(each)} for each in ranked]
+        threshold, is_ranked = options.get("threshold") or 0, options.get("n_best") is not None
+        describe = partial(self._words, ignored, threshold) if by_word else partial(_entities, ignored)
+        for taggings in self._taggings(texts, asked, options):
+            if is_ranked:
+                yield [{"score": each.probability, "entities": describe(each)} for each in taggings]
+            else:
+                yield describe(taggings[0])
 
     def word_tags(self, texts: Iterable[Any], **options: Any) -> list[tuple[list[str], list[list[str]]]]:
         """Return each text's words, and their tags in the training data's scheme: a list for each of the best paths.
@@ -89,16 +88,11 @@ class TextTagger(SplitWordsTagger):
         Args:
             texts, **options: as a call takes them. Without `n_best`, there is one path.
         """
-        reader, n_best, results = self._reader(options), options.get("n_best"), []
-        scheme = self.core.labels.data_scheme
-        for group in self._groups(reader, texts, options):
-            if n_best is None:
-                taggings = [[prediction] for prediction in reader.predict(group, Asked(tags=scheme))]
-            else:
-                taggings = reader.predict_n_best(group, Asked(tags=scheme), n_best)
-            for (split, *_), predictions in zip(group, taggings, strict=True):
-                words = [" ".join(split.text[start:end].split()) for start, end in split.ranges]
-                results.append((words, [prediction.tags(scheme) for prediction in predictions]))
+        scheme, results = self.core.labels.data_scheme, []
+        for taggings in self._taggings(texts, Asked(tags=scheme), options):
+            split = taggings[0].split
+            words = [" ".join(split.text[start:end].split()) for start, end in split.ranges]
+            results.append((words, [each.tags(scheme) for each in taggings]))
         return results
 
     def _reader(self, options: Mapping[str, Any]) -> DocumentReader:
@@ -109,15 +103,19 @@ class TextTagger(SplitWordsTagger):
         splitting = self.core.splitting.overruled(*map(options.get, _SPLITTING))
         return DocumentReader(self.core, splitting, decoding, options.get("batch_size"))
 
-    def _groups(
-        self, reader: DocumentReader, texts: Iterable[Any], options: Mapping[str, Any]
-    ) -> Iterator[list[Document]]:
+    def _taggings(self, texts: Iterable[Any], asked: Asked, options: Mapping[str, Any]) -> Iterator[list[Prediction]]:
+        """Yield each text's `n_best` taggings, or without that option its one."""
+        reader, n_best = self._reader(options), options.get("n_best")
         if isinstance(texts, str | Mapping):
             texts = [texts]
         check_iterable(texts)
         is_split, delimiter = bool(options.get("is_split_into_words")), options.get("delimiter", " ")
         documents = (self._document(reader, given, is_split, delimiter) for given in texts)
-        return read_ahead(documents, lambda document: len(document.split.text), reader.batch_size or 0)
+        for group in read_ahead(documents, lambda document: len(document.split.text), reader.batch_size or 0):
+            if n_best is None:
+                yield from ([prediction] for prediction in reader.predict(group, asked))
+            else:
+                yield from reader.predict_n_best(group, asked, n_best)
 
     def _document(self, reader: DocumentReader, given: Any, is_split: bool, delimiter: str) -> Document:
         columns, fixed = {}, None
