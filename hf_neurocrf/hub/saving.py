@@ -34,8 +34,7 @@ _ABANDONED = 24 * 3600  # seconds; a younger draft may be another process's
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """Yield a draft folder to write to. If the block succeeds, the draft's files are moved into `folder`."""
-    if folder.is_file():
-        raise NeuroCRFError(f"{folder} is a file: the output must be a folder")
+    check_not_a_file(folder)
     folder.mkdir(parents=True, exist_ok=True)
     discard_drafts(folder, _ABANDONED)
     draft = folder / f"{_DRAFT}{token_hex(4)}"
@@ -63,6 +62,12 @@ def staged(folder: Path) -> Iterator[Path]:
         _move_committed(folder)
 
 
+def check_not_a_file(folder: Path) -> None:
+    """Raise if something other than a folder has this name."""
+    if folder.exists() and not folder.is_dir():
+        raise NeuroCRFError(f"{folder} is a file: the output must be a folder")
+
+
 def check_new_folder(folder: Path) -> None:
     """Raise unless `folder` is absent or empty."""
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
@@ -72,6 +77,7 @@ def check_new_folder(folder: Path) -> None:
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Keep other runs from writing in `folder` during the block, or raise if one is at work there."""
+    check_not_a_file(folder)
     was_there = folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from filelock import FileLock
 
 from hf_neurocrf import NeuroCRFError, Tagger, WindowConfig, compare, search, train
 from hf_neurocrf.cli import main
+from hf_neurocrf.hub.saving import sole_writer
 from hf_neurocrf.training.experiments import jobs
 from hf_neurocrf.training.experiments.comparison import Comparison
 from hf_neurocrf.training.experiments.log import Run, RunLog
@@ -126,7 +126,7 @@ def test_the_runs_warnings_are_shown_once_and_a_gazetteer_may_be_an_iterator(tmp
 
 
 def test_a_folder_in_use_or_damaged_is_refused(tmp_path):
-    with FileLock(tmp_path / ".lock"), pytest.raises(NeuroCRFError, match="another experiment is running"):
+    with sole_writer(tmp_path), pytest.raises(NeuroCRFError, match="another run is writing"):
         compare(HEADS, tmp_path, **QUICK)
     (tmp_path / "runs.jsonl").write_text('{"name": "a", "se')
     with pytest.raises(NeuroCRFError, match=r"runs\.jsonl:1"):

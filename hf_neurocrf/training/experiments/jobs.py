@@ -15,12 +15,11 @@ from typing import Any
 
 import joblib
 import torch
-from filelock import FileLock, Timeout
 
 from hf_neurocrf.bulk.workers import end_with_parent
 from hf_neurocrf.errors import DivergedError, NeuroCRFError
 from hf_neurocrf.hub.push import model_files
-from hf_neurocrf.hub.saving import finish_save
+from hf_neurocrf.hub.saving import finish_save, sole_writer
 from hf_neurocrf.messages import argument, option_names, printable, showing_options
 from hf_neurocrf.training.building.model_settings import InputSettings, listed_gazetteers
 from hf_neurocrf.training.experiments.identity import Job, identify
@@ -49,33 +48,27 @@ def run_all(
     """Train each named job at each seed, except for the runs that `output` has, and return the log of them all."""
     if shared := _OF_ONE_RUN & {key for job in named.values() for key in job}:
         raise NeuroCRFError(f"{argument(min(shared))} is for a single run, and an experiment makes many")
-    if output.is_file():
-        raise NeuroCRFError(f"{output} is a file: the output must be a folder")
     if jobs is None:
         jobs = 1 if torch.accelerator.is_available() else min(joblib.cpu_count(), _MAX_DEFAULT_JOBS)
     named = {name: _checked(job) for name, job in named.items()}
     configurations = identify(named)
-    output.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(output / ".lock", blocking=False):
-            finish_save(output)
-            log = RunLog(output)
-            for configuration in configurations.values():
-                log.check(configuration)
-            # Seed by seed, so that a mistake in any configuration shows early.
-            left = [(name, seed) for seed in seeds for name in named if (name, seed) not in log.runs]
-            logger.info(f"{len(left)} of {len(seeds) * len(named)} runs to do, {min(jobs, len(left))} at a time")
-            if keep_models and len(left) < len(seeds) * len(named):
-                logger.warning("runs that are done are not repeated, so any model that they did not keep stays gone")
-            folders = {(name, seed): _folder(output, configurations[name], seed) for name, seed in left}
-            for done, (run, card) in enumerate(_run_in_parallel(named, folders, jobs), 1):
-                log.add(run, replace(configurations[run.name], card=card))
-                if not keep_models:
-                    shutil.rmtree(folders[run.name, run.seed])
-                result = "diverged" if run.diverged else f"{run.split} {100 * run.score:.2f} in {run.seconds:.0f} s"
-                logger.info(f"{done}/{len(left)} {printable(run.name)}, seed {run.seed}: {result}")
-    except Timeout:
-        raise NeuroCRFError(f"another experiment is running in {output}") from None
+    with sole_writer(output):
+        finish_save(output)
+        log = RunLog(output)
+        for configuration in configurations.values():
+            log.check(configuration)
+        # Seed by seed, so that a mistake in any configuration shows early.
+        left = [(name, seed) for seed in seeds for name in named if (name, seed) not in log.runs]
+        logger.info(f"{len(left)} of {len(seeds) * len(named)} runs to do, {min(jobs, len(left))} at a time")
+        if keep_models and len(left) < len(seeds) * len(named):
+            logger.warning("runs that are done are not repeated, so any model that they did not keep stays gone")
+        folders = {(name, seed): _folder(output, configurations[name], seed) for name, seed in left}
+        for done, (run, card) in enumerate(_run_in_parallel(named, folders, jobs), 1):
+            log.add(run, replace(configurations[run.name], card=card))
+            if not keep_models:
+                shutil.rmtree(folders[run.name, run.seed])
+            result = "diverged" if run.diverged else f"{run.split} {100 * run.score:.2f} in {run.seconds:.0f} s"
+            logger.info(f"{done}/{len(left)} {printable(run.name)}, seed {run.seed}: {result}")
     if (output / MODELS_FOLDER).is_dir() and not any((output / MODELS_FOLDER).iterdir()):
         (output / MODELS_FOLDER).rmdir()
     return log

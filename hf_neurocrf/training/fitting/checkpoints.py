@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.push import model_files
+from hf_neurocrf.hub.saving import check_not_a_file
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +30,7 @@ def check_output(output: Path, run: str | None = "*") -> None:
 
     `run` is a run's fingerprint, "*" for any run, or None for none.
     """
-    if output.exists() and not output.is_dir():
-        raise NeuroCRFError(f"{output} is a file: the output must be a folder")
+    check_not_a_file(output)
     if (found := model_files(output)) and not (run and was_saving(output, run)):
         raise NeuroCRFError(f"{output} already holds a model's {found[0].name}: choose another folder, or remove it")
 
