@@ -1,4 +1,3 @@
-import json
 import math
 import os
 import signal
@@ -95,11 +94,7 @@ def test_runs_are_not_reused_for_data_that_differs_only_in_its_documents(trained
 
 
 def test_runs_made_under_another_default_are_not_reused(trained, tmp_path, monkeypatch):
-    """The folder starts as the first release wrote it, with no record of the defaults."""
     first = compare({"a": {}}, tmp_path, seeds=1, **QUICK)
-    row = json.loads((tmp_path / "configurations.jsonl").read_text())
-    del row["defaults"]
-    (tmp_path / "configurations.jsonl").write_text(json.dumps(row))
     assert compare({"a": {}}, tmp_path, seeds=1, **QUICK) == first
     recipe = replace(WindowConfig.profile.recipe, adversarial=0.5)
     monkeypatch.setattr(WindowConfig, "profile", replace(WindowConfig.profile, recipe=recipe))

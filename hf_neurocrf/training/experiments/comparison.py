@@ -120,8 +120,8 @@ def compare(
     named = {name: merged(shared, own) for name, own in configurations.items()}
     log = run_all(named, range(1, seeds + 1), Path(output), jobs, keep_models)
     comparison = Comparison.of({name: [log.runs[name, seed] for seed in range(1, seeds + 1)] for name in named})
-    panel = {name: summary.runs for name, summary in comparison.configurations.items()}
-    plot_precision_and_recall({"": panel}, Path(output, PLOT_FILE))
+    runs = {name: summary.runs for name, summary in comparison.configurations.items()}
+    plot_precision_and_recall(runs, Path(output, PLOT_FILE))
     return comparison
 
 

@@ -1,7 +1,7 @@
 """What an experiment has found so far, in two JSON Lines files, from which it resumes."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -80,20 +80,14 @@ class RunLog:
         return [run for (own, _), run in sorted(self.runs.items()) if own == name]
 
     def check(self, configuration: Configuration) -> None:
-        """Refuse to mix the runs of two different things under one name.
-
-        A configuration that was stored without its defaults gets them now, so that a later change to one is noticed.
-        """
+        """Refuse to mix the runs of two different things under one name."""
         name, defaults = configuration.name, configuration.defaults
         if not self.of(name):
             return
         stored = self.configurations.get(name)
         if stored is None or stored.fingerprint != configuration.fingerprint:
             raise self._refusal(name, "with other data or settings, or from another version")
-        if not stored.defaults:
-            self.configurations[name] = replace(stored, defaults=defaults)
-            self._write()
-        elif changed := [key for key in stored.defaults if stored.defaults[key] != defaults.get(key)]:
+        if changed := [key for key in stored.defaults if stored.defaults[key] != defaults.get(key)]:
             raise self._refusal(name, f"that were made with another default for {changed[0]}")
 
     def add(self, run: Run, configuration: Configuration) -> None:
