@@ -14,13 +14,7 @@ from hf_neurocrf.encoders.profile import EncoderProfile
 
 def small_encoders() -> dict[str, type[WordModel]]:
     """Return each small encoder's model class, by the encoder's name."""
-    classes = {name: resolve_name(path) for name, path in SMALL_ENCODERS.items()}
-    for model_class in classes.values():
-        if not hasattr(model_class.config_class, "profile"):
-            raise TypeError(
-                f"{model_class.config_class.__name__} needs a class attribute `profile`: see EncoderProfile"
-            )
-    return classes
+    return {name: resolve_name(path) for name, path in SMALL_ENCODERS.items()}
 
 
 def profile_of(config: PreTrainedConfig, frozen: bool = False) -> EncoderProfile:

@@ -119,10 +119,8 @@ class _Scores(nn.Module):
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor, word_mask: Tensor, feature_ids: Tensor | None = None
     ) -> tuple[Tensor, ...]:
-        model, inputs = (
-            self.model,
-            {"input_ids": input_ids, "attention_mask": attention_mask, "feature_ids": feature_ids},
-        )
+        model = self.model
+        inputs = {"input_ids": input_ids, "attention_mask": attention_mask, "feature_ids": feature_ids}
         for_output = pop_features_for_output(model.encoder, inputs)
         hidden = model.encoder(**inputs)[0]
         steps = (attention_mask * word_mask) > 0

@@ -25,11 +25,7 @@ def own_inputs(encoder: nn.Module, forward: Callable[..., Any]) -> tuple[str, ..
 def check_inputs(given: Mapping[str, Any], taken: tuple[str, ...]) -> None:
     """Refuse by name an input that the encoder would not use. Many encoders would accept it, and ignore it."""
     if unknown := given.keys() - taken:
-        raise UnknownInputError(f"this model's encoder takes no {min(unknown)}")
-
-
-class UnknownInputError(NeuroCRFError, TypeError):
-    """An input that the model does not take. It is a `TypeError` too, as any unexpected argument's is."""
+        raise NeuroCRFError(f"this model's encoder takes no {min(unknown)}")
 
 
 class NamingEncoderInputs:

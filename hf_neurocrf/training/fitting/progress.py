@@ -67,9 +67,6 @@ class Progress(TrainerCallback):
         elif hasattr(self, "bar"):
             self.bar.set_postfix_str(line, refresh=False)
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self.close()
-
     def close(self) -> None:
         """Remove the bar. Call this before printing an error too, or the bar's removal would wipe the error out."""
         if hasattr(self, "bar"):
