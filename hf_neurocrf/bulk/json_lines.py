@@ -8,7 +8,7 @@ from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
 from hf_neurocrf.bulk.text_column import TEXT, check_unused, find_text_column
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.json_reading import Records, is_json_document, json_document, parse_json, peek_json
-from hf_neurocrf.files.json_text import in_ascii, to_json
+from hf_neurocrf.files.json_text import as_json_list, in_ascii, to_json
 from hf_neurocrf.files.streams import decoding_error, raw_lines
 
 
@@ -99,9 +99,4 @@ class JsonListWriter(JsonLinesWriter):
     """The same objects, as one list."""
 
     def write(self, pieces: Iterator[bytes], file: Any) -> None:
-        separator = b"\n"
-        file.write(b"[")
-        for piece in filter(None, pieces):
-            file.write(separator + piece[:-1].replace(b"\n", b",\n"))
-            separator = b",\n"
-        file.write(b"\n]\n")
+        file.writelines(as_json_list(pieces))

@@ -14,13 +14,12 @@ from hf_neurocrf.bulk.text_column import check_distinct, find_text_column
 from hf_neurocrf.bulk.texts import as_text
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.parquet_reading import parquet_batches
+from hf_neurocrf.files.parquet_writing import TYPE_ERRORS, parquet_column
 from hf_neurocrf.files.streams import reading
-from hf_neurocrf.limits import check_nesting
 
 pq = import_module("pyarrow.parquet")
 
 _BYTES_PER_ROW_GROUP = 2**24
-_MAX_NESTING = 50  # pyarrow writes deeper lists, but does not read them back
 
 
 @dataclass
@@ -108,21 +107,7 @@ class ParquetWriter(Writer):
 
 def _array(name: str, values: list[Any], kind: pa.DataType | None, place: str) -> pa.Array:
     with _fitting(f"{place}: the field {name!r}"):
-        check_nesting(values, _MAX_NESTING)
-        array = pa.array(values, kind)
-        if _has_booleans_as_numbers(values, array.type):
-            raise pa.ArrowTypeError("it has both numbers and booleans")
-    return array
-
-
-def _has_booleans_as_numbers(values: list[Any], kind: pa.DataType) -> bool:
-    """Tell whether Arrow took a true for 1.0, at any depth."""
-    if pa.types.is_list(kind):
-        return _has_booleans_as_numbers([item for value in values for item in value or ()], kind.value_type)
-    if pa.types.is_struct(kind):
-        present = list(filter(None, values))
-        return any(_has_booleans_as_numbers([value.get(each.name) for value in present], each.type) for each in kind)
-    return pa.types.is_floating(kind) and bool in map(type, values)
+        return parquet_column(values, kind)
 
 
 def _widened(layout: tuple[pa.Schema, pa.Schema] | None, piece: _Piece) -> tuple[pa.Schema, pa.Schema]:
@@ -144,5 +129,5 @@ def _conformed(piece: _Piece, own: pa.Schema, schema: pa.Schema) -> pa.Table:
 def _fitting(subject: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OverflowError, NeuroCRFError) as error:
+    except TYPE_ERRORS as error:
         raise NeuroCRFError(f"{subject} cannot be given Parquet's types ({error}): write JSON Lines") from error

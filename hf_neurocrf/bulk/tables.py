@@ -5,7 +5,7 @@ import io
 import logging
 import operator
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -15,7 +15,7 @@ from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
 from hf_neurocrf.bulk.layouts import common_layout
 from hf_neurocrf.bulk.text_column import TEXT, check_distinct, find_text_column
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.files.delimited import DELIMITER_HINT, escape_formula, named_delimiter
+from hf_neurocrf.files.delimited import DELIMITER_HINT, DELIMITERS, delimited_rows, escape_formula, named_delimiter
 from hf_neurocrf.files.json_text import to_cell
 from hf_neurocrf.files.streams import decoding_error, raw_lines
 from hf_neurocrf.limits import MAX_CHARACTERS
@@ -23,7 +23,6 @@ from hf_neurocrf.messages import argument
 
 logger = logging.getLogger(__name__)
 
-_DELIMITERS = ",;\t|"  # of which a tie goes to the first
 _QUOTED = re.compile(r'"[^"]*"')
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -119,7 +118,7 @@ def _may_be_rows(lines: list[str], width: int) -> bool:
 def _delimiter(source: TextFile, hint: str | None, header: str) -> str:
     if name := source.delimiter or hint:
         return named_delimiter(name)
-    return "\t" if source.format == "tsv" else max(_DELIMITERS, key=_QUOTED.sub("", header).count)
+    return "\t" if source.format == "tsv" else max(DELIMITERS, key=_QUOTED.sub("", header).count)
 
 
 class _EncodedRows(NamedTuple):
@@ -143,12 +142,12 @@ class TableWriter(Writer):
             cells = list(map(to_cell, values))
             rows.append(list(map(escape_formula, cells)))
             escaped += sum(map(operator.ne, cells, rows[-1]))
-        return _EncodedRows(list(own), list(tagged.added), self._formatted(rows), escaped)
+        return _EncodedRows(list(own), list(tagged.added), delimited_rows(rows, self.delimiter), escaped)
 
     def write(self, pieces: Iterator[_EncodedRows], file: Any) -> None:
         escaped = 0
         with common_layout(pieces, _widened, self.spool_in) as ((own, added), pieces):
-            file.write(self._formatted([map(escape_formula, own + added)]))
+            file.write(delimited_rows([map(escape_formula, own + added)], self.delimiter))
             for piece in pieces:
                 file.write(piece.rows if piece.own == own else self._rearranged(piece, own + added))
                 escaped += piece.escaped
@@ -158,16 +157,11 @@ class TableWriter(Writer):
                 "Offsets do not count it"
             )
 
-    def _formatted(self, rows: Iterable[Iterable[str]]) -> bytes:
-        text = io.StringIO()
-        csv.writer(text, delimiter=self.delimiter).writerows(rows)  # ending rows in CRLF makes it quote a lone CR too
-        return text.getvalue().encode()
-
     def _rearranged(self, piece: _EncodedRows, names: list[str]) -> bytes:
         csv.field_size_limit(max(MAX_CHARACTERS, len(piece.rows)))
         text = io.StringIO(piece.rows.decode(), newline="")
         records = csv.DictReader(text, piece.own + piece.added, delimiter=self.delimiter)
-        return self._formatted([record.get(name, "") for name in names] for record in records)
+        return delimited_rows(([record.get(name, "") for name in names] for record in records), self.delimiter)
 
 
 def _widened(layout: tuple[list[str], list[str]] | None, piece: _EncodedRows) -> tuple[list[str], list[str]]:

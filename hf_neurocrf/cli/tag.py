@@ -22,6 +22,7 @@ from hf_neurocrf.cli.sources import column
 from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.highlighting import is_page
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.delimited import FORMAT_DELIMITERS
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.files.streams import check_new_file, unzipped_name
 
@@ -163,7 +164,7 @@ def _writer(format: str, output: Path | None, source: TextFile, n_best: int | No
 
             return ParquetWriter(spool_in)
         case "csv" | "tsv":
-            return TableWriter("," if format == "csv" else "\t", spool_in)
+            return TableWriter(FORMAT_DELIMITERS[format], spool_in)
         case "conll":
             return ConllWriter(n_best or 1, for_terminal)
         case "html":

@@ -1,7 +1,5 @@
 """Writing sentences in each format."""
 
-import csv
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +23,8 @@ from hf_neurocrf.corpus.roles import (
     names_documents,
 )
 from hf_neurocrf.data.sentence import Sentence
-from hf_neurocrf.files.delimited import FORMULA, escape_formula
+from hf_neurocrf.files.delimited import FORMAT_DELIMITERS, delimited_rows, escape_formula
+from hf_neurocrf.files.json_text import as_json_list, to_json
 from hf_neurocrf.files.streams import open_file
 from hf_neurocrf.limits import check_nesting
 from hf_neurocrf.tags.offsets import without_overlaps
@@ -40,22 +39,16 @@ def write_file(path: Path, sentences: Sequence[Sentence], format: str, unknown_t
     for sentence in sentences:
         check_nesting(dict(sentence.notes))
     sentences = list(_prepared(sentences, unknown_tag))
-    if format == "parquet":
-        with open_file(path, "wb") as file:
+    with open_file(path, "wb") as file:
+        if format == "parquet":
             _write_parquet(file, list(_records(sentences, format)))
-        return
-    with open_file(path, "wt", encoding="utf-8", newline="") as file:
-        if format in ("csv", "tsv"):
-            writer = csv.writer(file, delimiter="," if format == "csv" else "\t", lineterminator="\n")
-            writer.writerows(_rows(_filled(sentences)))
+        elif format in FORMAT_DELIMITERS:
+            file.write(delimited_rows(_rows(_filled(sentences)), FORMAT_DELIMITERS[format], "\n"))
         elif format in ("conll", "conllu"):
-            file.writelines(_paragraphs(_filled(sentences), format))
+            file.writelines(map(str.encode, _paragraphs(_filled(sentences), format)))
         else:
-            lines = (json.dumps(record, ensure_ascii=False, default=str) for record in _records(sentences, format))
-            if format in ("json", "label-studio"):
-                file.writelines(["[\n", ",\n".join(lines), "\n]\n"])
-            else:
-                file.writelines(f"{line}\n" for line in lines)
+            lines = (f"{to_json(record)}\n".encode() for record in _records(sentences, format))
+            file.writelines(as_json_list(lines) if format in ("json", "label-studio") else lines)
 
 
 def own_document(sentence: Sentence) -> str:
@@ -131,7 +124,7 @@ def _paragraphs(sentences: Sequence[Sentence], format: str) -> Iterator[str]:
             yield format_sentence(sentence.words, *columns, sentence.tags)
 
 
-def _rows(sentences: Sequence[Sentence]) -> Iterator[list[str]]:
+def _rows(sentences: Sequence[Sentence]) -> list[list[str]]:
     """Return the rows of a CSV or TSV file: a header, and then a row for each word.
 
     A cell that a spreadsheet would run as a formula is escaped with an apostrophe. If any is, the header gets one too,
@@ -144,9 +137,10 @@ def _rows(sentences: Sequence[Sentence]) -> Iterator[list[str]]:
     for names, s in zip(ids, sentences, strict=True):
         rows += ([*names, *cells] for cells in zip(s.words, *s.columns.values(), s.tags, strict=True))
     rows = rows if sentences[0].document else [row[1:] for row in rows]
-    if any(FORMULA.match(cell) for row in rows for cell in row):
-        rows[0][0] = f"'{rows[0][0]}"
-    return (list(map(escape_formula, row)) for row in rows)
+    escaped = [list(map(escape_formula, row)) for row in rows]
+    if escaped != rows:
+        escaped[0][0] = f"'{rows[0][0]}"
+    return escaped
 
 
 def _records(sentences: Sequence[Sentence], format: str) -> Iterator[dict[str, Any]]:
@@ -192,12 +186,15 @@ def _is_taken(name: str, note: Any, own: dict[str, Any]) -> bool:
 
 
 def _write_parquet(file: IO[bytes], records: list[dict[str, Any]]) -> None:
+    """Write the records, without any field whose values share no Parquet type."""
     import pyarrow.parquet
+
+    from hf_neurocrf.files.parquet_writing import TYPE_ERRORS, parquet_column
 
     columns = {}
     for name in dict.fromkeys(name for record in records for name in record):
-        with suppress(pyarrow.ArrowException, OverflowError):  # leaves out a note whose values share no Parquet type
-            column = pyarrow.array([record.get(name) for record in records])
+        with suppress(*TYPE_ERRORS):
+            column = parquet_column([record.get(name) for record in records])
             # Arrow has types that Parquet cannot store, which writing an empty column reveals.
             pyarrow.parquet.write_table(pyarrow.table({name: column[:0]}), pyarrow.BufferOutputStream())
             columns[name] = column

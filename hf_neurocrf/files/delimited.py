@@ -1,13 +1,18 @@
-"""What all CSV and TSV files share: how their delimiter is named, and how a formula is escaped."""
+"""What all CSV and TSV files share: their delimiters, how rows are written, and how a formula is escaped."""
 
+import csv
+import io
 import re
+from collections.abc import Iterable
 
 from hf_neurocrf.errors import NeuroCRFError
 
+DELIMITERS = ",;\t|"  # those that a reader tries if none is named
+FORMAT_DELIMITERS = {"csv": ",", "tsv": "\t"}  # those that are written
 DELIMITER_HINT = re.compile(r"sep=(.)[ \r\n]*")  # Excel's way to name the delimiter, on the first line
 # The start of a cell that a spreadsheet would run as a formula. A negative number is none. Apostrophes before a
 # formula match too, so that a reader can undo the escaping.
-FORMULA = re.compile(r"(?!-\d+([.,]\d+)?([eE][-+]?\d+)?\Z)'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"(?!-\d+([.,]\d+)?([eE][-+]?\d+)?\Z)'*[=+\-@\t\r]")
 
 
 def named_delimiter(name: str) -> str:
@@ -19,6 +24,18 @@ def named_delimiter(name: str) -> str:
     return name
 
 
+def delimited_rows(rows: Iterable[Iterable[str]], delimiter: str, ending: str = "\r\n") -> bytes:
+    """Return rows in UTF-8, quoted where needed. A cell with a lone CR is quoted only if `ending` has a CR."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator=ending).writerows(rows)
+    return text.getvalue().encode()
+
+
 def escape_formula(cell: str) -> str:
     """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
-    return f"'{cell}" if FORMULA.match(cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def unescape_formula(cell: str) -> str:
+    """Take off the apostrophe that `escape_formula` put before a cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -1,9 +1,9 @@
 """Values as JSON text, including those for which JSON has no type."""
 
 import json
-import math
 import re
 from base64 import b64encode
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 _ABOVE_ASCII = re.compile("[^\0-~]+")
@@ -20,8 +20,18 @@ def to_json(value: Any) -> str:
     """Return valid JSON. Bytes become base64; NaN, infinities, decimals and the like become strings."""
     try:
         return _encode(value)
-    except ValueError:
-        return _encode(_with_finite_numbers(value))
+    except ValueError:  # Python's own JSON has NaN and the infinities as bare words, which are read back as strings
+        return _encode(json.loads(json.dumps(value, default=_as_string), parse_constant=str))
+
+
+def as_json_list(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Turn pieces of JSON Lines, each of whole lines, into the pieces of one list with an item on each line."""
+    separator = b"\n"
+    yield b"["
+    for piece in filter(None, pieces):
+        yield separator + piece[:-1].replace(b"\n", b",\n")
+        separator = b",\n"
+    yield b"\n]\n"
 
 
 def to_cell(value: Any) -> str:
@@ -36,11 +46,3 @@ def to_cell(value: Any) -> str:
 def in_ascii(text: str) -> str:
     """Escape JSON text for a terminal, which would act on the control characters above ASCII."""
     return _ABOVE_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text)
-
-
-def _with_finite_numbers(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _with_finite_numbers(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_with_finite_numbers, value))
-    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hf_neurocrf.corpus.roles import TAG_NAMES, WORD_NAMES, Request, is_among
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.files.delimited import DELIMITER_HINT, named_delimiter
+from hf_neurocrf.files.delimited import DELIMITER_HINT, DELIMITERS, named_delimiter
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.spans import OUTSIDE, parse_tag
 
@@ -18,7 +18,6 @@ BLANKS = "\t"  # this delimiter splits a line at its tabs if it has any, and oth
 # CoNLL-U's forms of comment, which are comments even where they have as many cells as a row.
 COMMENT = re.compile(r"# ?([A-Za-z_][\w.:\[\] -]* =( .*)?|newdoc|newpar)")
 
-_DELIMITERS = (",", ";", "|")
 _HASHES = re.compile(r"#+[ \t]+\S")
 _LABEL_STUDIO_ROW = re.compile(r"(\S+) (-X-) (_) ([BI]-\S.*?) *")  # whose type may hold spaces
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"')
@@ -185,7 +184,7 @@ def _find_delimiter(sample: list[tuple[int, str]], request: Request) -> str:
         widths = Counter(Row(number, split_line(line, delimiter, may_quote=True), line).width for number, line in lines)
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    fits = {delimiter: fit(delimiter) for delimiter in (*_DELIMITERS, BLANKS)}
+    fits = {delimiter: fit(delimiter) for delimiter in DELIMITERS}
     best = [delimiter for delimiter, count in fits.items() if count == max(fits.values())]
     if BLANKS in best and request.format != "csv":
         return BLANKS

@@ -16,7 +16,7 @@ from hf_neurocrf.corpus.formats.table_structure import (
 )
 from hf_neurocrf.corpus.roles import RawSentence, Request, empty_tag_advice
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.files.delimited import FORMULA
+from hf_neurocrf.files.delimited import unescape_formula
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.messages import argument, printable
 
@@ -174,15 +174,11 @@ def _group(
         document = document or ""
     if structure.document is not None:
         document = block[0].cells[structure.document] or document
-    if structure.header and structure.header.cells[0].startswith("'"):  # the writer escaped formulas: see FORMULA
-        columns = {name: list(map(_unescaped, values)) for name, values in columns.items()}
-        notes = {name: _unescaped(note) if isinstance(note, str) else note for name, note in notes.items()}
-        document = document and _unescaped(document)
+    if structure.header and structure.header.cells[0].startswith("'"):  # the writer escaped formulas
+        columns = {name: list(map(unescape_formula, values)) for name, values in columns.items()}
+        notes = {name: unescape_formula(note) if isinstance(note, str) else note for name, note in notes.items()}
+        document = document and unescape_formula(document)
     ids = {name: note for name, note in notes.items() if name == "sentence_id"} | sentence_ids(notes)
     return RawSentence(
         columns, prefix, [row.number for row in block], notes if request.keep_all else ids, document=document
     )
-
-
-def _unescaped(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
