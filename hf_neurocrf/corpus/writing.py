@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, repeat
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,6 +11,7 @@ from hf_neurocrf.corpus.annotated_texts import default_ranges, span_fields
 from hf_neurocrf.corpus.formats.cells import COMMENT
 from hf_neurocrf.corpus.formats.conllu import format_conllu, opened_document
 from hf_neurocrf.corpus.formats.label_studio import as_task
+from hf_neurocrf.corpus.formats.registry import FORMATS
 from hf_neurocrf.corpus.formats.table import DOCSTART
 from hf_neurocrf.corpus.roles import (
     SENTENCE_NAMES,
@@ -38,14 +39,14 @@ def write_file(path: Path, sentences: Sequence[Sentence], format: str, unknown_t
     """Write as much of the sentences as the format can hold, in UTF-8. `write_corpus` checks what is lost."""
     for sentence in sentences:
         check_nesting(dict(sentence.notes))
-    sentences = list(_prepared(sentences, unknown_tag))
+    sentences = list(_prepared(sentences, unknown_tag, as_table=not FORMATS[format].holds_text))
     with open_file(path, "wb") as file:
         if format == "parquet":
             _write_parquet(file, list(_records(sentences, format)))
         elif format in FORMAT_DELIMITERS:
-            file.write(delimited_rows(_rows(_filled(sentences)), FORMAT_DELIMITERS[format], "\n"))
+            file.write(delimited_rows(_rows(sentences), FORMAT_DELIMITERS[format], "\n"))
         elif format in ("conll", "conllu"):
-            file.writelines(map(str.encode, _paragraphs(_filled(sentences), format)))
+            file.writelines(map(str.encode, _paragraphs(sentences, format)))
         else:
             lines = (f"{to_json(record)}\n".encode() for record in _records(sentences, format))
             file.writelines(as_json_list(lines) if format in ("json", "label-studio") else lines)
@@ -73,37 +74,37 @@ def format_sentence(words: Sequence[str], *tags: Sequence[str]) -> str:
     return "".join(("\t" if " " in "".join(row) else " ").join(row) + "\n" for row in rows) + "\n"
 
 
-def _prepared(sentences: Sequence[Sentence], unknown_tag: str) -> Iterator[Sentence]:
+def _prepared(sentences: Sequence[Sentence], unknown_tag: str, as_table: bool) -> Iterator[Sentence]:
     """Give any documents, the columns and the unknown tags the names that they are written under.
 
-    A document is numbered if its name is missing, is another's too, or would not survive in a cell. A column is renamed
-    if a reader could mistake it for the words, the tags or the ids of sentences or documents.
+    A column is renamed if a reader could mistake it for the words, the tags or the ids of sentences or documents. For
+    a table, each sentence gets all the columns that any has, and one with no words is left out.
     """
     has_documents = any(sentence.document is not None for sentence in sentences)
+    names = {}
+    for name in dict.fromkeys(name for sentence in sentences for name in sentence.columns):
+        is_taken = is_among(name, WORD_NAMES, TAG_NAMES, SENTENCE_NAMES) or (has_documents and names_documents(name))
+        names[name] = f"other_{name}" if is_taken else name
+    documents = _document_names(sentences) if has_documents else repeat(None)
+    for sentence, document in zip(sentences, documents, strict=False):
+        if sentence.words or not as_table:
+            own, blank = sentence.columns, ["_"] * len(sentence.words)
+            columns = {names[name]: own.get(name, blank) for name in (names if as_table else own)}
+            tags = [tag or unknown_tag for tag in sentence.tags]
+            yield replace(sentence, tags=tags, columns=columns, document=document, file=None)
+
+
+def _document_names(sentences: Sequence[Sentence]) -> Iterator[str]:
+    """Name each sentence's document. It is numbered if its name is missing, is another's too, or would not survive."""
     owners: dict[str, Any] = {}
-    number, document = 0, None
+    number, name = 0, ""
     for sentence, starts in zip(sentences, document_starts(sentences), strict=True):
-        if has_documents and starts:
-            number, document = number + 1, own_document(sentence)
-            is_own = owners.setdefault(document, sentence.document) == sentence.document
-            if not (document and is_own and document.isprintable() and document == document.strip().lstrip("#")):
-                document = f"{UNNAMED}{number}"
-        columns = {}
-        for name, values in sentence.columns.items():
-            is_taken = is_among(name, WORD_NAMES, TAG_NAMES, SENTENCE_NAMES) or (document and names_documents(name))
-            columns[f"other_{name}" if is_taken else name] = values
-        tags = [tag or unknown_tag for tag in sentence.tags]
-        yield replace(sentence, tags=tags, columns=columns, document=document, file=None)
-
-
-def _filled(sentences: Sequence[Sentence]) -> list[Sentence]:
-    """Return the sentences that have words, each with all the columns that any has, as the rows of a table need."""
-    names = dict.fromkeys(name for sentence in sentences for name in sentence.columns)
-    return [
-        replace(each, columns={name: each.columns.get(name, ["_"] * len(each.words)) for name in names})
-        for each in sentences
-        if each.words
-    ]
+        if starts:
+            number, name = number + 1, own_document(sentence)
+            is_own = owners.setdefault(name, sentence.document) == sentence.document
+            if not (name and is_own and name.isprintable() and name == name.strip().lstrip("#")):
+                name = f"{UNNAMED}{number}"
+        yield name
 
 
 def _paragraphs(sentences: Sequence[Sentence], format: str) -> Iterator[str]:
@@ -117,7 +118,7 @@ def _paragraphs(sentences: Sequence[Sentence], format: str) -> Iterator[str]:
             if name or (starts and format == "conllu"):
                 comments.insert(0, f"# newdoc id = {name}" if name else "# newdoc")
         if format == "conllu":
-            yield format_conllu(replace(sentence, notes={**sentence.notes, "comments": comments}))
+            yield format_conllu(sentence, comments)
         else:
             columns = [[value or "_" for value in values] for values in sentence.columns.values()]
             yield from (f"{line}\n" for line in comments if COMMENT.fullmatch(line))

@@ -5,6 +5,7 @@ import gzip
 import json
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from hf_neurocrf import Columns, NeuroCRFError, Sentence, change_scheme, read_corpus, write_corpus
 from hf_neurocrf.corpus.formats import registry
+from hf_neurocrf.corpus.writing import write_file
 from hf_neurocrf.tags.schemes import SCHEMES
 from tests.corpus.test_tables import conllu
 from tests.tiny import LABELS, SHARED, WITH_POS, needs_shared_data
@@ -156,6 +158,15 @@ def test_no_cell_is_a_formula(tmp_path, name, delimiter):
     with (tmp_path / name).open() as file:
         assert not [cell for row in csv.reader(file, delimiter=delimiter) for cell in row if cell[0] in "=+-@"]
     assert read_corpus(tmp_path / name) == corpus
+
+
+@pytest.mark.parametrize("format", ["conll", "conllu", "csv", "jsonl"])
+def test_writing_copies_each_sentence_once(tmp_path, monkeypatch, format):
+    """A copy checks every cell again, which costs more than writing the cell."""
+    corpus, copies = [replace(sentence, document="A") for sentence in WITH_POS], []
+    monkeypatch.setattr(Sentence, "__post_init__", lambda sentence: copies.append(sentence))
+    write_file(tmp_path / "a", corpus, format)
+    assert len(copies) <= len(corpus)
 
 
 @needs_shared_data

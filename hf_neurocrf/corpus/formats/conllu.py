@@ -139,14 +139,14 @@ def sentence_ids(notes: dict[str, Any]) -> dict[str, str]:
     return {"sent_id": match[1]} if match else {}
 
 
-def format_conllu(sentence: Sentence) -> str:
-    """Format a sentence as CoNLL-U, with the comments, ranges and empty nodes in its notes. "pos" goes in XPOS."""
+def format_conllu(sentence: Sentence, comments: Iterable[str]) -> str:
+    """Format a sentence as CoNLL-U, under `comments`, with its notes' ranges and empty nodes. "pos" goes in XPOS."""
     given = {"xpos" if name == "pos" else name: values for name, values in sentence.columns.items()}
     ids = [str(number) for number in range(1, len(sentence.words) + 1)]
     given |= {"id": ids, "form": sentence.words, tag_field(sentence.columns): sentence.tags}
     rows = ["\t".join(row) for row in zip(*(given.get(name, ["_"] * len(ids)) for name in FIELDS), strict=True)]
     rows += [line for line in sentence.note_lines("non_words") if is_conllu_row(line)]
-    return "".join(f"{line}\n" for line in [*sentence.note_lines("comments"), *sorted(rows, key=_order), ""])
+    return "".join(f"{line}\n" for line in [*comments, *sorted(rows, key=_order), ""])
 
 
 def tag_field(columns: Collection[str]) -> str:
