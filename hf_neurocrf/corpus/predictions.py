@@ -1,20 +1,21 @@
 """Files that hold a model's predictions beside the gold labels."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hf_neurocrf.corpus.annotated_texts import default_ranges
 from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format, format_to_write
+from hf_neurocrf.corpus.formats.table import DOCSTART
 from hf_neurocrf.corpus.roles import id_fields
-from hf_neurocrf.corpus.writing import UNKNOWN_MARK, write_file
+from hf_neurocrf.corpus.writing import UNKNOWN_MARK, document_starts, format_sentence, write_file
 from hf_neurocrf.data.sentence import AnnotatedText, Sentence
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.files.streams import check_new_file, whole_file
+from hf_neurocrf.files.streams import check_new_file, open_file, whole_file
 from hf_neurocrf.tags.offsets import over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES
-from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.tags.spans import OUTSIDE, Span
 
 logger = logging.getLogger(__name__)
 
@@ -45,12 +46,13 @@ def write_predictions(
             words, gold, tags = as_words(sentence.source, found[index])
             notes = _text_fields(sentence.source, found[index])
         gold, tags = ([tag or mark for tag in side] for side in (gold, tags))
-        if format == "conll":  # columns have no names here, and the predicted tag must come last
-            rows.append(Sentence(words, tags=tags, columns={"gold": gold}))
-        else:
-            rows.append(Sentence(words, tags=gold, columns={"predicted": tags}, notes=notes))
+        rows.append(Sentence(words, gold, {"predicted": tags}, notes, document=sentence.document, file=sentence.file))
     with whole_file(path) as draft:
-        write_file(draft, rows, format)
+        if format == "conll":
+            with open_file(draft, "wb") as file:
+                file.writelines(map(str.encode, _for_conlleval(rows)))
+        else:
+            write_file(draft, rows, format)
 
 
 def check_predictions_file(path: Path | None) -> None:
@@ -66,6 +68,16 @@ def as_words(source: AnnotatedText, found: Sequence[Span]) -> tuple[list[str], l
     ranges = default_ranges(source.text, [*gold, *found])
     gold_tags, found_tags = (SCHEMES["IOB2"].write(over_units(side, ranges), len(ranges)) for side in (gold, found))
     return [source.text[start:end] for start, end in ranges], gold_tags, found_tags
+
+
+def _for_conlleval(rows: Sequence[Sentence]) -> Iterator[str]:
+    """Yield CoNLL columns, the predicted tag last. conlleval takes any line for a word, so no document is named."""
+    has_documents = any(row.document is not None for row in rows)
+    for row, starts in zip(rows, document_starts(rows), strict=True):
+        if has_documents and starts:
+            yield format_sentence([DOCSTART], [OUTSIDE], [OUTSIDE])
+        if row.words:
+            yield format_sentence(row.words, row.tags, row.columns["predicted"])
 
 
 def _text_fields(source: AnnotatedText, found: Sequence[Span]) -> dict[str, Any]:
