@@ -20,7 +20,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import check_new_file, whole_file
 from hf_neurocrf.messages import argument, printable
 from hf_neurocrf.tags.known import certain_tags, rewritten_tags
-from hf_neurocrf.tags.schemes import Scheme, get_scheme, scheme_of_data
+from hf_neurocrf.tags.schemes import get_scheme, scheme_of_data
 from hf_neurocrf.tags.spans import UNKNOWN
 
 logger = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def change_scheme(sentences: Sequence[Sentence], target: str, scheme: str | None
     source, wanted = scheme_of_data((sentence.tags for sentence in sentences), scheme), get_scheme(target)
     if source.has_spans != wanted.has_spans:
         raise NeuroCRFError(f"{source.name} tags cannot be written in {wanted.name}: only one of the two marks spans")
-    changed = [replace(sentence, tags=_rewritten(sentence.tags, source, wanted)) for sentence in sentences]
+    changed = [replace(each, tags=certain_tags(rewritten_tags(each.tags, source, wanted))) for each in sentences]
     counts: Counter[str] = Counter()
     for before, after in zip(sentences, changed, strict=True):
         counts[f"transitions that {source.name} forbids were repaired"] += source.count_illegal(before.tags)
@@ -134,11 +134,6 @@ def write_corpus(
             f"{had_text - has_text:,} texts with character spans are written as lists of words and tags, which can "
             f"train a worse model for raw text: {why}"
         )
-
-
-def _rewritten(tags: Sequence[str], source: Scheme, target: Scheme) -> list[str]:
-    """Rewrite tags in `target`. A tag that an unknown neighbour leaves with several possible forms becomes unknown."""
-    return certain_tags(rewritten_tags(tags, source, target))
 
 
 def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str | None, scheme: str) -> list[Sentence]:

@@ -19,7 +19,8 @@ def read_vectors(path: Path, encoding: str = "utf-8") -> WordVectors:
 
     A repeated word keeps its first vector.
     """
-    words, rows = [], []
+    rows: dict[str, np.ndarray] = {}
+    repeated = []
     size = promised = 0
     remedy = f"{argument('vectors_encoding=...')} (a binary file must first be saved as text)"
     for number, line in numbered_lines(path, encoding, remedy):
@@ -35,21 +36,17 @@ def read_vectors(path: Path, encoding: str = "utf-8") -> WordVectors:
         row = _finite_floats(cells[-size:]) if fits else None
         if row is None:
             raise NeuroCRFError(f"{path}:{number}: expected a word and {size or 'some'} finite numbers")
-        words.append(" ".join(cells[:-size]))
-        rows.append(row)
-    if not words:
+        word = " ".join(cells[:-size])
+        if word in rows:
+            repeated.append(word)
+        rows.setdefault(word, row)
+    if not rows:
         raise NeuroCRFError(f"{path}: the file holds no vectors")
-    if promised not in (0, len(words)):
-        raise NeuroCRFError(f"{path}: the first line promises {promised:,} vectors, but {len(words):,} follow")
-    first_rows: dict[str, int] = {}
-    for index, word in enumerate(words):
-        first_rows.setdefault(word, index)
-    if len(first_rows) < len(words):
-        repeated = next(word for index, word in enumerate(words) if first_rows[word] != index)
-        logger.warning(
-            f"{path}: {len(words) - len(first_rows):,} rows repeat a word, such as {repeated!r}; its first is kept"
-        )
-    return WordVectors(list(first_rows), np.stack([rows[index] for index in first_rows.values()]))
+    if promised not in (0, count := len(rows) + len(repeated)):
+        raise NeuroCRFError(f"{path}: the first line promises {promised:,} vectors, but {count:,} follow")
+    if repeated:
+        logger.warning(f"{path}: {len(repeated):,} rows repeat a word, such as {repeated[0]!r}; its first is kept")
+    return WordVectors(list(rows), np.stack(list(rows.values())))
 
 
 def coverage(words: Counter[str], vectors: WordVectors, lowercase: bool = True) -> float:
