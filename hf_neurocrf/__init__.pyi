@@ -8,6 +8,8 @@ from .corpus.arrow import DatasetSentences as DatasetSentences
 from .corpus.columns import Columns as Columns
 from .corpus.convert import change_scheme as change_scheme
 from .corpus.convert import write_corpus as write_corpus
+from .corpus.coverage import only_types as only_types
+from .corpus.coverage import partly_labelled as partly_labelled
 from .corpus.gazetteer_files import read_gazetteer as read_gazetteer
 from .corpus.highlighting import highlight as highlight
 from .corpus.reading import read_corpus as read_corpus
@@ -45,6 +47,7 @@ from .training.experiments.comparison import compare as compare
 from .training.experiments.searching import search as search
 from .training.metrics import SPAN_METRIC as SPAN_METRIC
 from .training.metrics import span_metrics as span_metrics
+from .training.preparing.raw_texts import label_by_terms as label_by_terms
 from .training.train import train as train
 
 __version__: str

@@ -1,6 +1,6 @@
 """The parts of a message that depend on who reads it: the names of arguments, and users' own text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import MappingProxyType
@@ -41,3 +41,8 @@ def printable(text: str) -> str:
 def shortened(text: str, width: int = 200) -> str:
     """Return users' text as `printable` does, with "..." in place of what is past the width."""
     return printable(text[:width]) + ("..." if len(text) > width else "")
+
+
+def listed(names: Iterable[str]) -> str:
+    """Return users' names in order, with commas between them, as `shortened` does."""
+    return shortened(", ".join(name or "spans without a type" for name in sorted(names))) or "none"

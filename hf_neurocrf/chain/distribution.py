@@ -184,10 +184,10 @@ class ChainCRF:
         return self._with_potentials(self._potentials.given(*self._checked_tags(tags, allowed)))
 
     def biased(self, bias: Tensor) -> Self:
-        """Add a bias for each label to the emissions at every position, for example to trade precision for recall.
+        """Add a bias for each label to the emissions, for example to trade precision for recall.
 
         Args:
-            bias: (K,) the amount to add to each label's score.
+            bias: (K,) the amount to add to each label's score, or (B, T, K) for an amount at each position.
 
         Returns:
             A new chain with the biased emissions.
@@ -196,7 +196,7 @@ class ChainCRF:
             NeuroCRFError: If `bias` has another shape.
         """
         emissions = self._potentials.emissions
-        check_shape("bias", bias, (emissions.shape[2],))
+        check_shape("bias", bias, tuple(emissions.shape) if bias.ndim == 3 else (emissions.shape[2],))
         return self._with_potentials(self._potentials._replace(emissions=emissions + bias.to(emissions)))
 
     def log_partition(self) -> Tensor:

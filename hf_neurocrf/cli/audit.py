@@ -1,6 +1,5 @@
 """The audit command."""
 
-import json
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.corpus.highlighting import PAGE_END, page_start, section
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.json_text import in_ascii, to_json
 from hf_neurocrf.files.streams import check_new_file, open_file, whole_file
 from hf_neurocrf.messages import printable
 
@@ -80,7 +80,7 @@ def audit(
             page.write(page_start("Labels that may be wrong"))
             page.writelines([*(section(each.heading(), each.versions()) for each in suspects), PAGE_END])
     if as_json:
-        print(json.dumps([asdict(suspect) for suspect in suspects], default=str))
+        print(in_ascii(to_json([asdict(suspect) for suspect in suspects])))
     elif suspects:
         print("\n\n".join(map(_as_text, suspects)))
     else:

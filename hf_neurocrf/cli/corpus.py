@@ -14,6 +14,7 @@ from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_statistics
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.corpus.convert import change_scheme, write_corpus
+from hf_neurocrf.corpus.coverage import one_corpus
 from hf_neurocrf.corpus.formats.registry import FORMATS, format_to_write
 from hf_neurocrf.corpus.leaks import find_leaks
 from hf_neurocrf.data.sentence import Sentence, row_name
@@ -41,10 +42,11 @@ def stats(
     as_json: options.Json = False,
 ) -> None:
     """Describe a corpus: sizes, scheme, labels, and what neighbouring labels suggest about the head."""
-    sentences = source.read_all(source.require(files, "train"))
+    sentences = one_corpus(source.read_all(source.require(files, "train")), source.scheme)
     scheme = scheme_of_data((sentence.tags for sentence in sentences), source.scheme)
     parts = {"training": describe_tags((sentence.tags for sentence in sentences), scheme)}
-    held_out = {name: source.read_all(given) for name, given in [("validation", validation), ("test", test)] if given}
+    named = [("validation", validation), ("test", test)]
+    held_out = {name: one_corpus(source.read_all(given), source.scheme) for name, given in named if given}
     for name, part in held_out.items():
         tags = [sentence.tags for sentence in part]
         parts[name] = describe_tags(tags, scheme_of_held_out(tags, scheme, source.scheme))

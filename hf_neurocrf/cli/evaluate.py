@@ -1,5 +1,7 @@
 """The commands that give scores."""
 
+import logging
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -11,19 +13,25 @@ from typer import Argument, Option
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.calibration_plot import check_plot_file, plot_calibration
 from hf_neurocrf.cli.report import print_scores
-from hf_neurocrf.cli.sources import Files, Source, column, joined
+from hf_neurocrf.cli.sources import Files, Source, column, concatenated, names_in
 from hf_neurocrf.corpus.columns import Columns
+from hf_neurocrf.corpus.coverage import one_corpus, only_types
+from hf_neurocrf.corpus.empty_texts import NEGATIVE
 from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format
 from hf_neurocrf.corpus.pairing import score_corpora
 from hf_neurocrf.corpus.predictions import check_predictions_file, write_predictions
 from hf_neurocrf.corpus.reading import read_corpus, read_predicted, read_predictions
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.messages import listed, printable
 from hf_neurocrf.tags.schemes import scheme_of_data
-from hf_neurocrf.tags.scoring import score_in_detail
+from hf_neurocrf.tags.scoring import Scores, score_in_detail
+from hf_neurocrf.tags.spans import parse_tag
 
 if TYPE_CHECKING:
     from hf_neurocrf.runtime.entities import TextTagger
+
+logger = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -32,6 +40,9 @@ def evaluate(
     text: options.TextOptions,
     model: options.ModelOrBundle,
     files: Annotated[list[str] | None, options.data_argument("test")] = None,
+    types: Annotated[
+        str | None, Option(help="Score only these types, with commas between them, as if there were no others.")
+    ] = None,
     predictions: options.Predictions = None,
     strict: options.Strict = False,
     as_json: options.Json = False,
@@ -59,12 +70,31 @@ def evaluate(
     tagger = open_tagger(model, device, revision)
     tagger.core.splitting = tagger.core.splitting.overruled(**asdict(text))
     sentences, scheme, columns = read_for_model(source, files, tagger)
+    sentences = one_corpus(sentences, scheme, NEGATIVE)
+    sentences = sentences if types is None else only_types(sentences, names_in(types))
     found = evaluation.evaluate(tagger.core, sentences, scheme, strict, decoding, [1.0] if calibration or plot else [])
+    _check_types(found.scores, types, tagger)
     print_scores(found.scores, as_json, found.calibration() if calibration else None, sentences)
     if predictions:
         write_predictions(predictions, sentences, found.tags, columns.unknown_tag, found.spans)
     if plot:
         plot_calibration(found.calibration(), plot)
+
+
+def _check_types(scores: Scores, types: str | None, tagger: "TextTagger") -> None:
+    """Refuse a named type that neither the model nor the data has, or else say if the data lacks one of the model's."""
+    in_data = {name for name, row in scores.types.items() if row.gold}
+    if types is not None:
+        in_model = {parse_tag(tag).type or "" for tag in tagger.core.labels.tags} - {""}
+        if unknown := set(names_in(types)) - in_data - in_model:
+            raise NeuroCRFError(
+                f"neither the data nor the model has {listed(unknown)}; the model has {listed(in_model)}"
+            )
+    elif scores.f1 is not None and in_data and (absent := scores.types.keys() - in_data):
+        logger.warning(
+            f"the data marks no {listed(absent)}, so all that the model finds of that counts as wrong: if nobody "
+            f"looked for it, give --types {shlex.quote(printable(','.join(sorted(in_data))))}"
+        )
 
 
 def read_for_model(
@@ -76,7 +106,7 @@ def read_for_model(
         raise NeuroCRFError(f"the model was not trained with a {min(unused)} column")
     scheme = source.scheme or (None if own.has_spans else own.name)
     source = replace(source, scheme=scheme)
-    return joined([_read(source, name, columns) for name in names], scheme), scheme, columns
+    return concatenated([_read(source, name, columns) for name in names]), scheme, columns
 
 
 def _read(source: Source, name: str, columns: Columns) -> Sequence[Sentence]:

@@ -13,7 +13,6 @@ from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.registry import FORMATS
 from hf_neurocrf.corpus.offset_units import UNITS
 from hf_neurocrf.corpus.reading import read_corpus
-from hf_neurocrf.corpus.rounds import latest_copies
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
@@ -111,8 +110,8 @@ class Source(Files):
         return given or [usual]
 
     def read_all(self, names: list[str]) -> Sequence[Sentence]:
-        """Read these files or splits as one corpus."""
-        return joined(list(map(self.read, names)), self.scheme)
+        """Read these files or splits one after another."""
+        return concatenated(list(map(self.read, names)))
 
     def read(self, name: str, columns: Columns | None = None, keep_all: bool = False) -> Sequence[Sentence]:
         """Read the file or the split of this name. With `keep_all`, warn of a dataset's columns that are left out."""
@@ -129,12 +128,14 @@ class Source(Files):
         return sentences
 
 
-def joined(parts: list[Sequence[Sentence]], scheme: str | None) -> Sequence[Sentence]:
-    """Return the parts as one corpus, in which a later file's copy of a text replaces an earlier one's.
+def concatenated(parts: list[Sequence[Sentence]]) -> Sequence[Sentence]:
+    """Return the parts' sentences. A single part stays as it is, since a dataset's may be too large for memory."""
+    return parts[0] if len(parts) == 1 else [each for part in parts for each in part]
 
-    A single part stays as it is, since a dataset's may be too large for memory.
-    """
-    return parts[0] if len(parts) == 1 else latest_copies([each for part in parts for each in part], scheme)
+
+def names_in(option: str) -> list[str]:
+    """Read an option's value as names with commas between them."""
+    return [name.strip() for name in option.split(",") if name.strip()]
 
 
 def column(given: str) -> int | str:

@@ -14,6 +14,7 @@ from hf_neurocrf.bulk.json_lines import JsonLinesWriter, JsonListWriter
 from hf_neurocrf.bulk.readers import read_texts
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.tag import Input
+from hf_neurocrf.corpus.coverage import one_corpus, says_something
 from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, UNITS, is_uneven
 from hf_neurocrf.corpus.reading import read_corpus
@@ -58,7 +59,8 @@ def suggest(
         raise NeuroCRFError(f"Label Studio imports one list of tasks: end the name of --output {output} in .json")
     check_new_file(output)
     source, problems = reading.source(pool, None), Problems(reading.on_error)
-    known = [sentence for file in labelled or () for sentence in read_corpus(file, offsets=unit)]
+    given = [sentence for file in labelled or () for sentence in read_corpus(file, offsets=unit)]
+    known = list(filter(says_something, one_corpus(given, None))) if given else []
     from hf_neurocrf.inference.taggers import open_tagger
     from hf_neurocrf.labelling.suggestions import suggest as choose
 

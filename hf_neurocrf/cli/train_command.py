@@ -2,6 +2,8 @@
 
 import shlex
 import sys
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -15,47 +17,82 @@ from hf_neurocrf.cli.report import print_scores
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.cli.tag import Input
 from hf_neurocrf.cli.training_options import DataOptions, ModelOptions, shareable, train_arguments
+from hf_neurocrf.corpus.gazetteer_files import read_gazetteer
 from hf_neurocrf.corpus.predictions import check_predictions_file, write_predictions
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.training.run_options import TrainingOptions
 
 
-def _teacher_option(help_text: str, **settings: Any) -> Any:
-    return Option(help=help_text, rich_help_panel="Learning from a teacher", **settings)
+def _raw_option(help_text: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, help=help_text, rich_help_panel="Learning from raw texts", **settings)
 
 
 @dataclass
-class TeacherOptions:
-    """The options that name a teacher, and the raw texts that it tags."""
+class RawTextOptions:
+    """The options that name raw texts, and the teacher or the terms that label them."""
 
     teacher: Annotated[
-        str | None, _teacher_option("A slower, better model to learn from: ours, a bundle or a stock token classifier.")
+        str | None, _raw_option("A slower, better model to learn from: ours, a bundle or a stock token classifier.")
     ] = None
     unlabelled: Annotated[
-        list[Path] | None, _teacher_option("Raw texts for the teacher, in any format that tag reads. Repeatable.")
+        list[Path] | None, _raw_option("Raw texts to learn from, in any format that tag reads. Repeatable.")
     ] = None
-    text_column: Annotated[str | None, _teacher_option("The column of those texts. By default it is text.")] = None
+    text_column: Annotated[str | None, _raw_option("The column of those texts. By default it is text.")] = None
     teacher_temperature: Annotated[
         float | None,
-        _teacher_option("How much to soften its distribution: 2 by default, or 0 for its best tags alone."),
+        _raw_option("How much to soften its distribution: 2 by default, or 0 for its best tags alone."),
     ] = None
-    teacher_cache: Annotated[Path | None, _teacher_option("A file that keeps the teacher's tags for later runs.")] = (
-        None
-    )
+    teacher_cache: Annotated[Path | None, _raw_option("A file that keeps the teacher's tags for later runs.")] = None
 
-    def arguments(self, source: Source) -> dict[str, Any]:
-        """Read the texts, and return the arguments of `train` that these options give."""
-        if self == TeacherOptions():
+    terms: Annotated[
+        list[str] | None,
+        _raw_option(
+            "A file of a type's terms, one on each line, to label the texts by. Repeatable.", metavar="TYPE=FILE"
+        ),
+    ] = None
+    patterns: Annotated[
+        list[str] | None,
+        _raw_option("A regular expression to label the texts by. Repeatable.", "--pattern", metavar="TYPE=REGEX"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if not self.unlabelled and any(value is not None for value in asdict(self).values()):
+            given = "--terms" if self.terms else "--pattern" if self.patterns else "--teacher"
+            raise NeuroCRFError(f"teaching takes both {given} and --unlabelled")
+
+    def arguments(self, source: Source, labelled: Sequence[Sentence] | None) -> dict[str, Any]:
+        """Read the texts, and return the arguments of `train` that these options and the `labelled` data give."""
+        if not self.unlabelled:
             return {}
-        if not (self.teacher and self.unlabelled):
-            raise NeuroCRFError("teaching takes both --teacher and --unlabelled")
         reading = Input(text_column=self.text_column, encoding=source.encoding)
         records = (
             read_texts(reading.source(file, None), Problems(source.on_error.lower())) for file in self.unlabelled
         )
         texts = [text for file in records for _, text, _ in file]
-        return {name: value for name, value in asdict(self).items() if name != "text_column"} | {"unlabelled": texts}
+        found: dict[str, Any] = {name: value for name, value in asdict(self).items() if name.startswith("teacher")}
+        if self.terms or self.patterns:
+            from hf_neurocrf.training.preparing.raw_texts import label_by_terms
+
+            files = _by_type(self.terms, "--terms takes TYPE=FILE")
+            terms = {
+                kind: [term for file in own for term in read_gazetteer(file, source.encoding)]
+                for kind, own in files.items()
+            }
+            matched = label_by_terms(texts, terms, _by_type(self.patterns, "--pattern takes TYPE=REGEX"))
+            found["sentences"] = [*matched, *(labelled or ())]
+        return found | {"unlabelled": texts}
+
+
+def _by_type(given: list[str] | None, usage: str) -> dict[str, list[str]]:
+    values = defaultdict(list)
+    for option in given or ():
+        kind, _, value = option.partition("=")
+        if not (kind.strip() and value):
+            raise NeuroCRFError(f"{usage}; got {option!r}")
+        values[kind.strip()].append(value)
+    return values
 
 
 def train(
@@ -64,7 +101,7 @@ def train(
     training: TrainingOptions,
     model: ModelOptions,
     source: Source,
-    teaching: TeacherOptions,
+    raw: RawTextOptions,
     output: options.Output,
     seed: Annotated[int, Option(help="The random seed.")] = 42,
     predictions: options.Predictions = None,
@@ -83,10 +120,9 @@ def train(
 
     check_output(output)
     check_predictions_file(predictions)
-    job = teaching.arguments(source)
-    job |= train_arguments(
-        data, training, model, source, invocation.args, unlabelled=next(iter(teaching.unlabelled or ()), None)
-    )
+    first_raw = next(iter(raw.unlabelled or ()), None)
+    job = train_arguments(data, training, model, source, invocation.args, unlabelled=first_raw)
+    job |= raw.arguments(source, job["sentences"])
     command = _command(invocation.obj, output) if invocation.obj else None  # `main` passes the arguments on as `obj`
     result = train_model(output=output, seed=seed, command=command, **job)
     if PartialState().is_main_process:
@@ -108,9 +144,12 @@ def _command(args: list[str], output: Path) -> str:
             shown.pop()
         elif Path(word) == output:
             shown.append(output.resolve().name)
-        elif before == "--gazetteer" and "=" in word:
+        elif before in ("--gazetteer", "--terms") and "=" in word:
             name, _, path = word.partition("=")
             shown.append(f"{name}={shareable(path)}")
+        elif before == "--types":
+            path, _, names = word.rpartition("=")
+            shown.append(f"{shareable(path)}={names}")
         else:
             shown.append(shareable(word))
     return shlex.join(shown)

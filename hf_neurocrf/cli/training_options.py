@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import Annotated, Any, NoReturn
 from typer import Option
 
 from hf_neurocrf.cli import options
-from hf_neurocrf.cli.sources import Source
+from hf_neurocrf.cli.sources import Source, concatenated, names_in
 from hf_neurocrf.corpus.columns import Columns
+from hf_neurocrf.corpus.coverage import only_types, partly_labelled
 from hf_neurocrf.corpus.gazetteer_files import read_gazetteer
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.messages import showing_options
+from hf_neurocrf.messages import listed, showing_options
 from hf_neurocrf.training.run_options import TrainingOptions
 
 
@@ -78,6 +81,16 @@ class DataOptions:
     """The options that name a run's data, and say how many times to go through it."""
 
     train: Annotated[list[str] | None, options.data_option("The training data.")] = None
+    partial: Annotated[
+        list[str] | None, options.data_option("Training data whose spans are right, but in which others are unmarked.")
+    ] = None
+    types: Annotated[
+        list[str] | None,
+        Option(
+            help="The types that a file is labelled for; by default, those of which it has spans. Repeatable.",
+            metavar="FILE=A,B",
+        ),
+    ] = None
     validation: Annotated[
         list[str] | None, options.data_option("The data that chooses the best epoch; by default, some training data.")
     ] = None
@@ -103,7 +116,7 @@ def train_arguments(
         data, training, model, source: the groups of options.
         unparsed: the options that Typer did not know, which must name fields of `TrainingArguments`.
         use_test_split: whether a dataset's split named test is the test data by default.
-        unlabelled: a teacher's file of texts, with which training data is not needed.
+        unlabelled: a file of raw texts, with which training data is not needed.
     """
     epochs = int(data.epochs) if data.epochs is not None and data.epochs.is_integer() else data.epochs
     arguments = _given(num_train_epochs=epochs) | _training_arguments(unparsed)
@@ -112,16 +125,24 @@ def train_arguments(
     test = source.choose(data.test, "test") if use_test_split else data.test
     holds_out = training.validation_size is not None
     validation = data.validation if holds_out else source.choose(data.validation, "validation", "dev")
-    if not (train or unlabelled):
+    partial = data.partial or []
+    if not (train or partial or unlabelled):
         raise NeuroCRFError("give the training data: --train FILE, or --dataset NAME with a split named train")
     # An option left at its default is not passed on, so that adding one changes no stored experiment's fingerprint.
     usual = asdict(TrainingOptions(encoder=training.encoder))
     changed = {name: value for name, value in asdict(training).items() if value != usual[name]}
-    scored = [source.dataset] if source.dataset else test or validation or train or [str(unlabelled)]
-    arguments["sentences"] = source.read_all(train) if train else None
+    scored = [source.dataset] if source.dataset else test or validation or train or partial or [str(unlabelled)]
+    types = _types_by_file(data.types or [], [*train, *partial, *(validation or ()), *(test or ())])
+
+    def read(name: str) -> Sequence[Sentence]:
+        return only_types(source.read(name), types[name]) if name in types else source.read(name)
+
+    # Complete labels come last, so that they overrule partial ones for the same text.
+    parts = [*(partly_labelled(read(name)) for name in partial), *map(read, train)]
+    arguments["sentences"] = concatenated(parts) if parts else None
     return arguments | _given(
-        validation=source.read_all(validation) if validation else None,
-        test=source.read_all(test) if test else None,
+        validation=concatenated(list(map(read, validation))) if validation else None,
+        test=concatenated(list(map(read, test))) if test else None,
         scheme=source.scheme,
         model_settings=settings,
         data_name=", ".join(map(shareable, scored)),
@@ -137,6 +158,20 @@ def shareable(name: str) -> str:
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _types_by_file(given: list[str], files: list[str]) -> dict[str, list[str]]:
+    """Read each FILE=A,B. The file may be named by any path to it, or by its last part if no other has that."""
+    types: dict[str, list[str]] = {}
+    for option in given:
+        name, _, named = option.rpartition("=")
+        same = {file for file in files if Path(file).resolve() == Path(name).resolve()}
+        same = same or {file for file in files if Path(file).name == name}
+        if not (name and names_in(named) and len({Path(file).resolve() for file in same}) == 1):
+            raise NeuroCRFError(f"--types takes FILE=A,B, with one of the files {listed(files)}; got {option!r}")
+        for file in same:
+            types[file] = [*types.get(file, ()), *names_in(named)]
+    return types
 
 
 def _gazetteers(given: list[str], encoding: str) -> dict[str, list[str]]:

@@ -3,17 +3,18 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, in_code_points, is_uneven, offsets_in
-from hf_neurocrf.corpus.roles import plain_name
+from hf_neurocrf.corpus.roles import IS_OPEN, plain_name
 from hf_neurocrf.data.sentence import AnnotatedText, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
 from hf_neurocrf.tags.spans import Span, read_spans
-from hf_neurocrf.text.splitting import DOCUMENT_WORDS, Splitting
+from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.units import Range, cut_at, find_units
 
 _OFFSET = re.compile(r"(-?\d{1,12})(\.0)?")  # an offset may be written as 12, 12.0 or "12"
@@ -45,6 +46,16 @@ def sentence_from_text(text: str, spans: Iterable[Any], ids: Mapping[str, Any] |
     return read_text(text, None, marked_spans(spans, place), SCHEMES["IOB2"], ids or {}, place, Problems())
 
 
+def with_text_spans(sentence: Sentence, spans: Iterable[Span], scheme: Scheme) -> Sentence:
+    """Return a sentence that has a text with other character spans, and with the words and tags that they give it."""
+    assert sentence.source
+    new = sentence_from_text(sentence.source.text, spans, sentence.source.ids)
+    assert new.source
+    ruled_out = [span for span in sentence.source.ruled_out if span not in new.source.spans]
+    source = replace(new.source, ruled_out=ruled_out)
+    return replace(sentence, words=new.words, tags=scheme.rewrite(new.tags), source=source)
+
+
 def joined_text(words: Sequence[str], spans: Sequence[Span], own_text: Any = None) -> AnnotatedText:
     """Make a text of split words, and turn their spans, which count words, into spans of that text's characters.
 
@@ -53,11 +64,6 @@ def joined_text(words: Sequence[str], spans: Sequence[Span], own_text: Any = Non
     if not isinstance(own_text, str) or (ranges := _align(own_text, words)) is None:
         own_text, ranges = " ".join(words), list(Splitting(breaks=()).join(words).ranges)
     return AnnotatedText(own_text, over_characters(spans, ranges), ranges)
-
-
-def is_document(sentence: Sentence) -> bool:
-    """Tell whether a sentence is split into passages before a model reads it."""
-    return len(sentence.words) > DOCUMENT_WORDS or sentence.annotation is not None
 
 
 def read_text(
@@ -86,7 +92,8 @@ def read_text(
         unit: what the offsets count.
     """
     offsets = offsets_in(text, unit)
-    distinct = dict.fromkeys(_span(item, text, offsets, unit, place) for item in given)
+    is_wrong = {_span(item, text, offsets, unit, place): item.is_wrong for item in given}
+    distinct = dict.fromkeys(span for span in is_wrong if not is_wrong[span])
     spans = [span for span in distinct if span.start < span.stop]
     kept = set(without_overlaps(spans))
     for span in sorted(distinct.keys() - kept, key=lambda span: (span.start - span.stop, span)):
@@ -99,7 +106,9 @@ def read_text(
     by_word = over_units(kept, ranges)
     if len(by_word) < len(kept):
         raise NeuroCRFError(f"{place}: a span covers none of the tokens")
-    source = AnnotatedText(text, sorted(spans, key=lambda span: span[:2]), ranges, ids)
+    source = AnnotatedText(
+        text, sorted(spans, key=lambda span: span[:2]), ranges, ids, sorted(is_wrong - distinct.keys())
+    )
     return Sentence([text[start:stop] for start, stop in ranges], scheme.write(by_word, len(ranges)), source=source)
 
 
@@ -121,11 +130,13 @@ def span_fields(sentence: Sentence) -> dict[str, Any]:
     text, starts = source.text, [start for start, _ in source.ranges]
     tokens = [{"text": text[a:b], "start": a, "end": b, "id": n} for n, (a, b) in enumerate(source.ranges)]
     needs_text, spans = is_uneven(text), []
-    for start, end, label in source.spans:
+    for start, end, label in [*source.spans, *source.ruled_out]:
         place = {"token_start": bisect_left(starts, start + 1) - 1, "token_end": bisect_left(starts, end) - 1}
         own = {"text": text[start:end]} if needs_text else {}
         spans.append({"start": start, "end": end, **place, "label": label, **own})
-    return {"text": text, "tokens": tokens, "spans": spans}
+    for span in spans[len(source.spans) :]:
+        span["answer"] = "reject"
+    return {"text": text, "tokens": tokens, "spans": spans} | ({IS_OPEN: True} if sentence.marked == {} else {})
 
 
 def marked_spans(items: Iterable[Any], place: str) -> list[Marked]:

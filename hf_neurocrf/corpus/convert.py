@@ -113,6 +113,7 @@ def write_corpus(
         raise NeuroCRFError(f"{mark!r} is a tag here: choose another {argument('unknown_tag=...')}")
     keeps_texts = format in OF_SPANS or (FORMATS[format].holds_text and not as_tags)
     had_text = sum(sentence.source is not None for sentence in sentences)
+    ruled_out = sum(len(sentence.source.ruled_out) for sentence in sentences if sentence.source)
     # A record has room for a text and columns too, so only changes to the words and tags count against the text.
     sentences = [
         replace(each, source=replace(each, columns={}).annotation if keeps_texts else None) if each.source else each
@@ -120,14 +121,18 @@ def write_corpus(
     ]
     has_text, scheme = sum(sentence.source is not None for sentence in sentences), "plain"
     if format in OF_SPANS:
-        if mark or not scheme_of_data(sentence.tags for sentence in sentences).has_spans:
+        unknown = [each for each in sentences if UNKNOWN in each.tags]
+        can_hold = format == "spans" and all(each.source and each.marked == {} for each in unknown)
+        if (unknown and not can_hold) or not scheme_of_data(sentence.tags for sentence in sentences).has_spans:
             raise NeuroCRFError("character spans cannot hold plain or unknown tags: write lists, with the format jsonl")
-        sentences, scheme = change_scheme(sentences, "IOB2"), "IOB2"
+        sentences, scheme = sentences if unknown else change_scheme(sentences, "IOB2"), "IOB2"
     elif has_text:
         scheme = scheme_of_data(sentence.tags for sentence in sentences).name
     with whole_file(path) as draft:
         write_file(draft, sentences, format, mark or UNKNOWN_MARK)
         _compare(sentences, _read_back(draft, sentences, format, mark, scheme), format)
+    if ruled_out and not keeps_texts:
+        logger.warning(f"tags cannot hold the {ruled_out:,} spans that were ruled out, which the format spans can")
     if had_text > has_text:
         why = "their words were changed, or tags made unknown" if keeps_texts else "the format spans would keep them"
         logger.warning(
@@ -179,6 +184,7 @@ def _compare(sentences: Sequence[Sentence], found: Sequence[Sentence], format: s
             if list(values) not in (*after.columns.values(), after.notes.get(name))
         )
         lost.update(f"the field {name}" for name, note in _fields(before).items() if fields.get(name) != note)
+        lost["which types were marked, or in what part"] += bool(before.marked)
         lost["the name of a document"] += own_document(before) not in ("", own_document(after))
     if any(sentence.document is not None for sentence in sentences):
         lost["the start of a document"] = sum(map(ne, document_starts(sentences), document_starts(found)))

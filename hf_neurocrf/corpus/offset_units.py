@@ -27,6 +27,7 @@ class Marked(NamedTuple):
     stop: int
     label: str
     text: str | None  # some tools repeat the span's text
+    is_wrong: bool = False  # whether the file says that this is no span
 
     def has_text(self, found: str) -> bool:
         """Tell whether the span may be `found`. Label Studio writes a line break as a backslash and an n."""

@@ -24,7 +24,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.limits import MAX_LABELS, MAX_WORDS
 from hf_neurocrf.messages import argument
-from hf_neurocrf.tags.spans import UNKNOWN
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN
 
 
 def read_corpus(
@@ -46,7 +46,8 @@ def read_corpus(
 
     A JSON or Parquet record may hold a sentence's lists of words and tags, one word and its tag, or a text with
     character spans. Such a text may be a whole document, and is kept as its sentence's `annotation`. The exports
-    of doccano, Prodigy and Label Studio, spaCy's pairs and GLiNER's records are known by their shape.
+    of doccano, Prodigy and Label Studio, spaCy's pairs and GLiNER's records are known by their shape. So are spans that
+    are given as strings without offsets, which are found in the text.
 
     Args:
         path: the file, a folder of brat's files, or "-" for standard input.
@@ -108,7 +109,9 @@ def _sentences(path: Path, roles: list[Role], columns: Columns, **options: Any) 
         values = dict(group.columns)
         words, tags = values.pop("word"), values.pop("tag")
         place = f"{group.prefix}{group.numbers[0]}" if group.numbers else None
-        sentences.append(Sentence(words, tags, values, group.notes, group.source, place, document, str(path)))
+        tags = [UNKNOWN if tag == OUTSIDE else tag for tag in tags] if group.is_open else tags
+        marked: dict[str, float] | None = {} if group.is_open else None
+        sentences.append(Sentence(words, tags, values, group.notes, group.source, place, document, str(path), marked))
     numbered = [list(map(str, range(1, len(sentence.words) + 1))) == sentence.words for sentence in sentences]
     if columns.word is None and all(numbered) and max(len(sentence.words) for sentence in sentences) > 2:
         raise NeuroCRFError(

@@ -20,6 +20,7 @@ GOLD_NAMES: Tiers = (("gold", "gold_tags", "gold_tag", "true", "references"), *T
 SPAN_NAMES: Tiers = (("spans", "entities"),)
 PREDICTED_NAMES: Tiers = (("predicted", "predictions", "prediction", "pred", "predicted_tags", "predicted_tag"),)
 SENTENCE_NAMES: Tiers = (("sentence_id", "sent_id", "sentence_idx", "sentence_no", "sid"), ("sentence", "sent"))
+IS_OPEN = "_is_binary"  # Prodigy's mark on a record whose spans were judged one by one, and are not all there are
 UNNAMED = "unnamed "  # what stands before the number of a document that has no name of its own
 _DOCUMENT_NAMES = {whole + part for whole in ("doc", "document", "file") for part in ("", "id", "name")}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(uu)?id|^_(input|task)_hash)$|[a-z]I[Dd]$")
@@ -65,6 +66,7 @@ class RawSentence(NamedTuple):
     notes: Mapping[str, Any]
     source: AnnotatedText | None = None
     document: str | None = None  # the name of one that it starts or is in; empty if it starts one that has no name
+    is_open: bool = False  # whether nothing is known of the words outside its spans
 
 
 def corpus_roles(columns: Columns) -> list[Role]:

@@ -2,63 +2,78 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from types import MappingProxyType
 
-from hf_neurocrf.corpus.annotated_texts import sentence_from_text
+from hf_neurocrf.corpus.annotated_texts import with_text_spans
 from hf_neurocrf.corpus.arrow import DatasetSentences
-from hf_neurocrf.data.sentence import Sentence, row_name
+from hf_neurocrf.data.sentence import Sentence, marked_types, row_name
 from hf_neurocrf.tags.offsets import Ranges, over_characters, over_units
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data
-from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, parse_tag
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span
 
 logger = logging.getLogger(__name__)
+
+Shares = Mapping[str, float]
 
 
 def latest_copies(sentences: Sequence[Sentence], scheme: str | None = None) -> Sequence[Sentence]:
     """Keep a text that several files hold only as the last of them has it. Repeats within one file stay.
 
-    Spacing is ignored, so one copy may be a text and another its words. An earlier copy's spans are kept if their type
-    is one that the later file never marks, and they overlap no span of the later copy. So two passes over the same
-    texts, each for its own types, add up.
+    Spacing is ignored, so one copy may be a text and another its words. An earlier copy's spans are kept if the later
+    copy is not complete for their type, and has no span in their way. So two passes over the same texts, each for its
+    own types, add up.
     """
     if isinstance(sentences, DatasetSentences) or len({sentence.file for sentence in sentences}) < 2:
         return sentences
     found = scheme_of_data((sentence.tags for sentence in sentences), scheme)
-    marked: dict[str | None, set[str | None]] = defaultdict(set)
+    files: dict[str | None, list[Sentence]] = defaultdict(list)
     copies: dict[str, list[int]] = defaultdict(list)
     for index, sentence in enumerate(sentences):
-        marked[sentence.file].update(parse_tag(tag).type for tag in set(sentence.tags))
-        copies[_unspaced(text.text if (text := sentence.annotation) else "".join(sentence.words))].append(index)
+        files[sentence.file].append(sentence)
+        copies[_unspaced(sentence.as_text()[0])].append(index)
+    complete = {file: dict.fromkeys(marked_types(part) if found.has_spans else (), 1.0) for file, part in files.items()}
     kept: dict[int, Sentence] = {}
+    merged = 0
     for indices in copies.values():
         last_file = sentences[indices[-1]].file
         earlier = {sentences[index].file: sentences[index] for index in indices if sentences[index].file != last_file}
         for index in (index for index in indices if sentences[index].file == last_file):
-            kept[index], settled = sentences[index], marked[last_file]
-            for file, copy in reversed(earlier.items()):
-                kept[index] = _with_other_types(kept[index], _unspaced_spans(copy, found), settled, found)
-                settled = settled | marked[file]
+            kept[index] = sentences[index]
+            for copy in reversed(earlier.values()):
+                kept[index] = with_earlier_copy(kept[index], copy, found, complete)
+            merged += bool(earlier) and kept[index].as_text()[1] != sentences[index].as_text()[1]
     rows = f"{row_name(sentences)}s"
     if replaced := len(sentences) - len(kept):
         logger.info(f"{rows} replaced by their copies in a later file: {replaced:,}")
-    if merged := sum(sentence is not sentences[index] for index, sentence in kept.items()):
+    if merged:
         logger.warning(f"{rows} that keep an earlier file's spans, of types that the later one never marks: {merged:,}")
     return [kept[index] for index in sorted(kept)]
 
 
-def _with_other_types(later: Sentence, earlier: list[Span], settled: set[str | None], scheme: Scheme) -> Sentence:
+def with_earlier_copy(
+    later: Sentence, earlier: Sentence, scheme: Scheme, by_file: Mapping[str | None, Shares] = MappingProxyType({})
+) -> Sentence:
+    """Return the later copy with what only the earlier one knows. `by_file` stands in for a `marked` of None."""
+    own, other = (by_file[each.file] if each.marked is None else each.marked for each in (later, earlier))
+    settled = {kind for kind, share in own.items() if share == 1}
+    joined = _with_other_types(later, _unspaced_spans(earlier, scheme), settled, scheme)
+    if later.marked is None and other.keys() <= own.keys():
+        return joined
+    return replace(joined, marked={kind: max(own.get(kind, 0), other.get(kind, 0)) for kind in sorted({*own, *other})})
+
+
+def _with_other_types(later: Sentence, earlier: list[Span], settled: set[str], scheme: Scheme) -> Sentence:
     """Add the earlier copy's spans of any type that is not `settled`, and those where the later one has no tags."""
     if text := later.annotation:
         if not (others := [span for span in earlier if span.type not in settled and span.start < span.stop]):
             return later
         taken = {offset for start, stop, _ in text.spans for offset in range(start, stop)}
         others = over_characters(others, _character_ranges(text.text))
-        if not (added := [span for span in others if taken.isdisjoint(range(span.start, span.stop))]):
-            return later
-        joined = sentence_from_text(text.text, [*text.spans, *added], text.ids)
-        return replace(later, words=joined.words, tags=scheme.rewrite(joined.tags), source=joined.source)
+        added = [span for span in others if taken.isdisjoint(range(*span[:2])) and span not in text.ruled_out]
+        return with_text_spans(later, [*text.spans, *added], scheme) if added else later
     spans, tags = over_units(earlier, _unspaced_ranges(later.words)), list(later.tags)
     written = scheme.write(spans, len(tags))
     for start, stop, kind in spans:

@@ -22,7 +22,7 @@ class Example:
         words: the given words, or none if there is a text, which each model splits in its own way.
         spans: its spans, from left to right. Those of a text count characters and may overlap, and any others count
             words. A plain tag is a span of one word.
-        known: what the spans of given words leave open.
+        known: what its spans leave open.
         columns: further values for each given word, by name.
         document: any name for the document that it is part of.
         lesson: what a teacher finds likely in it.
@@ -41,8 +41,10 @@ class Example:
     def of(cls, sentence: Sentence, scheme: Scheme, lesson: Lesson | None = None) -> Self:
         """Convert a sentence whose tags are in `scheme`. This alone decides whether its text or its words count."""
         if source := sentence.annotation:
-            return cls(sentence, source.text, (), source.spans, Known(), {}, sentence.document, lesson)
+            known = Known(marked=sentence.marked, ruled_out=source.ruled_out)
+            return cls(sentence, source.text, (), source.spans, known, {}, sentence.document, lesson)
         spans, known = read_tags(sentence.tags, scheme)
+        known = known._replace(marked=sentence.marked)
         return cls(sentence, None, sentence.words, spans, known, sentence.columns, sentence.document, lesson)
 
     @property
@@ -72,10 +74,16 @@ class Passage:
     first_unit: int = 0
     in_address: Sequence[bool] = ()
 
+    @property
+    def says_something(self) -> bool:
+        """Whether it can teach. Where no type is complete, a passage without a mark was probably never read."""
+        return self.known.has_complete_type or bool(self.spans or self.known.ruled_out)
+
     def possible_tags(self, scheme: Scheme) -> list[frozenset[str]]:
         """Return the tags that each unit may have in a scheme. The set is empty for a unit that is unknown."""
         return possible_tags(self.spans, self.known, len(self.words), scheme)
 
     def as_sentence(self, scheme: Scheme) -> Sentence:
         """Return it as a sentence of its own, with tags in `scheme`."""
-        return Sentence(self.words, certain_tags(self.possible_tags(scheme)), self.columns, document=self.document)
+        tags = certain_tags(self.possible_tags(scheme))
+        return Sentence(self.words, tags, self.columns, document=self.document, marked=self.known.marked)

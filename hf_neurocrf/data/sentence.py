@@ -1,7 +1,8 @@
 """`Sentence`, in which users give and get labelled data."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
@@ -18,12 +19,14 @@ class AnnotatedText:
         spans: all its spans, from left to right, even those that overlap.
         ranges: where each word of its `Sentence` stands in the text.
         ids: the fields that identify its record, such as "id".
+        ruled_out: spans that were judged to be wrong.
     """
 
     text: str
     spans: Sequence[Span]
     ranges: Sequence[tuple[int, int]]
     ids: Mapping[str, Any] = field(default_factory=dict)
+    ruled_out: Sequence[Span] = ()
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,11 @@ class Sentence:
         place: the file and the line or record at which `read_corpus` found its first word, such as "train.txt:120".
         document: any name for the document that it is part of. A model that was trained with `context` reads
             consecutive sentences of one document together. `read_corpus` sets it where the file marks documents.
-        file: the file or folder that `read_corpus` read it from. Of a text that several files hold, `train` takes the
-            last one's copy.
+        file: the file or folder that `read_corpus` read it from. Each file speaks only for the types that it marks.
+            Of a text that several files hold, `train` takes the last one's copy.
+        marked: for each type that was looked for in it, the share of its spans that were marked: 1 if all were. Spans
+            of other types may stand unmarked in it. By default it is complete for the types that its file marks.
+            `only_types` and `partly_labelled` set it.
 
     Raises:
         NeuroCRFError: if the words, the tags or a column is not a list of strings, or if their lengths differ.
@@ -61,6 +67,7 @@ class Sentence:
     place: str | None = field(default=None, compare=False, repr=False)
     document: Hashable = field(default=None, compare=False, repr=False)
     file: str | None = field(default=None, compare=False, repr=False)
+    marked: Mapping[str, float] | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name, values in [("words", self.words), ("tags", self.tags), *self.columns.items()]:
@@ -79,7 +86,7 @@ class Sentence:
         source = self.source
         if source is None or self.columns or list(self.words) != [source.text[a:b] for a, b in source.ranges]:
             return None
-        if UNKNOWN in self.tags:
+        if UNKNOWN in self.tags and self.marked is None:  # with `marked`, the text can say as much
             return None
         marked, tagged = over_units(without_overlaps(source.spans), source.ranges), read_spans(self.tags)
         if tagged == marked:
@@ -88,6 +95,13 @@ class Sentence:
         if is_io and _types_by_word(tagged) == _types_by_word(marked):
             return source
         return replace(source, spans=over_characters(tagged, source.ranges))
+
+    def as_text(self) -> tuple[str, Sequence[Span]]:
+        """Return its text and its character spans. Words that came split are joined by spaces."""
+        if source := self.annotation:
+            return source.text, source.spans
+        starts = [0, *accumulate(len(word) + 1 for word in self.words)]
+        return " ".join(self.words), [Span(starts[a], starts[b] - 1, kind) for a, b, kind in read_spans(self.tags)]
 
     def note_lines(self, name: str) -> list[str]:
         """Return a note that consists of lines of text.
@@ -105,6 +119,17 @@ class Sentence:
 def row_name(corpus: Sequence[Sentence]) -> str:
     """Return what a message calls one of a corpus's rows: "text" if they came with character spans, or "sentence"."""
     return "text" if len(corpus) and corpus[0].source else "sentence"
+
+
+def marked_types(sentences: Iterable[Sentence]) -> set[str]:
+    """Return the types of which some sentences have a span. Their tags must be those of spans."""
+    tags: set[str] = set()
+    overlapping: set[str] = set()
+    for sentence in sentences:
+        tags.update(sentence.tags)
+        if sentence.source and {span.type for span in sentence.source.spans} - {parse_tag(tag).type for tag in tags}:
+            overlapping.update(span.type for span in sentence.as_text()[1])
+    return {kind for _, kind in map(parse_tag, tags) if kind is not None} | overlapping
 
 
 def _types_by_word(spans: Sequence[Span]) -> dict[int, str]:

@@ -101,6 +101,15 @@ class WordModel(PreTrainedModel):
         """
         return cls(config)
 
+    def grown(self, data: TrainingData, old_ids: Tensor) -> Self:
+        """Make an encoder that gives this one's outputs, and that can learn the words of more data.
+
+        Args:
+            data: the new vocabulary, which holds the old one, and the new sentences. `num_labels` counts new labels.
+            old_ids: each word's id in this encoder, which for a new word is the unknown word's.
+        """
+        raise NotImplementedError
+
     def forward(
         self,
         input_ids: Tensor,

@@ -1,6 +1,7 @@
 """The base classes of the small encoders that start from embeddings of words and of their hand features."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from typing import Any, ClassVar, Self
 
 import torch
@@ -85,6 +86,19 @@ class EmbeddingModel(WordModel):
         for words, matrix in data.vocabulary.vectors:
             encoder.set_vectors(first_dimension, torch.tensor([ids[word] for word in words]), torch.from_numpy(matrix))
             first_dimension += matrix.shape[1]
+        return encoder
+
+    def grown(self, data: TrainingData, old_ids: Tensor) -> Self:
+        """Make an encoder for a larger vocabulary. Each new word starts with the unknown word's embedding."""
+        config, weights = deepcopy(self.config), self.state_dict()
+        EmbeddingConfig.fit_vocabulary(config, data.vocabulary)  # what a subclass adds to that must stay as it is
+        trained = old_ids[: config.trained_vocab_size]
+        had_only_a_vector = trained >= self.config.trained_vocab_size
+        weights["words.weight"] = self.words.weight[trained.masked_fill(had_only_a_vector, PAD_ID)]
+        if config.has_vectors:
+            weights["vectors"] = self.vectors[old_ids]
+        encoder = type(self)(config)
+        encoder.load_state_dict(weights)
         return encoder
 
     def set_vectors(self, first_dimension: int, word_ids: Tensor, vectors: Tensor) -> None:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
+from hf_neurocrf.corpus.coverage import one_corpus, with_some_share
 from hf_neurocrf.corpus.highlighting import Highlighted, highlight, section
 from hf_neurocrf.corpus.roles import id_fields
 from hf_neurocrf.data.example import Example, Passage
@@ -32,7 +33,7 @@ from hf_neurocrf.tags.known import certain_tags
 from hf_neurocrf.tags.offsets import over_characters
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.scoring import labelled_spans
-from hf_neurocrf.tags.spans import Span, parse_tag, type_name
+from hf_neurocrf.tags.spans import OUTSIDE, Span, parse_tag, type_name
 from hf_neurocrf.text.splitting import Splitting, TokenRanges
 from hf_neurocrf.training.preparing.examples import as_examples
 from hf_neurocrf.training.preparing.passages import passages_of
@@ -156,6 +157,7 @@ def audit(
     """
     check_positive(count, argument("count"))
     sentences = list(as_sentences(sentences, tagger.core.labels.scheme.name if tagger else scheme))
+    sentences = list(with_some_share(one_corpus(sentences, scheme)))
     tags = [sentence.tags for sentence in sentences]
     if not any(chain.from_iterable(tags)):
         raise NeuroCRFError("no word has a known tag, so there is nothing to audit")
@@ -166,9 +168,9 @@ def audit(
             raise NeuroCRFError(f"{argument(unused[0])} is for cross-validation, and a model was given")
         core = tagger.core
         found, splitting = scheme_of_held_out(tags, core.labels.data_scheme, scheme), core.splitting
-        warn_of_missing_input(core, sentences)
+        warn_of_missing_input(core, examples := as_examples(sentences, found))
         _warn_of_missing_types(core, sentences, found)
-        disputes = _disputes(core, _rows(as_examples(sentences, found), splitting, token_ranges), found)
+        disputes = _disputes(core, _rows(examples, splitting, token_ranges), found)
     else:
         found = scheme_of_data(tags, scheme)
         splitting = choose_splitting(examples := as_examples(sentences, found), None)
@@ -181,7 +183,8 @@ def audit(
 
 def _rows(examples: Sequence[Example], splitting: Splitting, token_ranges: TokenRanges | None) -> list[_Row]:
     by_example = (passages_of(example, index, splitting, token_ranges) for index, example in enumerate(examples))
-    return [_Row(index, passage) for index, passages in enumerate(by_example) for passage in passages if passage.words]
+    rows = (_Row(index, passage) for index, passages in enumerate(by_example) for passage in passages)
+    return [row for row in rows if row.passage.words and row.passage.says_something]
 
 
 def _cross_validate(
@@ -225,11 +228,17 @@ def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute
             # Both sides pass through the other's scheme, since IO cannot keep two spans apart.
             (given,) = map(set, labelled_spans([own.write(scheme.read(gold), len(gold))], [gold], own, False))
             (suggested,) = map(set, labelled_spans([scheme.write(own.read(tags), len(tags))], [gold], scheme, False))
+            known = row.passage.known
+            if known.marked is not None:  # a span that was left open is no mistake, unless a given one is in its way
+                in_the_way = {span for span in suggested if any(a < span.stop and span.start < b for a, b, _ in given)}
+                suggested = {*known.judged(suggested, given), *in_the_way}
             if given != suggested:
+                open_labels = {label for label in core.labels.tags if known.share(parse_tag(label).type or "") < 1}
                 # Beside an unknown tag, a word may have one of several labels. One that the model lacks counts 0.
                 probability = min(
                     sum(marginal[ids[label]] for label in map(own.meaning, labels) if label in ids)
-                    for marginal, labels in zip(marginals, row.passage.possible_tags(own), strict=True)
+                    for marginal, tags in zip(marginals, row.passage.possible_tags(own), strict=True)
+                    for labels in [tags | open_labels if OUTSIDE in tags else tags]
                     if labels
                 )
                 yield _Dispute(float(probability), row, sorted(given - suggested), sorted(suggested - given))

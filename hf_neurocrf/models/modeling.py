@@ -30,11 +30,19 @@ from hf_neurocrf.models.description import hub_id, update_card
 from hf_neurocrf.models.encoder_inputs import NamingEncoderInputs, check_inputs, own_inputs
 from hf_neurocrf.models.heads import HEADS, FullRankCRFHead, Head
 from hf_neurocrf.models.opening import open_model
-from hf_neurocrf.models.supervision import batch_loss, find_steps, mark_between_words, softmax_logits, without_fillers
+from hf_neurocrf.models.supervision import (
+    Supervision,
+    batch_loss,
+    find_steps,
+    mark_between_words,
+    softmax_logits,
+    without_fillers,
+)
 from hf_neurocrf.models.token_classifiers import classifier_layers, read_token_classifier
-from hf_neurocrf.models.upgrade import UPGRADED_SPLITTING, check_reachable, take_over, transfer
+from hf_neurocrf.models.upgrade import UPGRADED_SPLITTING, check_reachable, start_like_outside, take_over, transfer
 from hf_neurocrf.models.word_layers import WordLayers
 from hf_neurocrf.models.word_starts import WordStarts
+from hf_neurocrf.tags.spans import OUTSIDE
 
 logger = logging.getLogger(__name__)
 
@@ -237,6 +245,8 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         model.trained_layers.load_state_dict(self.trained_layers.state_dict())
         model.word_layers.load_state_dict(self.word_layers.state_dict())
         transfer(self.classifier, model.classifier)
+        if config.tag_scheme.has_spans and OUTSIDE in self.config.tags:
+            start_like_outside(model.classifier, len(self.config.labels), self.config.tags.index(OUTSIDE))
         return model.train(self.training)
 
     def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
@@ -329,6 +339,8 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         position_ids: Tensor | None = None,
         teacher_scores: Tensor | None = None,
         document_ids: Tensor | None = None,
+        tag_weights: Tensor | None = None,
+        ruled_out: Tensor | None = None,
         **encoder_inputs: Tensor | None,
     ) -> TokenClassifierOutput | tuple[Tensor, ...]:
         """Compute the loss of a batch if it has labels, and decode it unless this is a training step.
@@ -352,6 +364,10 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
                 the teacher's distribution over legal paths, unless its scores are all 0. `labels` are needed too.
             document_ids: (B,). A transformer reads consecutive rows with the same id together, as each other's
                 context. Each row keeps a chain of its own.
+            tag_weights: (B, T, K), how well each label fits what is known of a word: 0 if it does not, 1 if it does,
+                or between if it would probably have been marked. The loss sums over the paths, each weighted by the
+                product of its labels' weights. `labels` are needed too, and then only count the words.
+            ruled_out: (B, T, R, K), R sets of allowed labels. A path that keeps to any one of them is wrong.
             position_ids, **encoder_inputs: any further inputs that the encoder takes, such as LayoutLM's `bbox`.
 
         Returns:
@@ -385,13 +401,13 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
                 "the Trainer kept the labels for a loss of its own, which would replace the CRF's: unset "
                 "label_smoothing_factor and compute_loss_func, and build a custom loss on model.distribution(**batch)"
             )
-        if teacher_scores is not None and labels is None:
-            raise NeuroCRFError("teacher_scores need labels too, such as the teacher's best path, to count the words")
+        further = {"teacher_scores": teacher_scores, "tag_weights": tag_weights, "ruled_out": ruled_out}
+        if labels is None and (names := [name for name, tensor in further.items() if tensor is not None]):
+            raise NeuroCRFError(f"{names[0]} need labels too, such as the likeliest path, to count the words")
         loss: Any = None
         if labels is not None or allowed_tags is not None:
-            loss = batch_loss(
-                chain, labels, allowed_tags, sentence_weights, num_items_in_batch, self.config, teacher_scores
-            )
+            supervision = Supervision(labels, allowed_tags, sentence_weights=sentence_weights, **further)
+            loss = batch_loss(chain, supervision, num_items_in_batch, self.config)
         logits: Any
         if allowed_tags is not None and labels is None and not self.training:
             logits = chain.given(allowed=allowed_tags).viterbi_logits()
@@ -419,6 +435,8 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         max_tokens: int | None = None,
         teacher_scores: Tensor | None = None,
         document_ids: Tensor | None = None,
+        tag_weights: Tensor | None = None,
+        ruled_out: Tensor | None = None,
         **encoder_inputs: Tensor | None,
     ) -> ChainCRF:
         """Return a batch's distribution over label paths: for posteriors, n-best paths, or a loss of your own.
@@ -428,7 +446,8 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         Args:
             input_ids, attention_mask, token_type_ids, feature_ids, word_mask: the tokenizer's outputs.
             labels: (B, T), used only to find the words when there is no `word_mask`.
-            allowed_tags, sentence_weights, teacher_scores: not used, but accepted so that a batch can be passed whole.
+            allowed_tags, sentence_weights, teacher_scores, tag_weights, ruled_out: not used, but accepted so that a
+                batch can be passed whole.
             max_tokens: a smaller `encoder_window`, for this call.
             document_ids: (B,), as `forward` takes them.
             **encoder_inputs: any further inputs that the encoder takes.

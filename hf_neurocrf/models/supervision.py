@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import combinations, pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN
 
 _FILLER_LOGIT = -1e4  # which is finite in half precision too
+_RULED_OUT_AT_ONCE, _LEAST_PROBABILITY = 3, 1e-12
 
 
 def without_fillers(labels: Tensor | None, fillers: Sequence[int]) -> Tensor | None:
@@ -53,23 +55,39 @@ def find_steps(attended: Tensor, word_mask: Tensor | None, labels: Tensor | None
     return steps
 
 
-def batch_loss(
-    chain: ChainCRF,
-    labels: Tensor | None,
-    allowed: Tensor | None,
-    weights: Tensor | None,
-    count: Tensor | int | None,
-    config: NeuroCRFConfig,
-    teacher_scores: Tensor | None = None,
-) -> Tensor:
+class Supervision(NamedTuple):
+    """What a batch says of its rows' paths. The model's `forward` describes each of these inputs."""
+
+    labels: Tensor | None
+    allowed_tags: Tensor | None
+    tag_weights: Tensor | None
+    ruled_out: Tensor | None
+    teacher_scores: Tensor | None
+    sentence_weights: Tensor | None
+
+
+def batch_loss(chain: ChainCRF, given: Supervision, count: Tensor | int | None, config: NeuroCRFConfig) -> Tensor:
     """Return sum(weight * nll) / max(count, 1). Without the Trainer's `count`, it is the number of labelled words."""
+    labels, allowed, tag_weights, ruled_out, teacher_scores, weights = given
     labels = torch.full_like(chain.mask, NO_TAG, dtype=torch.long) if labels is None else labels
     labels = labels.to(chain.mask.device).masked_fill(~chain.mask, NO_TAG)
-    losses = _local_losses(chain, labels, allowed) if config.head == "softmax" else -chain.log_prob(labels, allowed)
+    is_local = config.head == "softmax" and all(each is None for each in (allowed, tag_weights, ruled_out))
+    learner = _without_transitions(chain) if config.head == "softmax" and not is_local else chain
+    if tag_weights is not None:
+        check_shape("tag_weights", tag_weights, tuple(chain.emissions.shape))
+        tag_weights = tag_weights.to(labels.device)
+        allowed = tag_weights > 0 if allowed is None else allowed.to(labels.device) & (tag_weights > 0)
+        fitting = learner.biased((tag_weights * allowed).log())
+        losses = learner.log_partition() - fitting.log_partition()
+    else:
+        losses = _local_losses(chain, labels) if is_local else -learner.log_prob(labels, allowed)
     if losses.isposinf().any():
-        _check_possible(chain, labels, allowed, config)
+        _check_possible(chain, labels if tag_weights is None else torch.full_like(labels, NO_TAG), allowed, config)
         # A score overflowed, as in float16. With NaN gradients too, the Trainer's scaler skips the step.
         losses = losses * torch.nan
+    if ruled_out is not None:
+        fitting = learner.given(labels, allowed) if tag_weights is None else fitting
+        losses = losses - _log_prob_of_none(fitting, ruled_out.to(labels.device).bool())
     if teacher_scores is not None:
         check_shape("teacher_scores", teacher_scores, tuple(chain.emissions.shape))
         teacher_scores = teacher_scores.to(losses.device)
@@ -81,6 +99,26 @@ def batch_loss(
     return losses.sum() / count.reshape(()).clamp(min=1)  # `DataParallel` gives each replica a count of shape (1, 1)
 
 
+def _log_prob_of_none(chain: ChainCRF, ruled_out: Tensor) -> Tensor:
+    """Return each row's log-probability that its path is in none of the sets that `ruled_out` (B, T, R, K) allows.
+
+        P(none) = 1 - sum over the non-empty subsets S of the sets, of (-1) ** (|S| + 1) * P(the path is in all of S)
+
+    The subsets double with each set, so they are taken a few sets at a time, and those groups count as independent.
+    """
+    batch, length, labels = chain.emissions.shape
+    check_shape("ruled_out", ruled_out, (batch, length, *ruled_out.shape[2:3], labels))
+    used = [each for each in ruled_out.unbind(2) if each.any()]
+    total = chain.emissions.new_zeros(batch, dtype=torch.float64)
+    for first in range(0, len(used), _RULED_OUT_AT_ONCE):
+        group, none = used[first : first + _RULED_OUT_AT_ONCE], torch.ones_like(total)
+        for subset in (subset for size in range(len(group)) for subset in combinations(group, size + 1)):
+            in_all = chain.log_prob(allowed=torch.stack(subset).all(0)).double().exp() * chain.mask.any(1)
+            none = none + (-1) ** len(subset) * in_all
+        total = total + none.clamp(min=_LEAST_PROBABILITY).log()
+    return total.float()
+
+
 def _taught_losses(chain: ChainCRF, scores: Tensor, config: NeuroCRFConfig) -> Tensor:
     """Return each row's cross-entropy from the chain that has these emissions, over the scheme's legal paths."""
     legal = [each.to(scores.device) for each in _legal_paths(tuple(config.tags), config.scheme)]
@@ -89,7 +127,7 @@ def _taught_losses(chain: ChainCRF, scores: Tensor, config: NeuroCRFConfig) -> T
         edges = pairs.new_zeros(int(chain.mask.sum()), int(legal[0].sum()))
         return ChainCRF.from_edges(scores, edges, legal[0], mask=chain.mask, start=start, end=end).cross_entropy(chain)
     if config.head == "softmax":
-        chain = ChainCRF(chain.emissions, torch.zeros_like(pairs), mask=chain.mask)
+        chain = _without_transitions(chain)
     return ChainCRF(scores, pairs, mask=chain.mask, start=start, end=end).cross_entropy(chain)
 
 
@@ -148,12 +186,15 @@ def mark_between_words(
     return torch.where(is_marked[..., None], marks.to(logits), logits)
 
 
-def _local_losses(chain: ChainCRF, labels: Tensor, allowed: Tensor | None) -> Tensor:
-    """Return each row's loss under a softmax at each word, which is a chain without transitions."""
+def _without_transitions(chain: ChainCRF) -> ChainCRF:
+    """Return the distribution of a softmax at each word."""
+    count = chain.emissions.shape[-1]
+    return ChainCRF(chain.emissions, chain.emissions.new_zeros(count, count), mask=chain.mask)
+
+
+def _local_losses(chain: ChainCRF, labels: Tensor) -> Tensor:
+    """Return each row's loss under a softmax at each word."""
     logits, count = chain.emissions, chain.emissions.shape[-1]
-    if allowed is not None:
-        free = ChainCRF(logits, logits.new_zeros(count, count), mask=chain.mask)
-        return -free.log_prob(labels, allowed)
     check_tags(labels, labels != NO_TAG, count)
     return cross_entropy(logits.float().flatten(0, 1), labels.flatten(), reduction="none").view_as(labels).sum(1)
 

@@ -37,6 +37,7 @@ from hf_neurocrf.text.token_ids import (
 )
 
 _SPLITTING = "text_splitting"  # the key of the saved setting, which is empty until one is chosen
+_ARRAYS = {"teacher_scores", "tag_weights", "ruled_out"}  # since lists of so many numbers are slow to collate
 
 
 class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
@@ -337,10 +338,11 @@ class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
             if name in padded:
                 values, padding = list(padded[name]), [filler] * (len(padded["input_ids"]) - len(padded[name]))
                 padded[name] = padding + values if (padding_side or self.padding_side) == "left" else values + padding
-        if "teacher_scores" in padded:  # an array, since lists of so many numbers are slow to collate
-            ends = 0, len(padded["input_ids"]) - len(padded["teacher_scores"])
+        for name in _ARRAYS & padded.keys():
+            array = np.asarray(padded[name])
+            ends = 0, len(padded["input_ids"]) - len(array)
             ends = ends[::-1] if (padding_side or self.padding_side) == "left" else ends
-            padded["teacher_scores"] = np.pad(padded["teacher_scores"], [ends, (0, 0)])
+            padded[name] = np.pad(array, [ends, *[(0, 0)] * (array.ndim - 1)])
         return padded
 
 

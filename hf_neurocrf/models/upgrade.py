@@ -15,6 +15,7 @@ from hf_neurocrf.text.splitting import Splitting
 UPGRADED_SPLITTING = Splitting("token-words", cuts=("name-hyphens", "signs"), max_tokens=128, marks_places=True)
 
 _NEW_LABEL_HANDICAP = 2.0  # nats below the old labels' mean score, so that a new label wins nowhere until trained
+_BELOW_OUTSIDE = 4.0  # the same, below the score of O
 
 
 @torch.no_grad()
@@ -57,6 +58,43 @@ def transfer(source: Head | nn.Linear, target: Head) -> None:
         target.load_state_dict(FullRankCRFHead.from_low_rank(low, target.label_term).state_dict())
     else:
         _extend_label_scores(source, target)
+
+
+@torch.no_grad()
+def start_like_outside(head: Head, count: int, outside: int) -> None:
+    """Give each label after the first `count` the weights of O, less a handicap. A new type's words were O so far."""
+    labels = torch.arange(head.num_labels, device=head.legal_pairs.device)
+    is_new = labels >= count
+    like = labels.masked_fill(is_new, outside)
+    edges = head.legal_pairs.flatten().cumsum(0).view_as(head.legal_pairs) - 1
+    for name, values in head.state_dict().items():
+        if _is_by_edge(head, name):
+            values.copy_(values[edges[like][:, like][head.legal_pairs]])
+        else:
+            values.copy_(values[like][:, like] if name == "transition_bias" else values[like])
+    add_to_scores(head, -_BELOW_OUTSIDE * is_new)
+
+
+@torch.no_grad()
+def add_to_scores(head: Head, amounts: Tensor) -> None:
+    """Add an amount (K,) to each label's score at every word."""
+    amounts = amounts.to(head.legal_pairs.device)
+    if isinstance(head, FullRankCRFHead):
+        head.transition_bias.add_(amounts.expand_as(head.legal_pairs)[head.legal_pairs] / head.transition_scale)
+        head.start_bias.add_(amounts / head.transition_scale)
+    else:
+        head.get_parameter("bias").add_(amounts)
+
+
+def places_of_labels(head: Head, is_chosen: Tensor) -> dict[str, Tensor]:
+    """Return, for each of a head's parameters, a mask of the rows or pairs that belong to the chosen labels alone."""
+    pairs = is_chosen[:, None] & is_chosen
+    places = {name: pairs if name == "transition_bias" else is_chosen for name, _ in head.named_parameters()}
+    return places | {name: pairs[head.legal_pairs.to(pairs)] for name in places if _is_by_edge(head, name)}
+
+
+def _is_by_edge(head: Head, name: str) -> bool:
+    return isinstance(head, FullRankCRFHead) and name in ("pair_weight", "transition_bias")
 
 
 @torch.no_grad()

@@ -50,6 +50,13 @@ class WordTokenizer(NeuroCRFTokenizer):
             **{"text_splitting": {}} | settings,
         )
 
+    def with_words(self, words: Sequence[str]) -> Self:
+        """Make a tokenizer with these settings for another list of words, which `from_vocabulary` describes."""
+        lowercase = self.backend_tokenizer.normalizer is not None
+        tokenizer = self.from_vocabulary(words, lowercase, **self.word_features.settings)
+        tokenizer.splitting = self.splitting
+        return tokenizer
+
     @property
     def accepted_columns(self) -> list[str]:
         """The columns that the model can be given, which for this class are `column_names`."""

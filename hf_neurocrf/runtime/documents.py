@@ -9,6 +9,7 @@ from math import exp
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
+from hf_neurocrf.data.example import Example
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.runtime.core import Core, Job, RankedPath
 from hf_neurocrf.runtime.decoding import Decoding
@@ -47,6 +48,13 @@ class DocumentReader:
     ) -> Document:
         """Take words that are split already. A list of them is tagged as it is, unless it is as long as a document."""
         return self._document(self.splitting.join(words, delimiter), columns, fixed, len(words) > DOCUMENT_WORDS)
+
+    def from_example(self, example: Example) -> Document:
+        """Take an example's text, or its words with those of its columns that the model has."""
+        if example.text is not None:
+            return self.from_text(example.text)._replace(part_of=example.document)
+        columns = {name: values for name, values in example.columns.items() if name in self.core.columns}
+        return self.from_words(example.words, columns)._replace(part_of=example.document)
 
     def predict(self, documents: Sequence[Document], asked: Asked) -> list[Prediction]:
         """Decode every passage, and return what was asked about each document."""

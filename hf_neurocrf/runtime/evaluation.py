@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_neurocrf.corpus.annotated_texts import is_document
 from hf_neurocrf.corpus.arrow import as_sentences
-from hf_neurocrf.data.sentence import AnnotatedText, Sentence
+from hf_neurocrf.data.example import Example
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.runtime.core import Core
 from hf_neurocrf.runtime.decoding import Decoding
-from hf_neurocrf.runtime.documents import Document, DocumentReader
+from hf_neurocrf.runtime.documents import DocumentReader
 from hf_neurocrf.runtime.prediction import Asked, Prediction
 from hf_neurocrf.tags.calibration import Calibration, Judged, measure_calibration
 from hf_neurocrf.tags.mistakes import Mistakes
-from hf_neurocrf.tags.offsets import over_units, reachable, without_overlaps
+from hf_neurocrf.tags.offsets import Ranges, over_units, reachable, without_overlaps
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_held_out
 from hf_neurocrf.tags.scoring import Scores, labelled_spans, score_tags, with_spans
-from hf_neurocrf.tags.spans import Span
-from hf_neurocrf.text.splitting import PART_COLUMNS, PLACE, SplitText
+from hf_neurocrf.tags.spans import OUTSIDE, Span
+from hf_neurocrf.text.splitting import SplitText
 
 logger = logging.getLogger(__name__)
 
@@ -63,24 +63,15 @@ def evaluate(
     sentences = list(as_sentences(sentences, core.labels.scheme.name))
     gold = [sentence.tags for sentence in sentences]
     schemes = core.labels.scheme, scheme_of_held_out(gold, core.labels.data_scheme, scheme)
-    texts = {index: text for index, sentence in enumerate(sentences) if (text := sentence.annotation)}
-    warn_of_missing_input(core, sentences)
+    examples = [Example.of(sentence, schemes[1]) for sentence in sentences]
+    texts = {index: each for index, each in enumerate(examples) if each.text is not None}
+    warn_of_missing_input(core, examples)
     reader = DocumentReader(core, core.splitting, decoding)
-
-    def from_words(sentence: Sentence) -> Document:
-        columns = {name: sentence.columns[name] for name in core.columns if name in sentence.columns}
-        return reader.from_words(sentence.words, columns)
-
-    documents = [
-        (reader.from_text(texts[index].text) if index in texts else from_words(each))._replace(part_of=each.document)
-        for index, each in enumerate(sentences)
-    ]
+    documents = [reader.from_example(example) for example in examples]
     predictions = reader.predict(documents, Asked(tags=core.labels.scheme, temperatures=temperatures))
     compared = [
-        _by_offsets(texts[index], prediction, *schemes, strict)
-        if index in texts
-        else _by_words(gold[index], prediction, *schemes, strict)
-        for index, prediction in enumerate(predictions)
+        (_by_words if example.text is None else _by_offsets)(example, prediction, *schemes, strict)
+        for example, prediction in zip(examples, predictions, strict=True)
     ]
     predicted, *spans = ([each[field] for each in compared] for field in range(len(_Compared._fields)))
     scores = with_spans(score_tags(gold, predicted, schemes[1], strict), *spans)  # type: ignore[arg-type]
@@ -104,20 +95,25 @@ def _judge(predictions: list[Prediction], texts: Container[int], compared: list[
     return Judged(np.reshape(scores, (-1, width)), np.array(is_right, bool), sum(len(each.gold) for each in compared))
 
 
-def warn_of_missing_input(core: Core, sentences: Sequence[Sentence]) -> None:
-    """Warn if the sentences lack what the model was trained with: a column, their raw text, or their documents."""
-    names = [name for name in core.columns if name not in PART_COLUMNS]
-    if missing := [name for name in names if not any(name in sentence.columns for sentence in sentences)]:
+def warn_of_missing_input(core: Core, examples: Sequence[Example]) -> None:
+    """Warn if the examples lack what the model was trained with: a column, their raw text, or their documents."""
+    hand = core.ids.hand
+    if missing := [name for name in hand.given_columns if not any(name in each.columns for each in examples)]:
         logger.warning(f"scoring without the {missing[0]} column, which the model was trained with")
-    if PLACE in core.columns and not all(sentence.annotation for sentence in sentences):
+    if hand.marks_places and any(each.text is None for each in examples):
         logger.warning(f"scoring on split words, but the model learnt from raw text, split into {core.splitting.unit}")
-    if core.splitting.context and all(each.document is None and not is_document(each) for each in sentences):
+    if core.splitting.context and all(each.document is None and not each.is_document for each in examples):
         logger.warning("scoring each sentence alone, but the model learnt with context: the data marks no documents")
 
 
-def _by_words(gold: Sequence[str], prediction: Prediction, own: Scheme, scheme: Scheme, strict: bool) -> _Compared:
+def _by_words(example: Example, prediction: Prediction, own: Scheme, scheme: Scheme, strict: bool) -> _Compared:
     """Compare tags word by word. `own` is the model's scheme, and `scheme` that of the gold tags."""
-    tags = well_formed = prediction.tags(own)
+    gold, tags = example.origin.tags, prediction.tags(own)
+    if example.known.marked is not None:
+        found = own.read(tags)
+        for start, stop, _ in set(found).difference(example.known.judged(found, example.spans)):
+            tags[start:stop] = [OUTSIDE] * (stop - start)
+    well_formed = tags
     if scheme != own:
         # Rewriting repairs illegal tags, so the spans that were legal as the model wrote them are kept apart.
         tags, well_formed = (scheme.write(own.read(tags, strictly), len(tags)) for strictly in (strict, True))
@@ -128,16 +124,19 @@ def _by_words(gold: Sequence[str], prediction: Prediction, own: Scheme, scheme: 
     )
 
 
-def _by_offsets(text: AnnotatedText, prediction: Prediction, own: Scheme, scheme: Scheme, strict: bool) -> _Compared:
+def _by_offsets(example: Example, prediction: Prediction, own: Scheme, scheme: Scheme, strict: bool) -> _Compared:
     """Compare character spans. Every gold span counts, whether or not the model could have found it."""
-    predicted = prediction.spans_in_tags(own, strict)
-    tags = scheme.write(over_units(predicted, text.ranges), len(text.ranges))
-    return _Compared(
-        tags, sorted(text.spans), predicted, sorted(text.spans), prediction.spans_in_tags(own, strict=True)
-    )
+    gold, ranges = sorted(example.spans), _word_ranges(example)
+    predicted, well_formed = (example.known.judged(prediction.spans_in_tags(own, s), gold) for s in (strict, True))
+    return _Compared(scheme.write(over_units(predicted, ranges), len(ranges)), gold, predicted, gold, well_formed)
 
 
-def _with_offset_counts(scores: Scores, texts: dict[int, AnnotatedText], splits: list[SplitText]) -> Scores:
+def _word_ranges(example: Example) -> Ranges:
+    """Return where the words that a user sees of a text stand in it, which are not the model's units."""
+    return example.origin.source.ranges if example.origin.source else ()
+
+
+def _with_offset_counts(scores: Scores, texts: dict[int, Example], splits: list[SplitText]) -> Scores:
     """Count the gold spans that were bound to be missed, and give each mistake's place as a word's number."""
     unreachable = overlapping = 0
     for index, text in texts.items():
@@ -146,8 +145,8 @@ def _with_offset_counts(scores: Scores, texts: dict[int, AnnotatedText], splits:
         overlapping += len(within_reach) - len(without_overlaps(within_reach))
     assert scores.errors
     commonest = [
-        replace(mistake, word=1 + bisect_right(source.ranges, mistake.word - 1, key=itemgetter(1)))
-        if (source := texts.get(mistake.sentence - 1))
+        replace(mistake, word=1 + bisect_right(_word_ranges(own), mistake.word - 1, key=itemgetter(1)))
+        if (own := texts.get(mistake.sentence - 1))
         else mistake
         for mistake in scores.errors.commonest
     ]

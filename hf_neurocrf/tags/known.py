@@ -1,6 +1,6 @@
 """What labels leave open, stated without tags, and the tags that each word may then have in any scheme."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from types import MappingProxyType
@@ -24,18 +24,39 @@ class Known(NamedTuple):
     Attributes:
         unknown: the indices of the words that were left unlabelled.
         edges: where a span meets such a word, what that word may be. An edge has the index of the word after it.
+        marked: for each type that was looked for, the share of its spans that were marked, which is 1 if all were.
+            Spans of any other type may stand wherever none is marked. With None, every type is complete.
+        ruled_out: spans that are known to be wrong, counted as the marked ones are.
     """
 
     unknown: frozenset[int] = frozenset()
     edges: Mapping[int, frozenset[Neighbour]] = MappingProxyType({})
+    marked: Mapping[str, float] | None = None
+    ruled_out: Sequence[Span] = ()
+
+    def share(self, kind: str) -> float:
+        """Return the share of this type's spans that were marked."""
+        return 1 if self.marked is None else self.marked.get(kind, 0)
+
+    @property
+    def has_complete_type(self) -> bool:
+        """Whether every span of some type is marked."""
+        return self.marked is None or 1 in self.marked.values()
+
+    def judged(self, found: Iterable[Span], spans: Collection[Span]) -> list[Span]:
+        """Return those of a tagger's spans that are known to be right or wrong, given the marked `spans`."""
+        return [span for span in found if self.share(span.type) == 1 or span in spans or span in self.ruled_out]
 
     def within(self, part: slice) -> "Known":
         """Return what is known of a part of the words, counted from its start."""
-        if not self.unknown:
+        if not (self.unknown or self.ruled_out):
             return self
         places = range(part.start, part.stop)
         edges = {place - part.start: self.edges[place] for place in places[1:] if place in self.edges}
-        return Known(frozenset(place - part.start for place in places if place in self.unknown), edges)
+        unknown = frozenset(place - part.start for place in places if place in self.unknown)
+        inside = [span for span in self.ruled_out if part.start <= span.start and span.stop <= part.stop]
+        ruled_out = [Span(start - part.start, stop - part.start, kind) for start, stop, kind in inside]
+        return Known(unknown, edges, self.marked, ruled_out)
 
 
 def read_tags(tags: Sequence[str], scheme: Scheme) -> tuple[list[Span], Known]:

@@ -1,24 +1,44 @@
-"""Lists of names, matched against a sentence's words."""
+"""Lists of names, matched against words or raw text. Gazetteers, terms and spans without offsets all use this."""
 
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import regex
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_PHRASE_CHARACTERS
+from hf_neurocrf.text.units import IDEOGRAPHS, UNSPACED, Range
 
 POSITION_NAMES = ["none", "begin", "inside", "end", "single"]  # of a word's place in a match
 POSITIONS = NONE, BEGIN, INSIDE, END, SINGLE = range(len(POSITION_NAMES))
+_BY_CHARACTER = rf"{IDEOGRAPHS}{UNSPACED}\p{{Hangul}}"  # scripts in which a name may end inside a run of letters
+_RUN = rf"[\w--[_{_BY_CHARACTER}]]+"
+_RUNS, _WORDS = (regex.compile(rf"{unit}|\S\p{{M}}*", regex.VERSION1) for unit in (_RUN, rf"{_RUN}(?:-{_RUN})*"))
+
+
+def folded(text: str) -> str:
+    """Normalise text for matching: Unicode form, case and apostrophes are unified, and spaces are removed."""
+    return cased(text).casefold()
+
+
+def cased(text: str) -> str:
+    """Normalise text as `folded` does, but keep its case."""
+    return "".join(unicodedata.normalize("NFKD", text).replace("\u2019", "'").split())
 
 
 class Gazetteer:
-    """Finds listed phrases among a sentence's words.
+    """Finds listed phrases, from the left and each as long as possible, in time that is linear in the text.
 
-    Case and spaces are ignored, so "St. Louis" is found however its text was split, even into characters.
+    Spaces are ignored, so "St. Louis" is found however its text was split, even into characters.
+
+    Args:
+        phrases: what to find.
+        key: `folded` to ignore case, or `cased`.
     """
 
-    def __init__(self, phrases: Iterable[str]) -> None:
-        self.phrases = sorted(set(map(_key, phrases)) - {""})
+    def __init__(self, phrases: Iterable[str], key: Callable[[str], str] = folded) -> None:
+        self.phrases, self._key = sorted(set(map(key, phrases)) - {""}), key
         longest = max(self.phrases, key=len, default="")
         if len(longest) > MAX_PHRASE_CHARACTERS:
             raise NeuroCRFError(
@@ -26,16 +46,26 @@ class Gazetteer:
             )
 
     def positions(self, words: Sequence[str]) -> list[int]:
-        """Return each word's place in a match, or NONE. Matches are taken from the left, each as long as possible."""
-        keys = list(map(_key, words))
-        found: list[int] = []
-        while len(found) < len(keys):
-            size = self._longest_match(keys, len(found))
-            if size > 1:
-                found += [BEGIN, *[INSIDE] * (size - 2), END]
-            else:
-                found.append(SINGLE if size else NONE)
+        """Return each word's place in a match, or NONE."""
+        found = [NONE] * len(words)
+        for start, stop in self._matches(words):
+            found[start:stop] = [BEGIN, *[INSIDE] * (stop - start - 2), END] if stop - start > 1 else [SINGLE]
         return found
+
+    def search(self, text: str, whole_words: bool = False) -> list[Range]:
+        """Return the start and end of each match in a raw text.
+
+        In a script with spaces, no match cuts a run of letters, nor with `whole_words` a word with hyphens.
+        """
+        units = list((_WORDS if whole_words else _RUNS).finditer(text, concurrent=False))
+        return [(units[a].start(), units[b - 1].end()) for a, b in self._matches([unit[0] for unit in units])]
+
+    def _matches(self, words: Sequence[str]) -> Iterator[Range]:
+        keys, start = list(map(self._key, words)), 0
+        while start < len(keys):
+            if size := self._longest_match(keys, start):
+                yield start, start + size
+            start += size or 1
 
     def _longest_match(self, keys: list[str], start: int) -> int:
         """Return the number of words in the longest phrase that begins at `start`, or 0 if none does."""
@@ -48,8 +78,3 @@ class Gazetteer:
             if self.phrases[index] == text:
                 longest = position + 1 - start
         return longest
-
-
-def _key(text: str) -> str:
-    """Normalise text for matching: Unicode form, case and apostrophes are unified, and spaces are removed."""
-    return "".join(unicodedata.normalize("NFKD", text).casefold().replace("\u2019", "'").split())

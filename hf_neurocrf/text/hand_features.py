@@ -8,6 +8,7 @@ from typing import Any
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.text.gazetteers import POSITIONS, Gazetteer
 from hf_neurocrf.text.spelling import spelling_feature
+from hf_neurocrf.text.splitting import PART_COLUMNS, PLACE
 
 Words = Sequence[str]
 ColumnValues = Mapping[str, Sequence[Words]]  # by name, then by sentence
@@ -45,6 +46,16 @@ class HandFeatures:
     def names(self) -> list[str]:
         """The names of the spelling features, gazetteers and extra columns, in the order of their ids."""
         return [*self.spelling, *self.gazetteers, *self.columns]
+
+    @property
+    def given_columns(self) -> list[str]:
+        """The columns that come with the data, such as "pos". The splitting of raw text makes any others."""
+        return [name for name in self.columns if name not in PART_COLUMNS]
+
+    @property
+    def marks_places(self) -> bool:
+        """Whether the units are parts of words, and each is told its place in its word."""
+        return PLACE in self.columns
 
     @cached_property
     def sizes(self) -> list[int]:

@@ -9,8 +9,6 @@ from numbers import Integral
 from operator import itemgetter
 from typing import Any, Self
 
-import regex
-
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.text import units
@@ -95,7 +93,7 @@ class Splitting:
         if (self.unit == "pattern") != (self.pattern is not None):
             raise NeuroCRFError(f"give either {argument('text_unit')} or {argument('word_pattern')}")
         if self.pattern is not None:
-            _check_pattern(self.pattern)
+            units.check_pattern(self.pattern, argument("word_pattern"))
         if self.max_tokens is not None and not (
             isinstance(self.max_tokens, Integral) and self.max_tokens >= MIN_TOKENS
         ):
@@ -227,12 +225,3 @@ def _names(given: Any, known: tuple[str, ...], what: str) -> tuple[str, ...]:
     if not isinstance(listed, list | tuple | set) or not all(name in known for name in listed):
         raise NeuroCRFError(f"{what} takes any of {', '.join(known)}, or none; got {given!r:.60}")
     return tuple(name for name in known if name in listed)
-
-
-def _check_pattern(pattern: str) -> None:
-    if not isinstance(pattern, str):
-        raise NeuroCRFError(f"give {argument('word_pattern')} as a string, which can be saved; got {pattern!r:.60}")
-    try:
-        regex.compile(pattern)
-    except regex.error as error:
-        raise NeuroCRFError(f"{argument('word_pattern')} is not a regular expression: {error}") from None

@@ -128,8 +128,24 @@ def find_units(text: str, rule: str) -> list[Range]:
 
 def find_matches(text: str, pattern: str) -> list[Range]:
     """Return the range of each match of a user's pattern, without spaces at its ends, and of the words in between."""
+    return _within_limit(_matches_and_the_rest(text, pattern))
+
+
+def check_pattern(pattern: object, name: str) -> str:
+    """Return a user's regular expression, or raise if it is none. `name` is what the message calls it."""
+    if not isinstance(pattern, str):
+        raise NeuroCRFError(f"give {name} as a string, which can be saved; got {pattern!r:.60}")
     try:
-        return _within_limit(_matches_and_the_rest(text, pattern))
+        regex.compile(pattern)
+    except regex.error as error:
+        raise NeuroCRFError(f"{name} is not a regular expression: {error}") from None
+    return pattern
+
+
+def pattern_matches(text: str, pattern: str) -> list[Range]:
+    """Return the range of each match of a user's pattern, in order, or raise if finding them takes too long."""
+    try:
+        return sorted(match.span() for match in regex.finditer(pattern, text, timeout=MAX_PATTERN_SECONDS))
     except TimeoutError:
         raise NeuroCRFError(
             f"the pattern {pattern!r:.60} takes more than {MAX_PATTERN_SECONDS} seconds on one text: simplify it"
@@ -179,8 +195,7 @@ def visible_forms(text: str, ranges: Iterable[Range]) -> list[str]:
 
 def _matches_and_the_rest(text: str, pattern: str) -> Iterator[Range]:
     done = 0
-    matches = sorted(match.span() for match in regex.finditer(pattern, text, timeout=MAX_PATTERN_SECONDS))
-    for start, end in [*matches, (len(text), len(text))]:
+    for start, end in [*pattern_matches(text, pattern), (len(text), len(text))]:
         yield from (word.span() for word in regex.finditer(r"\S+", text, pos=done, endpos=start))
         if trimmed := regex.search(r"(?s)\S(?:.*\S)?", text, pos=max(start, done), endpos=end):
             yield trimmed.span()

@@ -28,6 +28,7 @@ class Vocabulary:
         spellings: how often each word occurs in the training data, as it is written there.
         stored: the counts of the training words that the model may hold.
         vectors: sources of pretrained vectors, whose words are already normalised.
+        others: further words that have a vector, as those of a trained model do.
 
     Attributes:
         words: the special tokens, the repeated training words, those seen once, and the other words with a vector.
@@ -35,11 +36,13 @@ class Vocabulary:
         common_size: how many of `words` are special tokens or were seen more than once.
     """
 
-    def __init__(self, spellings: Counter[str], stored: Counter[str], vectors: Sequence[WordVectors]) -> None:
+    def __init__(
+        self, spellings: Counter[str], stored: Counter[str], vectors: Sequence[WordVectors], others: Sequence[str] = ()
+    ) -> None:
         self.spellings, self.vectors = spellings, vectors
         common = dict.fromkeys([*SPECIAL_TOKENS, *repeated(stored)])
         trained = list(dict.fromkeys([*common, *sorted(stored)]))
-        self.words = list(dict.fromkeys([*trained, *(word for source in vectors for word in source.words)]))
+        self.words = list(dict.fromkeys([*trained, *others, *(word for source in vectors for word in source.words)]))
         self.trained_size, self.common_size = len(trained), len(common)
 
     def alphabet(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
+from hf_neurocrf.corpus.coverage import one_corpus, with_some_share
 from hf_neurocrf.data.example import Example, Passage
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
@@ -19,6 +20,7 @@ from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.tags.schemes import scheme_of_held_out
 from hf_neurocrf.tags.spans import UNKNOWN
 from hf_neurocrf.text.token_ids import Tokens
+from hf_neurocrf.training.open_labels import OpenLabels
 from hf_neurocrf.training.preparing.examples import OnDisk, as_examples
 from hf_neurocrf.training.preparing.passages import as_passages, whole_passages
 from hf_neurocrf.training.preparing.splitter_choice import report
@@ -60,6 +62,9 @@ def encode_sentences(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer
         )
     if tokenizer.splitting.context:
         logger.warning("the model reads sentences in context, and these rows stand alone: to keep it, use train()")
+    sentences = with_some_share(
+        one_corpus(as_sentences(sentences, config.scheme), None if config.tag_scheme.has_spans else "plain")
+    )
     examples, splitting = examples_for(sentences, config), tokenizer.splitting_for(config)
     if not any(example.text is not None for example in examples):
         return encode_passages(whole_passages(examples), tokenizer, config)
@@ -85,22 +90,33 @@ def encode_passages(
     """
     label_sets, scheme, tags = LabelSets(Labels.of(config)), config.tag_scheme, config.tags
     is_partial = any(passage.known.unknown for passage in passages)
-    is_taught = not isinstance(passages, OnDisk) and any(each.lesson for each in passages) and can_learn_lessons(scheme)
+    listed = () if isinstance(passages, OnDisk) else passages  # a dataset holds nothing but tags
+    is_taught = any(each.lesson for each in listed) and can_learn_lessons(scheme)
+    open_labels = OpenLabels(config)
+    is_open = any(open_labels.leaves_open(each.known) for each in listed)
+    most_ruled_out = max((len(each.known.ruled_out) for each in listed), default=0) if is_open else 0
 
     def encode(group: Sequence[Passage]) -> list[dict[str, Any]]:
         rows = _inputs(tokenizer.new_ids().encode([each.words for each in group], [each.columns for each in group]))
         for passage, row in zip(group, rows, strict=True):
-            by_word = iter(label_sets.read(passage.words, passage.possible_tags(scheme)))
+            word_sets = label_sets.read(passage.words, passage.possible_tags(scheme))
+            by_word = iter(word_sets)
             sets = [next(by_word) if is_word else frozenset() for is_word in row["word_mask"]]
             row["labels"] = list(map(label_sets.label, sets))
-            if is_partial:
+            arrays = {}
+            if is_open:
+                arrays["tag_weights"] = open_labels.weights(passage, list(map(label_sets.allowed, word_sets)))
+            elif is_partial:
                 row["allowed_tags"] = list(map(label_sets.allowed, sets))
-            if is_taught:
-                row["teacher_scores"] = np.zeros((len(sets), len(tags)), np.float32)
-                if passage.lesson and not passage.known.unknown:
-                    row["teacher_scores"][np.flatnonzero(row["word_mask"])] = teacher_scores(
-                        passage.lesson, tags, scheme
-                    )
+            if most_ruled_out:
+                arrays["ruled_out"] = open_labels.ruled_out(passage, most_ruled_out)
+            if is_taught:  # a distribution says too much of a passage of which something is unknown
+                arrays["teacher_scores"] = np.zeros((len(word_sets), len(tags)), np.float32)
+                if passage.lesson and not (passage.known.unknown or open_labels.leaves_open(passage.known)):
+                    arrays["teacher_scores"][:] = teacher_scores(passage.lesson, tags, scheme)
+            for name, values in arrays.items():
+                row[name] = np.zeros((len(sets), *values.shape[1:]), values.dtype)
+                row[name][np.flatnonzero(row["word_mask"])] = values
         return rows
 
     def wanted(group: Iterable[Passage]) -> list[Passage]:

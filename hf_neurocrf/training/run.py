@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ from xxhash import xxh3_64_hexdigest
 
 from hf_neurocrf.data.example import Passage
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
+from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.encoders.lookup import profile_of, small_encoders
 from hf_neurocrf.encoders.transformer import hub_options
 from hf_neurocrf.errors import NeuroCRFError
@@ -29,6 +30,7 @@ from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.text.splitting import Splitting
+from hf_neurocrf.training.balancing import balance
 from hf_neurocrf.training.building.new_model import ModelAndTokenizer, new_model
 from hf_neurocrf.training.building.saved_model import extend_saved_model
 from hf_neurocrf.training.context import context_recipe
@@ -38,7 +40,8 @@ from hf_neurocrf.training.fitting.arguments import epochs_at_once, trainer_argum
 from hf_neurocrf.training.fitting.fingerprints import fingerprint, result_arguments
 from hf_neurocrf.training.fitting.sharding import whole_model
 from hf_neurocrf.training.fitting.trainer import run_trainer
-from hf_neurocrf.training.preparing.examples import origins
+from hf_neurocrf.training.keeping import fixed_labels, keeping_recipe
+from hf_neurocrf.training.preparing.examples import origins, word_count
 from hf_neurocrf.training.preparing.passages import as_passages
 from hf_neurocrf.training.preparing.run_data import RunData
 from hf_neurocrf.training.run_options import TrainingOptions
@@ -47,6 +50,8 @@ from hf_neurocrf.training.run_text import split_training_data, validation_metric
 logger = logging.getLogger(__name__)
 
 _NOT_SETTINGS = {"scheme", "data_scheme", "encoder", "labels", "id2label", "sentences", "splitting"}
+_FIRST_ROUND = "first-round"  # a folder in the output
+_OF_THE_LAST_ROUND = ("output_dir", "resume_from_checkpoint")
 
 
 class TrainingRun:
@@ -71,6 +76,10 @@ class TrainingRun:
         saved = Tagger.from_pretrained(options.encoder, **hub) if isinstance(config, NeuroCRFConfig) else None
         splitting, rows = split_training_data(data, options, saved, hub)
         recipe = context_recipe(recipe, rows, training_arguments) if splitting.context else recipe
+        has_usual_rates = not options.freeze_encoder and "learning_rate" not in training_arguments
+        if data.kept_types and isinstance(config.text_config, WordConfig) and has_usual_rates:
+            recipe = keeping_recipe(recipe, word_count(data.training))
+        recipe = replace(recipe, weight_decay=0) if data.kept_types else recipe  # which would move fixed weights too
         self.arguments = arguments = trainer_arguments(
             recipe, data, len(rows), options.patience, {**training_arguments, "push_to_hub": False}
         )
@@ -115,16 +124,17 @@ class TrainingRun:
         checkpoints.set_resumption(arguments, self._fingerprint, must_claim=own_folder is not None)
         metrics = validation_metrics(model, self.tokenizer, self._data)
         try:
-            kept = run_trainer(
-                model,
-                self.tokenizer,
-                arguments,
-                self.options,
-                metrics,
-                *self._encoded,
-                epochs_at_once=self._epochs_at_once,
-                every_log=self._every_log,
-            )
+            with fixed_labels(model, self._data.kept_types):
+                kept = run_trainer(
+                    model,
+                    self.tokenizer,
+                    arguments,
+                    self.options,
+                    metrics,
+                    *self._encoded,
+                    epochs_at_once=self._epochs_at_once,
+                    every_log=self._every_log,
+                )
         except Exception:
             if own_folder and arguments.should_save and not any(own_folder.glob("*checkpoint-*")):
                 checkpoints.release(own_folder)  # there is nothing to resume from
@@ -152,6 +162,9 @@ class TrainingRun:
         discard_drafts(self._output)
         if self._own_folder:
             checkpoints.release(self._own_folder)
+        checkpoints.release(self._output / _FIRST_ROUND / checkpoints.FOLDER)
+        with suppress(OSError):
+            (self._output / _FIRST_ROUND).rmdir()
         if self._pushes:
             push_folder(
                 self._output,
@@ -161,6 +174,23 @@ class TrainingRun:
                 arguments.hub_token,
                 way_to_publish=argument("hub_private_repo=False"),
             )
+
+
+def first_round(
+    data: RunData,
+    output: Path,
+    options: TrainingOptions,
+    model_settings: Mapping[str, Any],
+    training_arguments: Mapping[str, Any],
+) -> Tagger:
+    """Train a model on the labels alone, to teach the run's own. Its checkpoints stay until that run has finished."""
+    logger.info("a first model learns from the labels, and then tags the other texts for a second")
+    own = {name: value for name, value in training_arguments.items() if name not in _OF_THE_LAST_ROUND}
+    run = TrainingRun(data, output / _FIRST_ROUND, options, model_settings, own)
+    tagger = Tagger(run.fit()[0], run.tokenizer)
+    if data.is_partial:
+        balance(tagger, data)
+    return tagger
 
 
 @contextmanager
@@ -198,7 +228,7 @@ def _initial_model(
     if options.head:
         settings["head"] = options.head
     if saved:
-        model, tokenizer = extend_saved_model(options.encoder, saved, data, passages[0], options.model_scheme, settings)
+        model, tokenizer = extend_saved_model(saved, data, passages, options, settings)
         tokenizer.splitting = splitting
     else:
         scheme = get_scheme(options.model_scheme or ("BIOES" if data.scheme.has_spans else "plain"))

@@ -7,7 +7,7 @@ from hf_neurocrf.hub.card import Card, Evaluation
 from hf_neurocrf.models.description import NEEDS_COLUMNS
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.tags.scoring import Scores
-from hf_neurocrf.text.splitting import PART_COLUMNS
+from hf_neurocrf.training.preparing.run_data import RunData
 from hf_neurocrf.training.run_options import TrainingOptions
 
 _TRAINER_FIELDS = ("learning_rate", "per_device_train_batch_size", "num_train_epochs", "weight_decay", "seed")
@@ -22,11 +22,21 @@ def with_training(card: Card, arguments: Any, options: TrainingOptions, tokenize
     settings |= {"text_unit": splitting.unit, "breaks": ", ".join(splitting.breaks) or "none"}
     if splitting.context:
         settings["context"] = f"{splitting.max_tokens} tokens"
-    if set(tokenizer.column_names) <= set(PART_COLUMNS):  # raw text has these
+    if not tokenizer.word_features.given_columns:
         card = replace(card, limits=[limit for limit in card.limits if limit != NEEDS_COLUMNS])
     if names := tokenizer.word_features.names:
         settings["features"] = ", ".join(names)
     return replace(card, settings={**card.settings, **settings})
+
+
+def with_sources(card: Card, data: RunData) -> Card:
+    """Add to a model's card what its labels left open."""
+    limits = list(card.limits)
+    if data.is_partial:
+        limits.append("It learnt from partial labels, so it may mark more or less than complete labels would teach.")
+    if any(sentence.marked is not None for sentence in data.scored[1]):
+        limits.append("Each text is scored only on the types that it is labelled for.")
+    return replace(card, limits=limits)
 
 
 def with_temperature(card: Card, temperature: float) -> Card:

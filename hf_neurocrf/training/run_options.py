@@ -42,6 +42,15 @@ class TrainingOptions:
         "With 0, the last epoch's model is kept.",
         minimum=0,
     )
+    empty_texts: str | None = _option(
+        None,
+        "What a text with no span is: negative, if it holds none, or unlabelled, if nobody opened it. By default the "
+        "names in each file decide.",
+        card="if set",
+    )
+    forget: str | None = _option(
+        None, "Types of the saved NeuroCRF or the teacher to drop, with commas between them.", card="if set"
+    )
     head_learning_rate: float | None = _option(
         None, "The learning rate of everything on top of the encoder.", minimum=0, card="always"
     )
@@ -85,6 +94,12 @@ class TrainingOptions:
         f"Let a transformer read a document's neighbouring sentences together, by default up to {CONTEXT_TOKENS} "
         "tokens. Spans stay within their own sentence. A saved NeuroCRF keeps its own choice unless told.",
     )
+
+    @property
+    def forgotten(self) -> list[str]:
+        """The types that `forget` names. From Python it may be a list."""
+        names = self.forget.split(",") if isinstance(self.forget, str) else self.forget or ()
+        return [name.strip() for name in names if name.strip()]
 
     def overrule(self, splitting: Splitting) -> Splitting:
         """Return the splitting with whatever these options say about raw text."""

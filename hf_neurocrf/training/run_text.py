@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hf_neurocrf.corpus.annotated_texts import is_document
-from hf_neurocrf.data.example import Passage
+from hf_neurocrf.data.example import Example, Passage
 from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
@@ -13,7 +12,7 @@ from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
-from hf_neurocrf.tags.spans import UNKNOWN
+from hf_neurocrf.tags.known import Known
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.training.building.new_model import transformer_tokens
 from hf_neurocrf.training.fitting.sharding import whole_model
@@ -64,6 +63,7 @@ def validation_metrics(
     model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokenizer, data: RunData
 ) -> Callable[[Any], dict[str, float]]:
     """Return the Trainer's `compute_metrics`. Documents and partial labels are tagged anew, as `evaluate` tags them."""
-    if not any(is_document(sentence) or UNKNOWN in sentence.tags for sentence in data.validation):
+    examples = (Example.of(sentence, data.scheme) for sentence in data.validation)
+    if not any(each.is_document or each.known != Known() for each in examples):
         return span_metrics(model.config)
     return lambda _rows: Tagger(whole_model(model), tokenizer).evaluate(data.validation)[0].headline()

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from hf_neurocrf.encoders.lookup import profile_of
-from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.encoders.transformer import hub_options
 from hf_neurocrf.hub.card import Card
 from hf_neurocrf.inference import temperature
 from hf_neurocrf.inference.tagger import Tagger
-from hf_neurocrf.messages import argument
+from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.description import describe
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
@@ -18,12 +18,13 @@ from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.training.balancing import balance
 from hf_neurocrf.training.fitting import checkpoints
 from hf_neurocrf.training.fitting.arguments import join_other_processes
 from hf_neurocrf.training.fitting.sharding import refuse_deepspeed
 from hf_neurocrf.training.preparing.run_data import RunData, Sentences
-from hf_neurocrf.training.run import TrainingRun, alone_in_its_folders, encoder_config
-from hf_neurocrf.training.run_card import evaluation, with_temperature, with_training
+from hf_neurocrf.training.run import TrainingRun, alone_in_its_folders, encoder_config, first_round
+from hf_neurocrf.training.run_card import evaluation, with_sources, with_temperature, with_training
 from hf_neurocrf.training.run_options import TrainingOptions
 from hf_neurocrf.training.teacher.teaching import Teaching
 
@@ -61,6 +62,8 @@ def train(
     validation: Sentences | None = None,
     test: Sentences | None = None,
     validation_size: int | None = None,
+    empty_texts: str | None = None,
+    forget: str | Sequence[str] | None = None,
     encoder: str | Path = "window",
     freeze_encoder: bool = False,
     head: str | None = None,
@@ -90,15 +93,20 @@ def train(
 
     Args:
         sentences: the training data: a list of `Sentence`, or a `datasets` split. A `Sentence` may be a whole
-            document with character spans, from `read_corpus` or `sentence_from_text`. Of a text that several files
-            hold, the last file's copy is taken. With a teacher it may be None.
+            document with character spans, from `read_corpus` or `sentence_from_text`. Each file speaks only for the
+            types that it marks, and `only_types`, `partly_labelled` and `label_by_terms` say more. Of a text that
+            several files hold, the last file's copy is taken. With a teacher it may be None.
         output: the folder for the model, its tokenizer and its card. It must not hold a model already.
         validation: the data that chooses the checkpoint. By default some training sentences are held out. With under
             200 spans or 2,000 words it is too small to choose by, and the last epoch is kept.
         test: data that is scored once, at the end.
         validation_size: without validation data, how many sentences to hold out: by default a tenth, up to 500.
             With 0, the last epoch's model is kept.
+        empty_texts: what a text with no span is: "negative", if it holds none, or "unlabelled", if nobody opened it.
+            By default the names in each file decide, and the run stops if they leave it unclear.
+        forget: types of the saved NeuroCRF or of the teacher to drop.
         encoder: "window", "bilstm", "features", a transformer's Hub id or folder, or a saved NeuroCRF to train further.
+            That keeps the types that the new data does not mark.
         freeze_encoder: whether to keep a pretrained encoder's weights fixed, and train only what is on top of it.
         head: "low-rank", "full-rank" or "softmax". By default low-rank, or the saved NeuroCRF's.
         scheme: the scheme of the data's tags. By default it is recognised.
@@ -120,7 +128,8 @@ def train(
             that did.
         teacher: a slower and better model, whose tags for `unlabelled` are trained on too: the folder or Hub id of a
             NeuroCRF or of a stock token classifier, or a bundle's folder.
-        unlabelled: raw texts for the teacher to tag.
+        unlabelled: raw texts to learn from too. They are tagged by the teacher, or by the saved NeuroCRF if it
+            knows every type, or else by a first model that learns from the labels.
         teacher_temperature: the student learns the teacher's distribution, softened by this; by default 2. With 0 it
             learns the best path alone.
         teacher_cache: a file that keeps the teacher's tags for later runs. By default they are kept in `output`, until
@@ -148,32 +157,44 @@ def train(
     checkpoints.check_output(output)
     options.check()
     refuse_deepspeed(training_arguments)
-    of_teacher = teacher, unlabelled, teacher_temperature, teacher_cache
-    is_taught = any(given is not None for given in of_teacher)
-    gold = None if sentences is None else RunData.prepare(sentences, validation, test, scheme, validation_size)
+    settings = model_settings or {}
     with alone_in_its_folders(output, training_arguments):
-        teaching = Teaching(*of_teacher, output, training_arguments) if is_taught else None
-        if teaching:  # whose texts the processes share
-            join_other_processes(profile_of(encoder_config(encoder, model_settings or {})).recipe, training_arguments)
-        if gold:
-            data = teaching.beside(gold) if teaching else gold
-        elif teaching:
+        config = encoder_config(encoder, settings)
+        join_other_processes(profile_of(config).recipe, training_arguments)  # which share the teachers' texts
+        of_teacher = teacher, unlabelled, teacher_temperature, teacher_cache
+        teaching = Teaching(
+            *of_teacher, _as_teacher(encoder, config, settings), options.forgotten, output, training_arguments
+        )
+        if sentences is None:
             data = teaching.alone(validation, test, scheme, validation_size)
             data_name += "" if validation or test else ", as the teacher tagged it"
         else:
-            raise NeuroCRFError(f"give sentences to train on, or {argument('teacher')} and {argument('unlabelled')}")
-        run = TrainingRun(data, output, options, model_settings or {}, training_arguments)
+            gold = RunData.prepare(sentences, validation, test, scheme, validation_size, empty_texts, teaching.types)
+            data = teaching.beside(gold)
+        given = data
+        if data.needs_two_rounds:
+            data = teaching.after_first_round(data, first_round(data, output, options, settings, training_arguments))
+        run = TrainingRun(data, output, options, settings, training_arguments)
         model, kept = run.fit()
         card = with_training(describe(model.config, output.resolve().name), run.arguments, run.options, run.tokenizer)
-        card = replace(teaching.on_card(card) if teaching else card, data=data.sizes(), command=command)
+        card = replace(teaching.on_card(with_sources(card, given)), data=data.sizes(), command=command)
         tagger = Tagger(model, run.tokenizer)
+        if given.is_partial:
+            balance(tagger, data)
         if calibrate and data.validation:
             card = with_temperature(card, temperature.calibrate(tagger, data.validation, scheme))
         run.save(model, card)  # before it is scored, which may fail
-        split, scored = data.scored
+        split, scored = given.scored
         scores, predictions, spans, _ = evaluate(tagger.core, scored, scheme, False, Decoding())
         card = replace(card, evaluation=evaluation(scores, data_name, split))
         run.finish(card)
-        if teaching and run.arguments.should_save:
+        if run.arguments.should_save:
             teaching.clear_up()
     return TrainingResult(model, run.tokenizer, split, scored, predictions, scores, kept, card, spans)
+
+
+def _as_teacher(encoder: str | Path, config: Any, model_settings: Mapping[str, Any]) -> Tagger | None:
+    """Open the saved NeuroCRF that is trained further, if `encoder` is one and it marks spans."""
+    if isinstance(config, NeuroCRFConfig) and config.tag_scheme.has_spans:
+        return Tagger.from_pretrained(encoder, **hub_options(model_settings))
+    return None

@@ -72,8 +72,11 @@ def test_a_saved_model_trains_further_on_a_new_type(tmp_path, head):
     light = {"head": head, "word_dropout": 0.0, "input_dropout": 0.15}
     first = train(SENTENCES * 10, tmp_path / "first", model_settings=light, eval_strategy="no")
     # The new data has no place names, so only what was learnt before can find them.
-    new = [Sentence(["Nobody", "came", "today"], ["O", "O", "B-DATE"]), Sentence(["Ada", "left"], ["B-PER", "O"])]
-    second = train(new * 10, tmp_path / "second", encoder=tmp_path / "first", num_train_epochs=10, eval_strategy="no")
+    new = [
+        Sentence("Nobody came today".split(), ["O", "O", "B-DATE"]),
+        Sentence("Ada left .".split(), ["B-PER", "O", "O"]),
+    ]
+    second = train(new * 10, tmp_path / "second", encoder=tmp_path / "first", eval_strategy="no")
     assert second.model.config.labels == [*first.model.config.labels, "B-DATE", "S-DATE", "I-DATE", "E-DATE"]
     assert second.model.config.head == head
     checked = [new[0], SENTENCES[0], SENTENCES[4]]

@@ -44,12 +44,12 @@ def test_a_student_without_gold_data_copies_its_teacher(teacher, tmp_path, caplo
     assert {path.name for path in tmp_path.iterdir()} == SAVED_FILES
 
 
-def test_gold_data_decides_the_types_and_the_teacher_adds_what_it_lacks(teacher, tmp_path, caplog):
+def test_the_student_learns_a_type_that_the_gold_data_lacks(teacher, tmp_path):
     gold = [replace(WITH_POS[2], tags="O O I-PER O O O O".split())] * 2  # IOB1, with POS, and no places
     result = train(gold, tmp_path, teacher=teacher, unlabelled=TEXTS, **QUICK)
-    assert Tagger(result.model, result.tokenizer).tag([SENTENCES[0].words]) == ["I-PER I-PER O O O O O".split()]
-    assert "has no LOC, so the teacher's are left out" in caplog.text
-    assert [result.card.data[part].split(",")[0] for part in ("training", "taught")] == ["2 sentences", "15 texts"]
+    assert Tagger(result.model, result.tokenizer).tag([SENTENCES[0].words]) == ["I-PER I-PER O O I-LOC I-LOC O".split()]
+    # One of the 15 raw texts is the gold sentence.
+    assert [result.card.data[part].split(",")[0] for part in ("training", "taught")] == ["2 sentences", "14 texts"]
 
 
 def test_plain_tags_are_taught(tmp_path):
@@ -108,7 +108,8 @@ def test_what_cannot_be_taught_is_refused(teacher, backbone, tmp_path):
         (None, both | {"scheme": "plain"}, "cannot be written in plain"),
         (None, both | {"teacher_cache": notes}, "cannot keep the teacher's tags"),
         (None, both | {"teacher": backbone()}, "trained"),
-        ([Sentence(["Acme"], ["B-ORG"])] * 2, both, "marks LOC, PER, but the training data has ORG"),
+        ([Sentence(["Acme"], ["NOUN"])] * 2, both, "marks LOC, PER, but the training data has NOUN"),
+        (SENTENCES, {"unlabelled": TEXTS}, "nothing can label the texts"),
     ]:
         with pytest.raises(NeuroCRFError, match=message):
             train(sentences, tmp_path / "model", **arguments)

@@ -7,6 +7,7 @@ from typing import Any
 from hf_neurocrf.corpus.annotated_texts import joined_text
 from hf_neurocrf.corpus.formats.cells import is_span_tag
 from hf_neurocrf.corpus.formats.label_studio import from_task, is_bare_task, is_task, leave_out
+from hf_neurocrf.corpus.formats.strings import from_strings, has_strings
 from hf_neurocrf.corpus.roles import SPAN_NAMES, Request, is_among, named_column
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.names import TEXT_NAMES
@@ -72,6 +73,7 @@ _SHAPES: list[tuple[Callable[[Any], Any], Callable[[Any, str, Request], Record |
     (_has_gold_and_found, _from_gold_and_found),
     (_is_spacy_pair, _from_spacy_pair),
     (_is_gliner, _from_gliner),
+    (has_strings, from_strings),
 ]
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from hf_neurocrf.corpus.annotated_texts import marked_spans, read_text
 from hf_neurocrf.corpus.formats.cells import SAMPLE, Row
 from hf_neurocrf.corpus.formats.conllu import opened_document
+from hf_neurocrf.corpus.formats.prodigy import REFUSALS, is_open, merged_answers
 from hf_neurocrf.corpus.formats.record_shapes import as_plain_record, spaced_fields, split_at_spaces
 from hf_neurocrf.corpus.formats.table import read_table
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, choose_unit
@@ -35,7 +36,6 @@ from hf_neurocrf.tags.schemes import get_scheme
 
 Record = Mapping[str, Any]
 
-_REFUSALS = ("reject", "ignore")  # Prodigy's answers for a record or span that was not accepted
 _NOTES = ("comments", "non_words")  # always notes, even if they happen to have as many lines as there are words
 
 
@@ -55,7 +55,7 @@ def read_records(given: Iterator[tuple[Any, Any]], prefix: str, request: Request
 
 
 def _groups(given: Iterator[tuple[Any, Any]], prefix: str, request: Request) -> Iterator[RawSentence]:
-    records, problems = _plain(given, prefix, request), request.problems
+    records, problems = merged_answers(_plain(given, prefix, request), prefix, request), request.problems
     if not (sample := list(islice(records, SAMPLE))):
         return
     records = chain(sample, records)
@@ -98,9 +98,6 @@ def _plain(records: Iterator[tuple[Any, Any]], prefix: str, request: Request) ->
         with request.problems.row():
             if (record := as_plain_record(given, place := f"{prefix}{number}", request)) is None:
                 continue
-            if record.get("answer") in _REFUSALS:
-                request.problems.add("records left out for the answer reject or ignore", place)
-                continue
             if "annotation_id" in record and "id" in record:  # Label Studio's JSON-MIN has a record for each annotation
                 if record["id"] == last_task:
                     request.problems.add("further annotations of a task, each read as a text of its own", place)
@@ -136,7 +133,8 @@ def _group(
         columns, notes, source = _from_text(record, text, spans, unit, ids, request, place)
     length = len(columns[request.roles[0].name])
     document = _document({name: value for name, value in record.items() if name != text})
-    return RawSentence(columns, prefix, [number] * length, notes if request.keep_all else ids, source, document)
+    group = RawSentence(columns, prefix, [number] * length, notes if request.keep_all else ids, source, document)
+    return group._replace(is_open=source is not None and is_open(record))
 
 
 def _document(fields: Record) -> str | None:
@@ -147,17 +145,20 @@ def _document(fields: Record) -> str | None:
 
 
 def _spans(record: Record, request: Request, place: str) -> list[Marked]:
-    values, accepted = list(record.values()), []
+    values, spans = list(record.values()), []
     filled = [values[index] for index in _span_fields(record, request.roles[1], place) if values[index]]
     if len(filled) > 1:
         advice = f"to read one, choose it with {argument(request.roles[1].argument_name)}"
         request.problems.add(f"records whose spans come from several fields ({advice})", place)
     for item in chain.from_iterable(filled):
-        if isinstance(item, dict) and item.get("answer") in _REFUSALS:
+        answer = item.get("answer") if isinstance(item, dict) else None
+        if answer == "reject" and is_open(record):
+            spans += [span._replace(is_wrong=True) for span in marked_spans([item], place)]
+        elif answer in REFUSALS:
             request.problems.add("spans left out for the answer reject or ignore", place)
         else:
-            accepted.append(item)
-    return marked_spans(accepted, place)
+            spans += marked_spans([item], place)
+    return spans
 
 
 def _main_values(record: Record, request: Request, place: str) -> list[Any]:

@@ -1,6 +1,7 @@
 """The encoder over indicators, which looks their keys up in a sorted table."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from typing import Any, Self
 
 import torch
@@ -15,7 +16,7 @@ from hf_neurocrf.encoders.indicators.templates import default_templates, names_i
 from hf_neurocrf.encoders.layers import dropout
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_INDICATOR_WEIGHTS
-from hf_neurocrf.text.splitting import PLACE
+from hf_neurocrf.text.vocabulary import UNKNOWN_ID
 
 
 class FeaturesModel(WordModel):
@@ -52,13 +53,31 @@ class FeaturesModel(WordModel):
         config.feature_names = hand.names
         if "templates" not in given:
             config.templates = default_templates(hand.spelling, hand.gazetteers, hand.columns)
-        if PLACE in hand.columns:  # the splitting adds these columns, so a user's own templates need not name them
+        if hand.marks_places:  # the splitting adds these columns, so a user's own templates need not name them
             config.templates = list(dict.fromkeys([*config.templates, *part_templates()]))
         if "hidden_size" not in given:
             config.hidden_size = data.num_labels
         if unused := [name for name in hand.names if name not in names_in(config.templates)]:
             raise NeuroCRFError(f"no template uses {unused[0]!r}: add one, such as '{unused[0]}[0]'")
-        keys = find_indicators(config, data.batches)
+        return cls._with_keys(config, find_indicators(config, data.batches))
+
+    def grown(self, data: TrainingData, old_ids: Tensor) -> Self:
+        """Make an encoder with the new data's indicators too, and a score for each new label. Those all start at 0."""
+        config = deepcopy(self.config)
+        config.fit_vocabulary(data.vocabulary)
+        config.hidden_size += data.num_labels
+        # The id after the last word's stands for a position past the sentence.
+        new_ids = torch.full((self.config.vocab_size + 1,), config.vocab_size)
+        is_old = (old_ids != UNKNOWN_ID) | (torch.arange(len(old_ids)) == UNKNOWN_ID)
+        new_ids[old_ids[is_old]] = is_old.nonzero()[:, 0]
+        old_keys = self.templates.translated(self.keys, TemplateKeys(config), new_ids)
+        encoder = self._with_keys(config, torch.cat([old_keys, find_indicators(config, data.batches)]).unique())
+        rows = torch.searchsorted(encoder.keys, old_keys)
+        encoder.indicators.weight[rows, : self.config.hidden_size] = self.indicators.weight
+        return encoder
+
+    @classmethod
+    def _with_keys(cls, config: FeaturesConfig, keys: Tensor) -> Self:
         config.num_indicators = len(keys)
         if len(keys) * config.hidden_size > MAX_INDICATOR_WEIGHTS:
             raise NeuroCRFError(

@@ -51,6 +51,18 @@ class TemplateKeys:
             keys = keys + context.index_select(1, places) * factors
         return keys
 
+    def translated(self, keys: Tensor, other: "TemplateKeys", word_ids: Tensor) -> Tensor:
+        """Return the keys that `other` gives the same indicators. It has these templates, and `word_ids` for words."""
+        template = torch.bucketize(keys, torch.tensor(self.first_keys[1:]), right=True)
+        rest, result = keys - torch.tensor(self.first_keys)[template], torch.tensor(other.first_keys)[template]
+        places, own, theirs = (torch.tensor(table)[template] for table in (self.places, self.factors, other.factors))
+        for part in reversed(range(places.shape[1])):
+            values = rest // own[:, part].clamp(min=1) * (own[:, part] > 0)  # a factor of 0 is padding
+            rest = rest - values * own[:, part]
+            is_word = places[:, part] % len(self.sizes) == 0
+            result += torch.where(is_word, word_ids[values * is_word], values) * theirs[:, part]
+        return result
+
 
 def find_indicators(config: FeaturesConfig, batches: Iterable[Mapping[str, Tensor]]) -> Tensor:
     """Return the sorted keys of the indicators that fire in the batches, or of the commonest `max_indicators`.

@@ -189,7 +189,9 @@ def _on_small_encoder(
     tokenizer = WordTokenizer.from_vocabulary(vocabulary.words, inputs.lowercase, **learnt)
     config.update(_hand_feature_fields(tokenizer.word_features))
 
-    data = TrainingData(vocabulary, tokenizer.word_features, len(corpus.labels), _batches(corpus.passages, tokenizer))
+    data = TrainingData(
+        vocabulary, tokenizer.word_features, len(corpus.labels), passage_batches(corpus.passages, tokenizer)
+    )
     with torch.no_grad():
         encoder = transformer.as_encoder(model_class.from_data(config, data, given))
     model = NeuroCRFForTokenClassification(tagger_config, encoder)
@@ -211,7 +213,7 @@ def _hand_feature_fields(hand_features: HandFeatures) -> dict[str, Any]:
     return {"feature_sizes": hand_features.sizes, "num_columns": len(hand_features.columns)}
 
 
-def _batches(passages: Sequence[Passage], tokenizer: WordTokenizer) -> Iterator[Mapping[str, Tensor]]:
+def passage_batches(passages: Sequence[Passage], tokenizer: WordTokenizer) -> Iterator[Mapping[str, Tensor]]:
     """Encode each different passage once, in order, in batches of bounded size."""
     group: list[Passage] = []
     longest = 0

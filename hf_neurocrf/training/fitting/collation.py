@@ -28,7 +28,8 @@ class Collator(DataCollatorForTokenClassification):
             if np.isscalar(first):
                 batch[name] = torch.tensor([row[name] for row in features])
                 continue
-            values = np.array(list(chain.from_iterable(row[name] for row in features)))
+            rows = [row[name] for row in features]
+            values = np.concatenate(rows) if isinstance(first, np.ndarray) else np.array([*chain.from_iterable(rows)])
             padded = np.full(is_token.shape + values.shape[1:], fillers.get(name, 0), values.dtype)
             padded[is_token] = values
             batch[name] = torch.from_numpy(padded)

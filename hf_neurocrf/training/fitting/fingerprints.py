@@ -21,6 +21,8 @@ def fingerprint(parts: Iterable[Iterable[Sentence]], settings: Any) -> str:
             digest.update(repr([list(s.words), list(s.tags), dict(s.columns), goes_on]).encode())
             if s.source:
                 digest.update(repr([s.source.text, list(map(tuple, s.source.spans))]).encode())
+            if s.marked is not None:
+                digest.update(repr([sorted(s.marked.items()), s.source and s.source.ruled_out]).encode())
         digest.update(b"\n")
     return digest.hexdigest()[:16]
 

@@ -51,6 +51,11 @@ def origins(examples: Sequence[Example]) -> Sequence[Sentence]:
     return examples.sentences if isinstance(examples, OnDisk) else [example.origin for example in examples]
 
 
+def word_count(examples: Sequence[Example]) -> int:
+    """Return how many words the examples have."""
+    return sum(len(sentence.words) for sentence in origins(examples))
+
+
 def select(examples: Sequence[Example], indices: list[int]) -> Sequence[Example]:
     """Return the examples at these indices. Those of a dataset stay on disk."""
     if isinstance(examples, OnDisk) and indices:

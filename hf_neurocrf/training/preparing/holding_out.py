@@ -3,13 +3,16 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, compress
 from math import ceil
+from operator import not_
 
 from hf_neurocrf.corpus.annotated_texts import sentence_from_text
 from hf_neurocrf.corpus.leaks import text_key
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.messages import argument
 from hf_neurocrf.runtime.groups import blocks_of_neighbours
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.text.breaks import find_breaks
@@ -21,6 +24,20 @@ Examples = Sequence[Example]
 
 _VALIDATION_SHARE, _MAX_VALIDATION = 0.1, 500
 _ENOUGH_DOCUMENTS = 10
+
+
+def hold_out_of_complete(examples: Examples, count: int | None, scheme: Scheme) -> tuple[Examples, Examples]:
+    """Hold out only examples that are complete for some type. Scores on any others would favour marking too much."""
+    if isinstance(examples, OnDisk):
+        return hold_out_of_documents(examples, count, scheme)
+    is_complete = [each.known.has_complete_type for each in examples]
+    complete = list(compress(examples, is_complete))
+    if len(complete) < len(examples) and len(complete) < 2:
+        if count:
+            raise NeuroCRFError(f"partial labels cannot validate: leave {argument('validation_size')} out")
+        return examples, []
+    training, held = hold_out_of_documents(complete, count, scheme)
+    return [*training, *compress(examples, map(not_, is_complete))], held
 
 
 def hold_out_of_documents(examples: Examples, count: int | None, scheme: Scheme) -> tuple[Examples, Examples]:
@@ -110,8 +127,9 @@ def _split_off_end(example: Example, scheme: Scheme) -> tuple[Example, Example]:
     cut = min(sorted(free), key=lambda offset: abs(offset - (1 - _VALIDATION_SHARE) * len(text)), default=len(text))
     earlier = [span for span in example.spans if span.start < cut]
     later = [(start - cut, stop - cut, kind) for start, stop, kind in example.spans if start >= cut]
-    start = Example.of(sentence_from_text(text[:cut], earlier, ids), scheme, example.lesson)
-    return start, Example.of(sentence_from_text(text[cut:], later, ids), scheme)
+    parts = sentence_from_text(text[:cut], earlier, ids), sentence_from_text(text[cut:], later, ids)
+    start, end = (replace(part, marked=example.known.marked) for part in parts)
+    return Example.of(start, scheme, example.lesson), Example.of(end, scheme)
 
 
 def _types(example: Example) -> set[str]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from operator import attrgetter
 
 from hf_neurocrf.data.example import Example, Passage
-from hf_neurocrf.tags.offsets import over_units, without_overlaps
+from hf_neurocrf.tags.offsets import over_units, reachable, without_overlaps
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text.addresses import in_address
 from hf_neurocrf.text.splitting import DOCUMENT_WORDS, Splitting, TokenRanges
@@ -18,18 +18,19 @@ _ROW_WORDS = 128  # a passage of more than DOCUMENT_WORDS is cut into rows of ab
 def as_passages(
     examples: Sequence[Example], splitting: Splitting, token_ranges: TokenRanges | None
 ) -> Sequence[Passage]:
-    """Return the passages of all the examples. Those of a dataset stay on disk, unless it holds a document."""
+    """Return the passages that say something. A dataset's stay on disk, unless it holds a document."""
     if isinstance(examples, OnDisk) and not any(example.is_document for example in examples):
         return whole_passages(examples)
-    return [row for number, each in enumerate(examples) for row in passages_of(each, number, splitting, token_ranges)]
+    rows = (row for number, each in enumerate(examples) for row in passages_of(each, number, splitting, token_ranges))
+    return [row for row in rows if row.says_something]
 
 
 def whole_passages(examples: Sequence[Example]) -> Sequence[Passage]:
-    """Return one passage for each example of given words, however long it is."""
+    """Return one passage for each example of given words that says something, however long it is."""
     if isinstance(examples, OnDisk):
         convert = examples.convert
         return OnDisk(examples.sentences, lambda sentence: _whole(convert(sentence)))
-    return list(map(_whole, examples))
+    return [row for row in map(_whole, examples) if row.says_something]
 
 
 def passages_of(example: Example, number: int, splitting: Splitting, token_ranges: TokenRanges | None) -> list[Passage]:
@@ -54,7 +55,11 @@ def passages_of(example: Example, number: int, splitting: Splitting, token_range
     spans = over_units(without_overlaps(example.spans), split.ranges)
     lesson = example.lesson.over(split.ranges) if example.lesson else None
     private = in_address(example.text, split.ranges)
-    whole = Passage(split.words, spans, example.known, split.columns, None, lesson, in_address=private)
+    known = example.known
+    if known.ruled_out:  # one that cuts a unit cannot be found anyway
+        exact = reachable(known.ruled_out, split.ranges, split.passages)
+        known = known._replace(ruled_out=[over_units([span], split.ranges)[0] for span in exact])
+    whole = Passage(split.words, spans, known, split.columns, None, lesson, in_address=private)
     return list(_cut(whole, split.passages, document))
 
 

@@ -1,23 +1,26 @@
 """A run's data, checked and split. Every pass streams, so that the sentences may stay on disk."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from hf_neurocrf.corpus.arrow import as_sentences
+from hf_neurocrf.corpus.arrow import DatasetSentences
+from hf_neurocrf.corpus.coverage import one_corpus, says_something, with_some_share
+from hf_neurocrf.corpus.empty_texts import NEGATIVE
 from hf_neurocrf.corpus.leaks import leaked_keys, text_key
-from hf_neurocrf.corpus.rounds import latest_copies
+from hf_neurocrf.corpus.sightings import marked_passages
 from hf_neurocrf.data.example import Example
-from hf_neurocrf.data.sentence import Sentence, row_name
+from hf_neurocrf.data.sentence import Sentence, marked_types, row_name
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_LABELS
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme, scheme_of_data, scheme_of_held_out
+from hf_neurocrf.tags.spans import OUTSIDE
 from hf_neurocrf.tags.statistics import describe_tags, find_problems
-from hf_neurocrf.training.preparing.examples import as_examples, origins, select
-from hf_neurocrf.training.preparing.holding_out import hold_out_of_documents
+from hf_neurocrf.training.preparing.examples import OnDisk, as_examples, origins, select
+from hf_neurocrf.training.preparing.holding_out import hold_out_of_complete
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +39,8 @@ class RunData:
     test: Sentences | None
     scheme: Scheme
     taught: Sequence[Example] = ()  # texts that a teacher tagged, to train on beside the gold data
+    raw_texts: Sequence[str] = ()  # texts that no teacher has tagged yet
+    kept_types: Collection[str] = ()  # those of a saved model that nothing else teaches
 
     @classmethod
     def prepare(
@@ -45,11 +50,17 @@ class RunData:
         test: Sentences | None,
         scheme: str | None,
         validation_size: int | None = None,
+        empty_texts: str | None = None,
+        known_types: Collection[str] = (),
     ) -> "RunData":
-        """Convert the training data to examples, and go on as `of_examples` does."""
-        training = latest_copies(as_sentences(training, scheme), scheme)
+        """Join the sources of training data as examples, and go on as `of_examples` does.
+
+        `known_types` are those of any teacher or saved model, of which the data says nothing unless it marks them.
+        """
+        training = one_corpus(training, scheme, empty_texts, must_be_clear=True, other_types=known_types)
+        training = with_some_share(training, known_types)
         examples = as_examples(training, found := scheme_of_data(_tags(training), scheme))
-        return cls.of_examples(examples, found, validation, test, scheme, validation_size)
+        return cls.of_examples(examples, found, validation, test, scheme, validation_size, empty_texts)
 
     @classmethod
     def of_examples(
@@ -60,13 +71,17 @@ class RunData:
         test: Sentences | None,
         scheme: str | None,
         validation_size: int | None,
+        empty_texts: str | None = None,
     ) -> "RunData":
         """Check the data, log what it holds, and hold some examples out if there is no validation data.
 
         `found` is the training data's scheme, and `scheme` the one that the user named, if any.
         """
-        validation = None if validation is None else latest_copies(as_sentences(validation, scheme), scheme)
-        test = None if test is None else latest_copies(as_sentences(test, scheme), scheme)
+        spoken_for = {kind for each in _listed(training) for kind in each.known.marked or ()}
+        validation, test = (  # the test data is scored whole, as `evaluate` would score it
+            None if part is None else _opened(one_corpus(part, scheme, choice, other_types=spoken_for))
+            for part, choice in [(validation, NEGATIVE if empty_texts == NEGATIVE else None), (test, NEGATIVE)]
+        )
         if any(part is not None and not len(part) for part in (training, validation, test)):
             raise NeuroCRFError("the training, validation and test data must each hold a sentence")
         if validation and validation_size is not None:
@@ -87,9 +102,39 @@ class RunData:
         if not validation:
             if any(example.text is not None for example in training):  # an empty text would validate nothing
                 training = [example for example in training if example.origin.words]
-            training, held = hold_out_of_documents(training, validation_size, found)
+            training, held = hold_out_of_complete(training, validation_size, found)
             validation = origins(held)
+        elif spoken_for and (unseen := marked_types(validation) - spoken_for - marked_types(origins(training))):
+            training = [_without_any(unseen, each, found) for each in training]  # or the model could mark them anywhere
         return cls(training, validation, test, found)
+
+    @cached_property
+    def types(self) -> set[str]:
+        """The types of the training data's spans, or its plain tags."""
+        return {span.type for example in self.training for span in example.spans}
+
+    @property
+    def complete_types(self) -> set[str]:
+        """The types that the user has said some example to be complete for, even if it has no span of them."""
+        marks = (each.known.marked or {} for each in _listed(self.training))
+        return {kind for marked in marks for kind, share in marked.items() if share == 1}
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether some type is marked only in part, in some example."""
+        return any(0 < share < 1 for each in _listed(self.training) for share in (each.known.marked or {}).values())
+
+    @property
+    def needs_two_rounds(self) -> bool:
+        """Whether any raw texts, or most of the partly labelled ones, are of no use until a first model tags them."""
+        if self.raw_texts or not self.is_partial:
+            return bool(self.raw_texts)
+        texts = [(each.origin.as_text()[0], each) for each in self.training]
+        used = sum(
+            len(text) if each.known.has_complete_type else sum(len(part) for part, _ in marked_passages(each.origin))
+            for text, each in texts
+        )
+        return 2 * used < sum(len(text) for text, _ in texts)
 
     @cached_property
     def can_choose_an_epoch(self) -> bool:
@@ -109,7 +154,8 @@ class RunData:
             raise NeuroCRFError(
                 f"the data's scheme is {self.scheme.name}, which cannot be written in the model's, {scheme.name}"
             )
-        tags = set(chain.from_iterable(chain(_tags(origins(self.training)), _tags(self.validation))))
+        tags = set(chain.from_iterable(_tags(chain(origins(self.training), origins(self.taught), self.validation))))
+        tags |= {OUTSIDE} if any(each.known.marked is not None for each in _listed(self.training)) else set()
         labels = scheme.complete_labels(tags)
         if len(labels) > MAX_LABELS and scheme.has_spans:
             fitting = [name for name in ("IOB2", "IO") if len(SCHEMES[name].complete_labels(tags)) <= MAX_LABELS]
@@ -124,11 +170,15 @@ class RunData:
         """The name and the sentences of the part that is scored at the end of the run."""
         if self.test:
             return "test", self.test
-        return ("validation", self.validation) if self.validation else ("training", origins(self.training))
+        return ("validation", self.validation) if self.validation else ("training", _opened(origins(self.training)))
 
     def sizes(self) -> dict[str, str]:
         """Return each part's numbers of sentences and words, as the model card shows them."""
-        parts = {"training": origins(self.training), "taught": origins(self.taught), "validation": self.validation}
+        parts = {
+            "training": _opened(origins(self.training)),
+            "taught": origins(self.taught),
+            "validation": self.validation,
+        }
         parts["test"] = self.test or ()
         return {
             name: f"{len(part):,} {row_name(part)}s, {sum(map(len, _tags(part))):,} words"
@@ -153,5 +203,20 @@ def _without_held_out(training: Sequence[Example], held_out: Mapping[str, Senten
     return training
 
 
-def _tags(sentences: Sentences) -> Iterator[Sequence[str]]:
+def _listed(examples: Sequence[Example]) -> Sequence[Example]:
+    """Return the examples that may leave a type open. Those on disk cannot, and are slow to read."""
+    return () if isinstance(examples, OnDisk) else examples
+
+
+def _opened(sentences: Sentences) -> Sentences:
+    return sentences if isinstance(sentences, DatasetSentences) else list(filter(says_something, sentences))
+
+
+def _without_any(types: set[str], example: Example, scheme: Scheme) -> Example:
+    if not (marked := example.known.marked):
+        return example
+    return Example.of(replace(example.origin, marked={**marked, **dict.fromkeys(types, 1.0)}), scheme, example.lesson)
+
+
+def _tags(sentences: Iterable[Sentence]) -> Iterator[Sequence[str]]:
     return (sentence.tags for sentence in sentences)

@@ -3,8 +3,9 @@
 import json
 import logging
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +27,13 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.hub.loading import loading
 from hf_neurocrf.inference.tagger import Tagger
-from hf_neurocrf.messages import argument, shortened
+from hf_neurocrf.messages import argument
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.runtime.bundle import SETTINGS_FILE, is_bundle, load
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.documents import DocumentReader
-from hf_neurocrf.runtime.entities import check_iterable, checked_text
 from hf_neurocrf.runtime.groups import read_ahead
 from hf_neurocrf.runtime.prediction import Asked
 from hf_neurocrf.tags.label_lists import FILLER
@@ -47,46 +47,43 @@ _CHARACTERS_PER_SAVE = 2**16  # enough to batch by length, and well under a minu
 _LIKELY = 1e-3  # the least probability of a span that is kept
 _STORED = np.dtype("<f8")
 
+Input = str | Example  # a raw text, or an example whose words came split
+
 
 class Teacher:
     """Opens a NeuroCRF, a bundle or a stock token classifier, to tag texts as the pipeline would.
 
     Args:
-        name_or_dir: its folder or Hub id.
+        name_or_dir: its folder or Hub id, or a `Tagger` that is open already.
         temperature: what its scores are divided by, for the distribution that it teaches. With 0 it teaches none.
         use_cpu: whether it must run on the CPU. By default only a bundle or a small encoder does, if there is a GPU.
+        name: what messages call it.
 
     Attributes:
         scheme: the scheme of its own labels.
         types: the types of span that it marks, or its plain tags.
     """
 
-    def __init__(self, name_or_dir: str | Path, temperature: float, use_cpu: bool | None = None) -> None:
-        if is_bundle(name_or_dir):  # whose settings hold its files' checksums
+    def __init__(
+        self,
+        name_or_dir: str | Path | Tagger,
+        temperature: float,
+        use_cpu: bool | None = None,
+        name: str = "the teacher",
+    ) -> None:
+        self.name = name
+        if not isinstance(name_or_dir, Tagger) and is_bundle(name_or_dir):  # whose settings hold its files' checksums
             self._core, identity = load(name_or_dir).core, xxh3_128(Path(name_or_dir, SETTINGS_FILE).read_bytes())
         else:
-            tagger = _open_model(name_or_dir)
+            tagger = name_or_dir if isinstance(name_or_dir, Tagger) else _open_model(name_or_dir)
             tagger.model.to(_device(tagger.model.config, use_cpu))  # type: ignore[arg-type]
             self._core, identity = tagger.core, _digest(tagger)
         self._identity, self._temperature = identity.digest() + repr(float(temperature)).encode(), float(temperature)
         self.scheme = self._core.labels.scheme
         self.types = sorted(_types(self._core.labels.tags, self.scheme))
 
-    def shared_types(self, gold_tags: Iterable[str], scheme: Scheme) -> set[str]:
-        """Return the types that both it and the gold data have, and warn of those that only one has."""
-        gold, own = _types(gold_tags, scheme), set(self.types)
-        if scheme.has_spans != self.scheme.has_spans or not gold & own:
-            raise NeuroCRFError(f"the teacher marks {_listed(own)}, but the training data has {_listed(gold)}")
-        if own - gold:
-            logger.warning(f"the training data has no {_listed(own - gold)}, so the teacher's are left out")
-        if gold - own:
-            logger.warning(
-                f"the teacher cannot mark {_listed(gold - own)}, so its texts will teach that there are none"
-            )
-        return gold & own
-
-    def teach(self, texts: list[str], cache: Path, types: set[str], scheme: Scheme) -> list[Example]:
-        """Return the texts with its spans of these types, in `scheme`.
+    def teach(self, texts: Sequence[Input], cache: Path, types: set[str], scheme: Scheme) -> list[Example]:
+        """Return the texts with its spans of these types, in `scheme`. Split words are joined into a text.
 
         Only those that `cache` lacks are tagged. Under a launcher, every process must call this, and each tags a share.
         """
@@ -94,32 +91,34 @@ class Teacher:
         share = texts[processes.process_index :: processes.num_processes]
         with _opened(cache) as stored:
 
-            def look_up(text: str) -> Any:
+            def look_up(text: Input) -> Any:
                 return stored.execute("SELECT best, likely FROM taught WHERE key = ?", [self._key(text)]).fetchone()
 
             left = [text for text in share if not look_up(text)]
-            logger.info(f"the teacher has {len(left):,} of {len(share):,} texts to tag")
+            logger.info(f"{self.name} has {len(left):,} of {len(share):,} texts to tag")
             with tqdm(desc="teacher", total=len(left), unit=" texts", ncols=0, disable=not left) as progress:
-                for group in read_ahead(left, len, most=_CHARACTERS_PER_SAVE):
+                for group in read_ahead(left, lambda text: len(_as_text(text)), most=_CHARACTERS_PER_SAVE):
                     rows = list(self._tag(group))
                     with stored:
                         stored.executemany("INSERT OR IGNORE INTO taught VALUES (?, ?, ?)", rows)
                     progress.update(len(group))
             found = dict(gather_object([(self._key(text), look_up(text)) for text in share]))
-        return [self._as_example(text, types, scheme, *found[self._key(text)]) for text in texts]
+        return [self._as_example(_as_text(text), types, scheme, *found[self._key(text)]) for text in texts]
 
-    def _key(self, text: str) -> bytes:
-        return xxh3_128_digest(self._identity + text.encode())
+    def _key(self, text: Input) -> bytes:
+        given = text if isinstance(text, str) else f"\0{list(text.words)}{dict(text.columns)}"
+        return xxh3_128_digest(self._identity + given.encode())
 
-    def _tag(self, texts: list[str]) -> Iterator[tuple[bytes, str, bytes]]:
+    def _tag(self, texts: list[Input]) -> Iterator[tuple[bytes, str, bytes]]:
         """Yield each text's key, the spans of its best path as JSON, and its likely spans as a `Lesson` holds them."""
         reader = DocumentReader(self._core, self._core.splitting, Decoding())
         asked = Asked(tags=self.scheme, likely=(self._temperature, _LIKELY) if self._temperature else None)
-        for prediction in reader.predict(list(map(reader.from_text, texts)), asked):
+        documents = [reader.from_text(text) if isinstance(text, str) else reader.from_example(text) for text in texts]
+        for text, prediction in zip(texts, reader.predict(documents, asked), strict=True):
             scored = prediction.by_characters(decoded.likely for decoded in prediction.passages)
             likely = [(start, stop, self.types.index(kind), probability) for start, stop, kind, probability in scored]
             best = json.dumps(prediction.spans_in_tags(self.scheme))
-            yield self._key(prediction.split.text), best, np.array(likely, _STORED).tobytes()
+            yield self._key(text), best, np.array(likely, _STORED).tobytes()
 
     def _as_example(self, text: str, types: set[str], scheme: Scheme, best: str, likely: bytes) -> Example:
         """Spans stay character spans, so that the student may split the text in its own way. Plain tags cannot."""
@@ -127,6 +126,7 @@ class Teacher:
         if scheme.has_spans:
             marked = [Marked(start, stop, kind, None) for start, stop, kind in spans if kind in types]
             sentence = read_text(text, None, marked, scheme, {}, f"the text {text!r:.30}", Problems())
+            sentence = replace(sentence, marked=dict.fromkeys(sorted(types), 1.0))
         else:
             ranges = [(start, stop) for start, stop, _ in spans]
             sentence = Sentence([text[a:b] for a, b in ranges], [tag if tag in types else UNKNOWN for *_, tag in spans])
@@ -136,20 +136,8 @@ class Teacher:
         return Example.of(sentence, scheme, lesson if self._temperature else None)
 
 
-def distinct_texts(unlabelled: Iterable[str]) -> list[str]:
-    """Check the texts, and return them without the blank ones and the repeats, which are counted in the log."""
-    if isinstance(unlabelled, str | Path | Mapping):
-        raise NeuroCRFError(f"{argument('unlabelled')} must be a list of texts, and not {unlabelled!r:.60}")
-    check_iterable(unlabelled)
-    given = list(unlabelled)
-    if odd := [text for text in given if not isinstance(text, str)]:
-        raise NeuroCRFError(f"{argument('unlabelled')} must hold strings, but has {odd[0]!r:.60}")
-    texts = [checked_text(text) for text in dict.fromkeys(given) if text.strip()]
-    if not texts:
-        raise NeuroCRFError(f"{argument('unlabelled')} holds no text")
-    if len(texts) < len(given):
-        logger.info(f"unlabelled texts left out as blank or repeated: {len(given) - len(texts):,}")
-    return texts
+def _as_text(given: Input) -> str:
+    return given if isinstance(given, str) else " ".join(given.words)
 
 
 def _device(config: NeuroCRFConfig, use_cpu: bool | None) -> torch.device:
@@ -191,7 +179,3 @@ def _opened(cache: Path) -> Iterator[sqlite3.Connection]:
 def _types(tags: Iterable[str], scheme: Scheme) -> set[str]:
     types = {parse_tag(tag).type if scheme.has_spans else tag for tag in set(tags) - {UNKNOWN, FILLER}}
     return {name for name in types if name is not None}
-
-
-def _listed(types: set[str]) -> str:
-    return shortened(", ".join(sorted(types))) if any(types) else "spans without a type" if types else "none"

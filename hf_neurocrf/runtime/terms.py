@@ -1,0 +1,52 @@
+"""Finding the spans of a raw text that lists of terms and patterns name."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.messages import argument
+from hf_neurocrf.tags.offsets import without_overlaps
+from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.text.gazetteers import Gazetteer, folded
+from hf_neurocrf.text.units import check_pattern, pattern_matches
+
+
+class TermFinder:
+    """Finds the spans that terms and patterns name, by the rules of `label_by_terms`.
+
+    Attributes:
+        types: the types that it can find.
+        ambiguous: the terms that are listed under several types.
+    """
+
+    def __init__(self, terms: Mapping[str, Sequence[str]], patterns: Mapping[str, Sequence[str] | str]) -> None:
+        if not (isinstance(terms, Mapping) and isinstance(patterns, Mapping)):
+            raise NeuroCRFError(f"{argument('terms')} and {argument('patterns')} must each map a type to a list")
+        self.types = sorted({*terms, *patterns})
+        self._patterns = [
+            (kind, check_pattern(pattern, argument("patterns")))
+            for kind, given in patterns.items()
+            for pattern in ([given] if isinstance(given, str) else given)
+        ]
+        kinds: dict[str, set[str]] = defaultdict(set)
+        self._in_any_case = set()
+        for kind, phrases in terms.items():
+            if isinstance(phrases, str) or not all(isinstance(phrase, str) for phrase in phrases):
+                raise NeuroCRFError(f"the terms of {kind!r} must be a list of strings: read a file with read_gazetteer")
+            for phrase in phrases:
+                kinds[key := folded(phrase)].add(kind)
+                self._in_any_case.update([] if phrase.isupper() else [key])
+        self.ambiguous = {key for key, own in kinds.items() if len(own) > 1}
+        self._kinds = {key: min(own) for key, own in kinds.items() if len(own) == 1}
+        self._gazetteer = Gazetteer(kinds)
+
+    def find(self, text: str) -> list[Span]:
+        """Return the spans of characters, from left to right. They do not overlap."""
+        spans = [
+            Span(start, stop, self._kinds[key])
+            for start, stop in self._gazetteer.search(text, whole_words=True)
+            if (key := folded(text[start:stop])) in self._kinds
+            if key in self._in_any_case or text[start:stop].isupper()
+        ]
+        spans += [Span(*found, kind) for kind, pattern in self._patterns for found in pattern_matches(text, pattern)]
+        return without_overlaps(span for span in spans if text[span.start : span.stop].strip())

@@ -1,0 +1,77 @@
+"""Completing examples with what a teacher knows of the types that they leave open."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hf_neurocrf.corpus.rounds import with_earlier_copy
+from hf_neurocrf.data.example import Example
+from hf_neurocrf.data.lesson import Lesson
+from hf_neurocrf.messages import listed
+from hf_neurocrf.tags.offsets import without_overlaps
+from hf_neurocrf.tags.schemes import Scheme
+from hf_neurocrf.text.splitting import Splitting
+from hf_neurocrf.training.preparing.examples import OnDisk
+from hf_neurocrf.training.teacher.teacher_model import Teacher
+
+logger = logging.getLogger(__name__)
+
+_RENAMED_SHARE, _RENAMED_COUNT = 0.5, 5  # of a teacher's spans of one type, that the labels give a type that it lacks
+
+
+def filled_in(
+    examples: Sequence[Example], teacher: Teacher, cache: Path, types: set[str], scheme: Scheme
+) -> tuple[Sequence[Example], set[str]]:
+    """Add the teacher's spans of these types, wherever an example is not complete for them. Its own labels win.
+
+    Returns:
+        The examples, and the types less any that the labels know by another name, as PERSON for PER.
+    """
+    if isinstance(examples, OnDisk):  # which are complete for every type
+        return examples, types
+    open_ones = [index for index, each in enumerate(examples) if any(each.known.share(kind) < 1 for kind in types)]
+    if not open_ones:
+        return examples, types
+    inputs = [examples[index].text or examples[index] for index in open_ones]
+    answers = dict(zip(open_ones, teacher.teach(inputs, cache, types, scheme), strict=True))
+    if renamed := _renamed_types([(examples[i], answer) for i, answer in answers.items()], teacher):
+        logger.warning(f"{teacher.name}'s {listed(renamed)} is left out: the labels give most of it another type")
+        return filled_in(examples, teacher, cache, types - renamed, scheme)
+    kinds = {kind for index in open_ones for kind in types if examples[index].known.share(kind) < 1}
+    logger.info(f"{teacher.name} fills in {listed(kinds)}, which {len(open_ones):,} texts do not mark in full")
+    return [_filled(each, answers[i], scheme) if i in answers else each for i, each in enumerate(examples)], types
+
+
+def _renamed_types(pairs: Sequence[tuple[Example, Example]], teacher: Teacher) -> set[str]:
+    found, renamed = Counter[str](), Counter[str]()
+    for example, answer in pairs:
+        others = {span[:2] for span in example.origin.as_text()[1] if span.type not in teacher.types}
+        found.update(span.type for span in answer.spans if example.known.marked)
+        renamed.update(span.type for span in answer.spans if span[:2] in others)
+    return {kind for kind, count in renamed.items() if count >= max(_RENAMED_COUNT, _RENAMED_SHARE * found[kind])}
+
+
+def _filled(example: Example, answer: Example, scheme: Scheme) -> Example:
+    lesson = answer.lesson and _beside_labels(answer.lesson, example)
+    return Example.of(with_earlier_copy(example.origin, answer.origin, scheme), scheme, lesson)
+
+
+def _beside_labels(lesson: Lesson, example: Example) -> Lesson:
+    """Return the lesson with the example's own spans as certain, and without any span that its labels contradict."""
+    text, spans = example.origin.as_text()
+    starts, stops, kinds = lesson.spans[:, :3].astype(int).T
+    is_marked = np.zeros(len(text) + 1, int)
+    for start, stop, _ in spans:
+        is_marked[start + 1 : stop + 1] = 1
+    marked_before = is_marked.cumsum()
+    is_kept = marked_before[starts] == marked_before[stops]
+    is_kept &= np.array([example.known.share(kind) < 1 for kind in lesson.types])[kinds]
+    for start, stop, kind in example.known.ruled_out:
+        is_kept &= (starts != start) | (stops != stop) | (np.array(lesson.types)[kinds] != kind)
+    types = list(dict.fromkeys([*lesson.types, *(span.type for span in spans)]))
+    certain = np.reshape([(a, b, types.index(kind), 1) for a, b, kind in without_overlaps(spans)], (-1, 4))
+    ranges = Splitting(breaks=()).join(example.words).ranges
+    return Lesson(types, np.concatenate([lesson.spans[is_kept], certain]), ranges)
