@@ -43,6 +43,7 @@ nav:
       - raw-text.md
       - encoders.md
       - transformers.md
+      - incomplete-labels.md
       - few-labels.md
       - experiments.md
       - tagging.md

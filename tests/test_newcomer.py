@@ -85,7 +85,7 @@ def test_the_tutorial_does_what_it_says(backbone, tmp_path, monkeypatch, capsys)
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/data", tmp_path / "tutorial"))
     follow(TUTORIAL, backbone)
     printed = capsys.readouterr().out
-    assert float(re.findall(r"^all spans +\S+ +\S+ +(\S+)", printed, re.MULTILINE)[-1]) > 80
+    assert float(re.findall(r"^all spans +\S+ +\S+ +(\S+)", printed, re.MULTILINE)[-2]) > 80  # the last is for dates
     assert re.search(r"^text (\d+) ", printed, re.MULTILINE)[1] == "35"
     chosen = [json.loads(line)["id"] for line in Path("next.jsonl").read_text().splitlines()]
     assert len(chosen) == 3
