@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 
@@ -120,20 +120,16 @@ def one_corpus(
         is_unopened = were_never_opened(sentences, "the dataset", empty_texts, must_be_clear)
         return sentences.select([i for i, s in enumerate(sentences) if not is_empty(s)]) if is_unopened else sentences
     files: dict[str | None, list[Sentence]] = defaultdict(list)
-    for each in sentences:
-        if each.marked is None or set(each.marked.values()) == {1}:
-            files[each.file].append(each)
+    for each in filter(_claims_to_be_complete, sentences):
+        files[each.file].append(each)
     types = {file: marked_types(part) for file, part in files.items()}
-    unopened = set()
-    for file, part in files.items():
-        evidence = [] if types[file] else [each for other in files.values() for each in other if not is_empty(each)]
-        if were_never_opened(part + evidence, _name(part), empty_texts, must_be_clear):
-            unopened.add(file)
-    named = {name for each in sentences for name in each.marked or ()}
-    shares = _shares_by_file(types, marked_types(sentences) | named | set(other_types), files)
+    unopened = _unopened_files(files, {file for file in files if not types[file]}, empty_texts, must_be_clear)
+    every = marked_types(sentences).union(other_types, *(each.marked or () for each in sentences))
+    implied = {file: own or every for file, own in types.items() if any(each.marked is None for each in files[file])}
+    shares = _shares_by_file(implied) if any(own != every for own in implied.values()) else {}
 
     def settled(each: Sentence) -> Sentence:
-        if each.file in unopened and is_empty(each) and (each.marked is None or set(each.marked.values()) == {1}):
+        if each.file in unopened and is_empty(each) and _claims_to_be_complete(each):
             return replace(each, marked={})
         return replace(each, marked=shares[each.file]) if each.marked is None and each.file in shares else each
 
@@ -162,16 +158,33 @@ def says_something(sentence: Sentence) -> bool:
     return not is_open or bool(marked_types([sentence]) or (sentence.source and sentence.source.ruled_out))
 
 
-def _shares_by_file(
-    types: dict[str | None, set[str]], every: set[str], files: dict[str | None, list[Sentence]]
-) -> dict[str | None, dict[str, float]]:
-    """Return `marked` for each file that lacks some of the types. One with no span at all says that there is none."""
-    implied = {file: own for file, own in types.items() if any(each.marked is None for each in files[file])}
-    if all(own in (every, set()) for own in implied.values()):
-        return {}
-    for file, own in implied.items():
-        logger.info(f"{_name(files[file])} is taken to mark {listed(own or every)}, and to say nothing of other types")
-    return {file: dict.fromkeys(sorted(own or every), 1.0) for file, own in implied.items()}
+def _claims_to_be_complete(sentence: Sentence) -> bool:
+    return sentence.marked is None or set(sentence.marked.values()) == {1}
+
+
+def _unopened_files(
+    files: Mapping[str | None, list[Sentence]], bare: set[str | None], empty_texts: str | None, must_be_clear: bool
+) -> set[str | None]:
+    """Return the files whose empty texts nobody opened. The `bare` ones have no span, and go by the others' names."""
+    labelled = {file: files[file] for file in files if file not in bare}
+    unopened = {
+        file for file, part in labelled.items() if were_never_opened(part, _name(part), empty_texts, must_be_clear)
+    }
+    if bare:
+        evidence = [each for file, part in files.items() for each in part if file not in labelled or not is_empty(each)]
+        if were_never_opened(evidence, listed(_name(files[file]) for file in bare), empty_texts, must_be_clear):
+            unopened.update(bare)
+    return unopened
+
+
+def _shares_by_file(types: Mapping[str | None, set[str]]) -> dict[str | None, dict[str, float]]:
+    """Return `marked` for each file, given the types that it is complete for, and log those."""
+    names = defaultdict(list)
+    for file, own in types.items():
+        names[listed(own)].append(file or "the data")
+    for own, files in names.items():
+        logger.info(f"{listed(files)}: taken to mark {own}, and to say nothing of other types")
+    return {file: dict.fromkeys(sorted(own), 1.0) for file, own in types.items()}
 
 
 def _with_spans(given: Iterable[Sentence], purpose: str) -> tuple[list[Sentence], Scheme]:

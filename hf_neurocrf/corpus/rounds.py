@@ -68,12 +68,13 @@ def with_earlier_copy(
 def _with_other_types(later: Sentence, earlier: list[Span], settled: set[str], scheme: Scheme) -> Sentence:
     """Add the earlier copy's spans of any type that is not `settled`, and those where the later one has no tags."""
     if text := later.annotation:
-        if not (others := [span for span in earlier if span.type not in settled and span.start < span.stop]):
+        others = [span for span in earlier if span.type not in settled and span.start < span.stop]
+        if not (others or UNKNOWN in later.tags):
             return later
         taken = {offset for start, stop, _ in text.spans for offset in range(start, stop)}
         others = over_characters(others, _character_ranges(text.text))
         added = [span for span in others if taken.isdisjoint(range(*span[:2])) and span not in text.ruled_out]
-        return with_text_spans(later, [*text.spans, *added], scheme) if added else later
+        return with_text_spans(later, [*text.spans, *added], scheme) if added or UNKNOWN in later.tags else later
     spans, tags = over_units(earlier, _unspaced_ranges(later.words)), list(later.tags)
     written = scheme.write(spans, len(tags))
     for start, stop, kind in spans:

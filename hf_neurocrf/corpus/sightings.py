@@ -58,24 +58,25 @@ def sightings(given: Iterable[MarkedText], always: bool) -> tuple[Sightings, Sig
 
     With `always`, a name counts only if no other text that has spans leaves it unmarked.
     """
-    texts = dict(given)
+    given = list(given)
+    labelled, empty = {text: spans for text, spans in given if spans}, {text for text, spans in given if not spans}
     marked = {
         text: {cased(text[start:stop]) for start, stop, _ in spans if stop - start <= _LONGEST_NAME}
-        for text, spans in texts.items()
+        for text, spans in labelled.items()
     }
-    marked_in = Counter(name for names in marked.values() for name in names)
+    marked_in = Counter(chain.from_iterable(marked.values()))
     finder = Gazetteer(marked_in, cased)
-    unmarked = {text: _unmarked_names(text, spans, finder) - marked[text] for text, spans in texts.items()}
-    unmarked_in = Counter(name for text, names in unmarked.items() if texts[text] and always for name in names)
-    labelled, empty = ([text for text in texts if bool(texts[text]) == wanted] for wanted in (True, False))
-    return (
-        Sightings(
-            sum(marked_in[name] > 1 and not unmarked_in[name] for text in labelled for name in marked[text]),
-            sum(unmarked_in[name] <= 1 for text in labelled for name in unmarked[text]),
-            sum(map(len, labelled)),
-        ),
-        Sightings(0, sum(not unmarked_in[name] for text in empty for name in unmarked[text]), sum(map(len, empty))),
+    unmarked = [
+        name for text, spans in labelled.items() for name in _unmarked_names(text, spans, finder) - marked[text]
+    ]
+    unmarked_in = Counter(unmarked if always else ())
+    in_labelled = Sightings(
+        marked=sum(count for name, count in marked_in.items() if count > 1 and not unmarked_in[name]),
+        unmarked=sum(unmarked_in[name] <= 1 for name in unmarked),
+        characters=sum(map(len, labelled)),
     )
+    in_empty = sum(not unmarked_in[name] for text in empty for name in _unmarked_names(text, (), finder))
+    return in_labelled, Sightings(0, in_empty, sum(map(len, empty)))
 
 
 def _unmarked_names(text: str, spans: Sequence[Span], finder: Gazetteer) -> set[str]:

@@ -86,7 +86,7 @@ class Sentence:
         source = self.source
         if source is None or self.columns or list(self.words) != [source.text[a:b] for a, b in source.ranges]:
             return None
-        if UNKNOWN in self.tags and self.marked is None:  # with `marked`, the text can say as much
+        if UNKNOWN in self.tags and (self.marked is None or 1 in self.marked.values()):  # else `marked` says as much
             return None
         marked, tagged = over_units(without_overlaps(source.spans), source.ranges), read_spans(self.tags)
         if tagged == marked:

@@ -195,10 +195,6 @@ class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
         has_room = self.vocab_size <= getattr(encoder, "vocab_size", inf)  # the embedding table may have spare rows
         return has_room and self.word_features.sizes == list(config.feature_sizes)
 
-    def word_ranges(self, text: str) -> list[tuple[int, int]]:
-        """Split a raw text as this tokenizer does, and return each unit's start and end as character offsets."""
-        return self.splitting.find_units(text, self.token_ranges)
-
     def split(self, text: str, splitting: Splitting | None = None) -> SplitText:
         """Split a raw text into the units and the passages that the model reads, as the pipeline does.
 

@@ -51,7 +51,7 @@ logger = logging.getLogger(__name__)
 
 _NOT_SETTINGS = {"scheme", "data_scheme", "encoder", "labels", "id2label", "sentences", "splitting"}
 _FIRST_ROUND = "first-round"  # a folder in the output
-_OF_THE_LAST_ROUND = ("output_dir", "resume_from_checkpoint")
+_OF_THE_LAST_ROUND = ("output_dir", "resume_from_checkpoint", "push_to_hub")
 
 
 class TrainingRun:

@@ -1,5 +1,6 @@
 """One training run, from sentences to a saved model and its card."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,12 +11,14 @@ from hf_neurocrf.encoders.transformer import hub_options
 from hf_neurocrf.hub.card import Card
 from hf_neurocrf.inference import temperature
 from hf_neurocrf.inference.tagger import Tagger
+from hf_neurocrf.messages import argument
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.description import describe
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
+from hf_neurocrf.tags.known import Known
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.training.balancing import balance
@@ -27,6 +30,8 @@ from hf_neurocrf.training.run import TrainingRun, alone_in_its_folders, encoder_
 from hf_neurocrf.training.run_card import evaluation, with_sources, with_temperature, with_training
 from hf_neurocrf.training.run_options import TrainingOptions
 from hf_neurocrf.training.teacher.teaching import Teaching
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -185,6 +190,12 @@ def train(
             card = with_temperature(card, temperature.calibrate(tagger, data.validation, scheme))
         run.save(model, card)  # before it is scored, which may fail
         split, scored = given.scored
+        if not any(Known(marked=each.marked).has_complete_type for each in scored):
+            data_name += ", which is only partly labelled"
+            logger.warning(
+                "no data is labelled in full, so the scores tell only how many of the marked spans the model finds: "
+                f"to measure its precision, give {argument('validation')} or {argument('test')}"
+            )
         scores, predictions, spans, _ = evaluate(tagger.core, scored, scheme, False, Decoding())
         card = replace(card, evaluation=evaluation(scores, data_name, split))
         run.finish(card)

@@ -58,7 +58,7 @@ ALL = dict.fromkeys(NAMES, 1.0)
 def test_each_file_speaks_only_for_its_own_types(f1, tmp_path, caplog, write):  # case 103
     first, second = write(tmp_path / "a", texts(60, 1, ["PER", "LOC"])), write(tmp_path / "b", texts(60, 2, ["ORG"]))
     assert f1("--train", first, "--train", second, *SMALL) == ALL
-    assert f"{first} is taken to mark LOC, PER, and to say nothing of other types" in caplog.text
+    assert f"{first}: taken to mark LOC, PER, and to say nothing of other types" in caplog.text
     assert "scored only on the types that it is labelled for" in (tmp_path / "model" / "README.md").read_text()
 
 
@@ -115,7 +115,7 @@ def test_stats_audit_and_suggest_know_what_was_left_open(run, old, tmp_path, cap
     places = export(tmp_path / "places.jsonl", texts(30, 3, ["LOC"]))
     run("stats", project, places)
     assert "taken as never opened" in caplog.text
-    assert "places.jsonl is taken to mark LOC" in caplog.text
+    assert "places.jsonl: taken to mark LOC" in caplog.text
     assert json.loads(run("audit", project, places, "--model", old, "--json")) == []
     chosen = run("suggest", old, raw(tmp_path / "pool.txt", unopened), "--labelled", project, "--count", 5)
     assert len(chosen.splitlines()) == 5
@@ -136,8 +136,9 @@ def test_evaluate_scores_only_the_types_that_are_named(run, old, gold, tmp_path,
     assert "neither the data nor the model has PERSON" in run("evaluate", old, gold, "--types", "PERSON", status=1)
 
 
-def test_partial_labels_teach_the_spans_that_they_missed(f1, tmp_path):
+def test_partial_labels_teach_the_spans_that_they_missed(f1, tmp_path, caplog):
     assert f1("--partial", export(tmp_path / "some.jsonl", texts(150, 1, share=0.3)), *SMALL) == ALL
+    assert "to measure its precision, give --validation or --test" in caplog.text
     assert "partial labels" in (tmp_path / "model" / "README.md").read_text()
 
 

@@ -17,12 +17,15 @@ from hf_neurocrf import (
     sentence_from_text,
     train,
 )
+from hf_neurocrf.models.upgrade import add_to_scores, places_of_labels
 from hf_neurocrf.tags.schemes import SCHEMES
 from hf_neurocrf.training import run as run_module
+from hf_neurocrf.training.balancing import balance
 from hf_neurocrf.training.building.growing import grown
 from hf_neurocrf.training.building.saved_model import _without_types
 from hf_neurocrf.training.preparing.examples import as_examples
 from hf_neurocrf.training.preparing.passages import whole_passages
+from hf_neurocrf.training.preparing.run_data import RunData
 from tests.invented import texts
 from tests.tiny import HEADS, SAVED_FILES, SENTENCES, SMALL_ENCODERS, as_dataset, save_token_classifier, shake, twice
 
@@ -129,3 +132,27 @@ def test_a_run_of_two_rounds_resumes_in_its_second(tmp_path, monkeypatch, caplog
     assert caplog.text.count("resuming from") == 2
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict())
     assert {path.name for path in (tmp_path / "killed").iterdir()} == SAVED_FILES
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_the_weights_of_kept_types_do_not_move(tmp_path, head):
+    old = train(texts(40, 1, ["PER", "LOC"]), tmp_path / "old", head=head, **QUICK | {"num_train_epochs": 2}).model
+    new = train(texts(40, 2, ["ORG"]), tmp_path / "new", encoder=tmp_path / "old", num_train_epochs=2).model
+    is_old = torch.arange(len(new.config.labels)) < len(old.config.labels)
+    for name, places in places_of_labels(new.classifier, is_old).items():
+        weights = new.classifier.get_parameter(name)
+        assert torch.equal(weights[places].flatten(), old.classifier.get_parameter(name).flatten())
+        assert not weights._backward_hooks
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_validation_data_corrects_a_model_that_marks_too_little(tmp_path, head):
+    result = train(texts(60), tmp_path, head=head, **QUICK | {"num_train_epochs": 2}, calibrate=False)
+    tagger, data = Tagger(result.model, result.tokenizer), RunData([], texts(60, 1), None, SCHEMES["IOB2"])
+    is_outside = torch.tensor([label == "O" for label in result.model.config.labels])
+    while (before := tagger.evaluate(data.validation)[0].f1) > 0.7:
+        add_to_scores(result.model.classifier, 0.5 * is_outside)
+    balance(tagger, replace(data, validation=data.validation[:10]))  # too few to go by
+    assert tagger.evaluate(data.validation)[0].f1 == before
+    balance(tagger, data)
+    assert tagger.evaluate(data.validation)[0].f1 > before + 0.05
