@@ -8,11 +8,11 @@ from .corpus.arrow import DatasetSentences as DatasetSentences
 from .corpus.columns import Columns as Columns
 from .corpus.convert import change_scheme as change_scheme
 from .corpus.convert import write_corpus as write_corpus
-from .corpus.coverage import only_types as only_types
-from .corpus.coverage import partly_labelled as partly_labelled
 from .corpus.gazetteer_files import read_gazetteer as read_gazetteer
 from .corpus.highlighting import highlight as highlight
 from .corpus.reading import read_corpus as read_corpus
+from .corpus.sources.coverage import only_types as only_types
+from .corpus.sources.coverage import partly_labelled as partly_labelled
 from .data.sentence import Sentence as Sentence
 from .encoders.bilstm import BiLSTMConfig as BiLSTMConfig
 from .encoders.bilstm import BiLSTMModel as BiLSTMModel

@@ -14,9 +14,9 @@ from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_statistics
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.corpus.convert import change_scheme, write_corpus
-from hf_neurocrf.corpus.coverage import one_corpus
 from hf_neurocrf.corpus.formats.registry import FORMATS, format_to_write
 from hf_neurocrf.corpus.leaks import find_leaks
+from hf_neurocrf.corpus.sources.joining import one_corpus
 from hf_neurocrf.data.sentence import Sentence, row_name
 from hf_neurocrf.files.streams import check_new_file
 from hf_neurocrf.messages import printable

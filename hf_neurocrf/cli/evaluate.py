@@ -15,12 +15,13 @@ from hf_neurocrf.cli.calibration_plot import check_plot_file, plot_calibration
 from hf_neurocrf.cli.report import print_scores
 from hf_neurocrf.cli.sources import Files, Source, column, concatenated, names_in
 from hf_neurocrf.corpus.columns import Columns
-from hf_neurocrf.corpus.coverage import one_corpus, only_types
-from hf_neurocrf.corpus.empty_texts import NEGATIVE
 from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format
 from hf_neurocrf.corpus.pairing import score_corpora
 from hf_neurocrf.corpus.predictions import check_predictions_file, write_predictions
-from hf_neurocrf.corpus.reading import read_corpus, read_predicted, read_predictions
+from hf_neurocrf.corpus.reading import read_corpus, read_predicted, read_predicted_texts, read_predictions
+from hf_neurocrf.corpus.sources.coverage import only_types
+from hf_neurocrf.corpus.sources.empty_texts import NEGATIVE
+from hf_neurocrf.corpus.sources.joining import one_corpus
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import listed, printable
@@ -142,6 +143,9 @@ def score(
         columns, reading = files.columns(Columns()), files.reader_options()
         found = read_predicted(predicted_file, columns, chosen, **reading)
         print_scores(score_corpora(read_corpus(file, columns, **reading), found, files.scheme, strict), as_json)
+        return
+    if chosen is None and files.tag_column is None and (texts := read_predicted_texts(file, **files.reader_options())):
+        print_scores(score_corpora(*texts, files.scheme, strict), as_json)
         return
     gold, predicted = read_predictions(file, files.columns(Columns()), chosen, **files.reader_options())
     print_scores(score_in_detail(gold, predicted, scheme_of_data(gold, files.scheme), strict), as_json)

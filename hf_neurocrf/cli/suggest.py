@@ -14,10 +14,11 @@ from hf_neurocrf.bulk.json_lines import JsonLinesWriter, JsonListWriter
 from hf_neurocrf.bulk.readers import read_texts
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.tag import Input
-from hf_neurocrf.corpus.coverage import one_corpus, says_something
 from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, UNITS, is_uneven
 from hf_neurocrf.corpus.reading import read_corpus
+from hf_neurocrf.corpus.sources.coverage import says_something
+from hf_neurocrf.corpus.sources.joining import one_corpus
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.json_text import in_ascii, to_json
 from hf_neurocrf.files.problems import Problems

@@ -13,8 +13,8 @@ from typer import Option
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.sources import Source, concatenated, names_in
 from hf_neurocrf.corpus.columns import Columns
-from hf_neurocrf.corpus.coverage import only_types, partly_labelled
 from hf_neurocrf.corpus.gazetteer_files import read_gazetteer
+from hf_neurocrf.corpus.sources.coverage import only_types, partly_labelled
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import listed, showing_options

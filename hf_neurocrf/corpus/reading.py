@@ -1,12 +1,13 @@
 """Reading a file of any format into sentences, and checking their tags."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from hf_neurocrf.corpus.columns import Columns
-from hf_neurocrf.corpus.formats.registry import choose_format, read_groups
+from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format, read_groups
 from hf_neurocrf.corpus.offset_units import UNITS
 from hf_neurocrf.corpus.roles import (
     GOLD_NAMES,
@@ -100,6 +101,17 @@ def read_predicted(path: Path, columns: Columns, predicted: int | str | None, **
     return _sentences(path, [word, tag], columns, **options)
 
 
+def read_predicted_texts(path: Path, **options: Any) -> tuple[list[Sentence], list[Sentence]] | None:
+    """Read the gold and the predicted spans of texts, if the file is one that `write_predictions` wrote of them."""
+    if path == Path("-") or not FORMATS[choose_format(path, options.get("format"))].holds_text:
+        return None
+    with suppress(NeuroCRFError):  # any other file is read by its tags, which reports its faults
+        gold, found = (read_corpus(path, Columns("text", name), **options) for name in ("spans", "entities"))
+        if all(sentence.source for sentence in (*gold, *found)):
+            return gold, found
+    return None
+
+
 def _sentences(path: Path, roles: list[Role], columns: Columns, **options: Any) -> list[Sentence]:
     sentences, groups = [], _read(path, roles, columns, **options)
     has_documents, document, numbers = any(group.document is not None for group in groups), None, count(1)
@@ -109,8 +121,8 @@ def _sentences(path: Path, roles: list[Role], columns: Columns, **options: Any) 
         values = dict(group.columns)
         words, tags = values.pop("word"), values.pop("tag")
         place = f"{group.prefix}{group.numbers[0]}" if group.numbers else None
-        tags = [UNKNOWN if tag == OUTSIDE else tag for tag in tags] if group.is_open else tags
-        marked: dict[str, float] | None = {} if group.is_open else None
+        marked = group.marked
+        tags = [UNKNOWN if tag == OUTSIDE else tag for tag in tags] if marked == {} else tags
         sentences.append(Sentence(words, tags, values, group.notes, group.source, place, document, str(path), marked))
     numbered = [list(map(str, range(1, len(sentence.words) + 1))) == sentence.words for sentence in sentences]
     if columns.word is None and all(numbered) and max(len(sentence.words) for sentence in sentences) > 2:

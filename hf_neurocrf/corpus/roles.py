@@ -66,7 +66,7 @@ class RawSentence(NamedTuple):
     notes: Mapping[str, Any]
     source: AnnotatedText | None = None
     document: str | None = None  # the name of one that it starts or is in; empty if it starts one that has no name
-    is_open: bool = False  # whether nothing is known of the words outside its spans
+    marked: Mapping[str, float] | None = None  # as `Sentence` has it
 
 
 def corpus_roles(columns: Columns) -> list[Role]:

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, parse_tag, read_spans
 
@@ -119,6 +120,11 @@ class Sentence:
 def row_name(corpus: Sequence[Sentence]) -> str:
     """Return what a message calls one of a corpus's rows: "text" if they came with character spans, or "sentence"."""
     return "text" if len(corpus) and corpus[0].source else "sentence"
+
+
+def file_name(corpus: Sequence[Sentence]) -> str:
+    """Return what a message calls the sentences of one file."""
+    return printable((corpus[0].file if corpus else None) or "the data")
 
 
 def marked_types(sentences: Iterable[Sentence]) -> set[str]:

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
-from hf_neurocrf.corpus.coverage import one_corpus, with_some_share
 from hf_neurocrf.corpus.highlighting import Highlighted, highlight, section
 from hf_neurocrf.corpus.roles import id_fields
+from hf_neurocrf.corpus.sources.coverage import with_some_share
+from hf_neurocrf.corpus.sources.joining import one_corpus
 from hf_neurocrf.data.example import Example, Passage
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.encoder_names import SMALL_ENCODERS

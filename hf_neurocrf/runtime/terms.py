@@ -3,12 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import regex
+
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.offsets import without_overlaps
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text.gazetteers import Gazetteer, folded
 from hf_neurocrf.text.units import check_pattern, pattern_matches
+
+_INSIDE_KOREAN_WORD = regex.compile(r"(?<=\p{Hangul})\p{Hangul}")  # a name may take an ending, but opens its word
+_BESIDE_LETTER = regex.compile(r"(?<=\p{L})|.\p{L}")  # where a term of one character is far too often something else
 
 
 class TermFinder:
@@ -47,6 +52,8 @@ class TermFinder:
             for start, stop in self._gazetteer.search(text, whole_words=True)
             if (key := folded(text[start:stop])) in self._kinds
             if key in self._in_any_case or text[start:stop].isupper()
+            if not _INSIDE_KOREAN_WORD.match(text, start)
+            and (stop - start > 1 or not _BESIDE_LETTER.match(text, start))
         ]
         spans += [Span(*found, kind) for kind, pattern in self._patterns for found in pattern_matches(text, pattern)]
         return without_overlaps(span for span in spans if text[span.start : span.stop].strip())

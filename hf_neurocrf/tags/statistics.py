@@ -1,7 +1,7 @@
 """What a corpus's tags hold: sizes, labels, and how much one label says about the next."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from math import log2
@@ -103,10 +103,11 @@ def describe_tags(sentences: Iterable[Sequence[str]], scheme: Scheme) -> Statist
     )
 
 
-def find_problems(parts: Mapping[str, Statistics]) -> list[str]:
+def find_problems(parts: Mapping[str, Statistics], other_types: Collection[str] = ()) -> list[str]:
     """Return warnings about illegal transitions, labels not seen in training, and labels that differ only in case.
 
-    `parts` holds the statistics of each part of a corpus by its name. The first part is the training data.
+    `parts` holds the statistics of each part of a corpus by its name. The first part is the training data. It
+    need not hold the labels of `other_types`, which the model learns in some other way.
     """
     problems = []
     first, *held_out = parts
@@ -118,7 +119,8 @@ def find_problems(parts: Mapping[str, Statistics]) -> list[str]:
                 "a tag that cannot continue the span before it ends that span, and opens a new one unless it is O"
             )
     for name in held_out:
-        if new := sorted(parts[name].labels.keys() - parts[first].labels.keys()):
+        unseen = sorted(parts[name].labels.keys() - parts[first].labels.keys())
+        if new := [label for label in unseen if not other_types or parse_tag(label).type not in (None, *other_types)]:
             problems.append(f"labels found in the {name} data but not in the {first} data: {', '.join(new)}")
     spellings = defaultdict(set)
     for part in parts.values():

@@ -13,7 +13,7 @@ from hf_neurocrf.text.units import IDEOGRAPHS, UNSPACED, Range
 POSITION_NAMES = ["none", "begin", "inside", "end", "single"]  # of a word's place in a match
 POSITIONS = NONE, BEGIN, INSIDE, END, SINGLE = range(len(POSITION_NAMES))
 _BY_CHARACTER = rf"{IDEOGRAPHS}{UNSPACED}\p{{Hangul}}"  # scripts in which a name may end inside a run of letters
-_RUN = rf"[\w--[_{_BY_CHARACTER}]]+"
+_RUN = rf"(?:[\w--[_{_BY_CHARACTER}]]|(?<=\d)[.,](?=\d))+"
 _RUNS, _WORDS = (regex.compile(rf"{unit}|\S\p{{M}}*", regex.VERSION1) for unit in (_RUN, rf"{_RUN}(?:-{_RUN})*"))
 
 
@@ -55,7 +55,7 @@ class Gazetteer:
     def search(self, text: str, whole_words: bool = False) -> list[Range]:
         """Return the start and end of each match in a raw text.
 
-        In a script with spaces, no match cuts a run of letters, nor with `whole_words` a word with hyphens.
+        In a script with spaces, no match cuts a run of letters or a number, nor with `whole_words` a word with hyphens.
         """
         units = list((_WORDS if whole_words else _RUNS).finditer(text, concurrent=False))
         return [(units[a].start(), units[b - 1].end()) for a, b in self._matches([unit[0] for unit in units])]

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
-from hf_neurocrf.corpus.coverage import one_corpus, with_some_share
+from hf_neurocrf.corpus.sources.coverage import with_some_share
+from hf_neurocrf.corpus.sources.joining import one_corpus
 from hf_neurocrf.data.example import Example, Passage
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError

@@ -24,9 +24,11 @@ _HEAD_SPEED = 3  # how many times as fast as usual the other labels' weights lea
 
 def keeping_recipe(recipe: Recipe, words: int) -> Recipe:
     """Return the recipe of a small encoder that is to keep some types, while it learns from so many labelled words."""
-    share = min(max(words / _ENOUGH_WORDS, _SLOWEST), 1)
+    share = round(min(max(words / _ENOUGH_WORDS, _SLOWEST), 1), 2)
     head_rate = (recipe.head_learning_rate or recipe.learning_rate) * (share + (1 - share) * _HEAD_SPEED)
-    slower = replace(recipe, learning_rate=share * recipe.learning_rate, head_learning_rate=head_rate)
+    slower = replace(
+        recipe, learning_rate=round(share * recipe.learning_rate, 8), head_learning_rate=round(head_rate, 8)
+    )
     return replace(slower, adversarial=recipe.adversarial if share == 1 else 0)
 
 

@@ -225,6 +225,8 @@ def _initial_model(
         others = f"{argument('model_scheme')}, {argument('scheme')} and {argument('encoder')}"
         raise NeuroCRFError(f"{min(reserved)} is not a model setting here: see {others}")
     settings = {**model_settings, "data_scheme": data.scheme.name}
+    if saved and not data.has_own_spans:  # O alone shows no scheme
+        del settings["data_scheme"]
     if options.head:
         settings["head"] = options.head
     if saved:

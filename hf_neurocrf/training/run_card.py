@@ -36,7 +36,8 @@ def with_sources(card: Card, data: RunData) -> Card:
         limits.append("It learnt from partial labels, so it may mark more or less than complete labels would teach.")
     if any(sentence.marked is not None for sentence in data.scored[1]):
         limits.append("Each text is scored only on the types that it is labelled for.")
-    return replace(card, limits=limits)
+    kept = {"types kept from the saved model": ", ".join(data.kept_types)} if data.kept_types else {}
+    return replace(card, limits=limits, settings={**card.settings, **kept})
 
 
 def with_temperature(card: Card, temperature: float) -> Card:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.corpus.sources.coverage import can_be_scored
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.encoders.transformer import hub_options
 from hf_neurocrf.hub.card import Card
@@ -18,7 +19,6 @@ from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
-from hf_neurocrf.tags.known import Known
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.training.balancing import balance
@@ -190,7 +190,7 @@ def train(
             card = with_temperature(card, temperature.calibrate(tagger, data.validation, scheme))
         run.save(model, card)  # before it is scored, which may fail
         split, scored = given.scored
-        if not any(Known(marked=each.marked).has_complete_type for each in scored):
+        if not any(map(can_be_scored, scored)):
             data_name += ", which is only partly labelled"
             logger.warning(
                 "no data is labelled in full, so the scores tell only how many of the marked spans the model finds: "

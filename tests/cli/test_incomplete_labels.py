@@ -168,3 +168,39 @@ def test_yes_or_no_answers_alone_train_a_model(f1, tmp_path):
     ]
     (data := tmp_path / "answers.jsonl").write_text("".join(f"{json.dumps(record)}\n" for record in records))
     assert f1("--train", data, *SMALL) == ALL
+
+
+@pytest.mark.parametrize("types", [list(NAMES), ["ORG"]])
+def test_validation_data_of_any_types_leaves_the_old_ones_kept(f1, old, tmp_path, caplog, types):
+    new, held_out = (
+        export(tmp_path / "new.jsonl", texts(50, 4, ["ORG"])),
+        export(tmp_path / "v.jsonl", texts(20, 6, types)),
+    )
+    assert f1("--encoder", old, "--train", new, "--validation", held_out, *QUICK) == ALL
+    card = (tmp_path / "model" / "README.md").read_text()
+    assert "| types kept from the saved model | LOC, PER |" in card
+    assert "value: 1.0" in card  # the old types' spans are no false alarms in data that does not mark them
+    assert "but not in the training data" not in caplog.text
+
+
+def test_a_partial_file_stays_partial_when_its_types_are_named(f1, run, tmp_path):
+    some = export(tmp_path / "some.jsonl", texts(150, 1, share=0.3))
+    assert f1("--partial", some, "--types", "some.jsonl=PER,LOC", *SMALL) == ALL | {"ORG": 0}
+    assert "scored on validation data" in run("search", "--partial", some, "--output", tmp_path / "search", status=1)
+
+
+def test_negatives_alone_keep_a_models_scheme_and_types(f1, old, tmp_path):
+    negatives = export(tmp_path / "no.jsonl", [sentence_from_text(f"Nothing fell on Day {n}", []) for n in range(12)])
+    assert f1("--encoder", old, "--train", negatives) == ALL | {"ORG": 0}
+    assert Tagger.from_pretrained(tmp_path / "model").tag([["Ada", "Lund", "flew"]]) == [["B-PER", "I-PER", "O"]]
+
+
+def test_a_type_can_be_forgotten_with_raw_texts_alone(f1, old, tmp_path):
+    pool = raw(tmp_path / "raw.txt", texts(50, 5))
+    assert f1("--encoder", old, "--unlabelled", pool, "--forget", "LOC", *QUICK) == {"PER": 1, "LOC": 0, "ORG": 0}
+
+
+def test_score_counts_nested_spans_as_evaluate_does(run, old, tmp_path):
+    nested = export(tmp_path / "n.jsonl", [sentence_from_text("Ada Lund flew to Tarn", [(0, 8, "PER"), (4, 8, "LOC")])])
+    evaluated = json.loads(run("evaluate", old, nested, "--json", "--predictions", tmp_path / "found.jsonl"))
+    assert json.loads(run("score", tmp_path / "found.jsonl", "--json"))["types"] == evaluated["types"]

@@ -110,3 +110,18 @@ def test_a_string_under_two_types_is_not_guessed(read):
 def test_other_fields_are_not_taken_for_strings(read):
     record = {"text": TEXT, "label": [ADA], "entities": {"hashtags": ["Rome"]}, "meta": {"LOC": "Rome"}}
     assert read(lines(record), name="a.jsonl")[0].annotation.spans == [ADA]
+
+
+def test_a_text_is_labelled_only_for_the_passes_that_showed_it(read):
+    other = answer((0, 2, "PER"), text="Bo left Tarn")
+    both, first_only = read(lines(answer(ADA), other, answer(ROME)), name="a.jsonl")
+    assert (both.marked, first_only.marked) == (None, {"PER": 1})
+    sessions = [answer(ROME, _session_id="places"), other | {"_session_id": "people"}]
+    assert [each.marked for each in read(lines(*sessions), name="b.jsonl")] == [{"LOC": 1}, {"PER": 1}]
+
+
+def test_a_number_is_a_string_too_and_is_not_cut(read):
+    (sentence,) = read(
+        lines({"text": "In 1999, 2.5 mg or 5 mg", "entities": {"Y": [1999], "D": "5 mg"}}), name="a.json"
+    )
+    assert sentence.annotation.spans == [(3, 7, "Y"), (19, 23, "D")]

@@ -8,6 +8,7 @@ import pytest
 from hf_neurocrf import (
     NeuroCRFError,
     Sentence,
+    change_scheme,
     label_by_terms,
     only_types,
     partly_labelled,
@@ -15,7 +16,9 @@ from hf_neurocrf import (
     sentence_from_text,
 )
 from hf_neurocrf.corpus.annotated_texts import joined_text
-from hf_neurocrf.corpus.coverage import one_corpus, says_something
+from hf_neurocrf.corpus.sources.coverage import says_something
+from hf_neurocrf.corpus.sources.joining import one_corpus
+from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.spans import read_spans
 from tests.invented import texts
 from tests.tiny import SHARED, as_dataset, needs_shared_data
@@ -86,10 +89,14 @@ def test_the_share_of_partial_labels_follows_what_they_mark():
         ("no NO, and renal  failure", ["NO", "renal  failure"]),
         ("a cold, and 20 mg", ["20 mg"]),
         ("아스피린을 먹고 阿司匹林片", ["아스피린", "阿司匹林"]),
+        ("비아스피린 and 2.5 g or 5 g, 水杨酸", ["5 g"]),
     ],
 )
 def test_terms_match_whole_words_and_the_longest_wins(text, expected):
-    terms = {"DRUG": ["aspirin", "NO", "cold", "아스피린", "阿司匹林"], "ILL": ["failure", "Renal failure", "Cold"]}
+    terms = {
+        "DRUG": ["aspirin", "NO", "cold", "아스피린", "阿司匹林", "酸", "5 g"],
+        "ILL": ["failure", "Renal failure", "Cold"],
+    }
     found, _ = label_by_terms([text, "aspirin failure 1 mg"], terms, {"DOSE": r"\d+ mg|"})
     assert [text[start:stop] for start, stop, _ in found.annotation.spans] == expected
 
@@ -110,3 +117,25 @@ def test_terms_match_whole_words_and_the_longest_wins(text, expected):
 def test_what_cannot_be_meant_is_refused(call, message):
     with pytest.raises(NeuroCRFError, match=message):
         call()
+
+
+def test_hard_negatives_stay_if_their_types_are_named():
+    given, hard = in_file("a", texts(40)), in_file("b", texts(40, 1, types=[]))
+    assert sum(map(says_something, one_corpus(given + hard, None))) == 40
+    assert sum(map(says_something, one_corpus(given + only_types(hard, ["PER", "LOC", "ORG"]), None))) == 80
+
+
+@pytest.mark.parametrize("schemes", [("IOB1", "IOB2"), ("BILOU", "BMES"), ("IO", "BIOES")])
+def test_files_may_be_in_different_schemes(schemes):
+    given = [each for seed, name in enumerate(schemes) for each in in_file(name, change_scheme(texts(9, seed), name))]
+    random.Random(0).shuffle(given)
+    joined = one_corpus(given, None)
+    scheme = scheme_of_data(each.tags for each in joined)
+    assert not any(scheme.count_illegal(each.tags) for each in joined)
+    assert [read_spans(each.tags) for each in joined] == [read_spans(each.tags) for each in given]
+
+
+def test_split_words_do_not_widen_an_earlier_copys_spans():
+    text = in_file("a", [sentence_from_text("서울에서 어제 왔다", [(0, 2, "LOC")])])
+    (joined,) = one_corpus([*text, Sentence(["서울에서", "어제", "왔다"], ["O", "B-DT", "O"], file="b")], None)
+    assert joined.annotation.spans == [(0, 2, "LOC"), (5, 7, "DT")]

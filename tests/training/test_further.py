@@ -113,7 +113,8 @@ def test_a_type_under_a_new_name_is_not_taught_under_its_old_one(tmp_path, caplo
     ]
     raw = [each.source.text for each in texts(80, 3)]
     result = train(renamed, tmp_path / "new", encoder=tmp_path / "old", unlabelled=raw, **QUICK)
-    assert "saved model's PER is left out" in caplog.text
+    assert "saved model's PER is dropped" in caplog.text
+    assert not any(label.endswith("-PER") for label in result.model.config.labels)
     found = Tagger(result.model, result.tokenizer)(raw)
     assert {entity["entity_group"] for entities in found for entity in entities} == {"PERSON", "LOC"}
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 from transformers import DataCollatorForTokenClassification
 
-from hf_neurocrf import NeuroCRFError, Sentence, build_model, encode_sentences, sentence_from_text
+from hf_neurocrf import NeuroCRFError, Sentence, build_model, encode_sentences, read_corpus, sentence_from_text
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.tags.spans import Span, read_spans
 from hf_neurocrf.training.fitting.collation import Collator
-from tests.tiny import HEADS, shake
+from tests.tiny import HEADS, ROOT, shake
 
 WORDS = ["a", "b", "c", "d"]
 COMPLETE = {"X": 1, "Y": 1}
@@ -131,3 +131,11 @@ def test_weights_that_leave_no_path_or_come_without_labels_are_refused():
         model(**batch, tag_weights=torch.ones(1, 4, 9))
     with pytest.raises(NeuroCRFError, match="no legal path of row 0"):
         model(**batch, labels=torch.zeros(1, 4, dtype=torch.long), tag_weights=torch.zeros(1, 4, 9))
+
+
+def test_a_model_can_be_built_on_answers_alone():
+    answers = read_corpus(ROOT / "tests/corpus/files/prodigy_binary.jsonl")
+    model, tokenizer = build_model(answers)
+    batch = DataCollatorForTokenClassification(tokenizer)(encode_sentences(answers, tokenizer, model.config))
+    assert batch["ruled_out"].any()
+    assert 0 < model(**batch).loss < 10

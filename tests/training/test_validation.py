@@ -8,7 +8,7 @@ import pytest
 
 from hf_neurocrf import Sentence, read_corpus, sentence_from_text, train
 from hf_neurocrf.corpus.leaks import text_key
-from hf_neurocrf.corpus.rounds import latest_copies
+from hf_neurocrf.corpus.sources.rounds import latest_copies
 from hf_neurocrf.training.preparing.examples import origins
 from hf_neurocrf.training.preparing.run_data import RunData
 from tests.tiny import SENTENCES, as_dataset, write_conll

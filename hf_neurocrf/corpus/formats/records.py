@@ -11,7 +11,7 @@ from typing import Any
 from hf_neurocrf.corpus.annotated_texts import marked_spans, read_text
 from hf_neurocrf.corpus.formats.cells import SAMPLE, Row
 from hf_neurocrf.corpus.formats.conllu import opened_document
-from hf_neurocrf.corpus.formats.prodigy import REFUSALS, is_open, merged_answers
+from hf_neurocrf.corpus.formats.prodigy import REFUSALS, is_open, merged_answers, shares_of
 from hf_neurocrf.corpus.formats.record_shapes import as_plain_record, spaced_fields, split_at_spaces
 from hf_neurocrf.corpus.formats.table import read_table
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, choose_unit
@@ -134,7 +134,7 @@ def _group(
     length = len(columns[request.roles[0].name])
     document = _document({name: value for name, value in record.items() if name != text})
     group = RawSentence(columns, prefix, [number] * length, notes if request.keep_all else ids, source, document)
-    return group._replace(is_open=source is not None and is_open(record))
+    return group._replace(marked=shares_of(record)) if source else group
 
 
 def _document(fields: Record) -> str | None:

@@ -41,7 +41,7 @@ def _named_strings(value: Any) -> list[tuple[str, str]] | None:
     pairs: list[Any]
     if isinstance(value, dict):
         lists = {kind: items if isinstance(items, list) else [items] for kind, items in value.items() if items}
-        pairs = [(string, kind) for kind, strings in lists.items() for string in strings]
+        pairs = [(str(item) if type(item) is int else item, kind) for kind, items in lists.items() for item in items]
     elif isinstance(value, list) and value and _is_pair(_as_pair(value[0])):
         pairs = list(map(_as_pair, value))
     else:

@@ -26,6 +26,7 @@ from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.models.upgrade import start_as_identity
 from hf_neurocrf.models.word_tokenization import WordTokenizer
 from hf_neurocrf.tags.schemes import SCHEMES, scheme_of_data
+from hf_neurocrf.tags.spans import OUTSIDE
 from hf_neurocrf.text.hand_features import HandFeatures
 from hf_neurocrf.text.splitting import PART_COLUMNS, Splitting, TokenRanges
 from hf_neurocrf.text.vocabulary import Vocabulary, count_by, normaliser
@@ -92,7 +93,8 @@ def build_model(
         scheme_of_data((each.tags for each in sentences), named and str(named)) if labels is None else SCHEMES["IOB2"]
     )
     if labels is None:
-        labels, settings["scheme"] = scheme.complete_labels(tag for each in sentences for tag in each.tags), scheme.name
+        tags = {tag for each in sentences for tag in (each.tags if each.marked is None else [*each.tags, OUTSIDE])}
+        labels, settings["scheme"] = scheme.complete_labels(tags), scheme.name
     examples = as_examples(sentences, scheme)
     token_ranges = transformer_tokens(encoder, transformer.hub_options(settings))
     if splitting is None:

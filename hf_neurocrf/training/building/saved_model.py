@@ -45,7 +45,7 @@ def extend_saved_model(
         rates = [key for key in settings if key.endswith("dropout") and key in config.text_config]
         config.text_config.update({key: settings.pop(key) for key in rates})
     config.format_version = FORMAT_VERSION
-    old = _without_types(saved.model.float(), options.forgotten)
+    old = _without_types(saved.model.float(), data.forgotten_types)
     model = old.extended(data.labels(config.tag_scheme), **settings)
     if isinstance(saved.tokenizer, WordTokenizer) and not options.freeze_encoder:
         return grown(model, saved.tokenizer, passages, len(model.config.labels) - len(old.config.labels))

@@ -5,6 +5,7 @@ from math import ceil, isfinite
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.corpus.sources.coverage import can_be_scored
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
@@ -66,7 +67,9 @@ def search(
     require("optuna")
     import optuna
 
-    if shared.get("test") is not None or shared.get("validation_size") == 0:
+    is_partial = isinstance(sentences, list) and not any(map(can_be_scored, sentences))
+    lacks_validation = shared.get("validation_size") == 0 or (is_partial and shared.get("validation") is None)
+    if shared.get("test") is not None or lacks_validation:
         raise NeuroCRFError("a search is scored on validation data: it needs some, and takes no test data")
     if trials < 1 or not 0 <= seed < 2**32:
         raise NeuroCRFError("a search needs at least one trial, and a seed from 0 to 2**32 - 1")

@@ -7,10 +7,11 @@ from functools import cached_property
 from itertools import chain
 
 from hf_neurocrf.corpus.arrow import DatasetSentences
-from hf_neurocrf.corpus.coverage import one_corpus, says_something, with_some_share
-from hf_neurocrf.corpus.empty_texts import NEGATIVE
 from hf_neurocrf.corpus.leaks import leaked_keys, text_key
-from hf_neurocrf.corpus.sightings import marked_passages
+from hf_neurocrf.corpus.sources.coverage import says_something, with_some_share
+from hf_neurocrf.corpus.sources.empty_texts import NEGATIVE
+from hf_neurocrf.corpus.sources.joining import one_corpus
+from hf_neurocrf.corpus.sources.sightings import marked_passages
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.data.sentence import Sentence, marked_types, row_name
 from hf_neurocrf.errors import NeuroCRFError
@@ -41,6 +42,8 @@ class RunData:
     taught: Sequence[Example] = ()  # texts that a teacher tagged, to train on beside the gold data
     raw_texts: Sequence[str] = ()  # texts that no teacher has tagged yet
     kept_types: Collection[str] = ()  # those of a saved model that nothing else teaches
+    forgotten_types: Collection[str] = ()  # those that it is to lose
+    has_own_spans: bool = True  # false if the user's labels are all O
 
     @classmethod
     def prepare(
@@ -59,8 +62,11 @@ class RunData:
         """
         training = one_corpus(training, scheme, empty_texts, must_be_clear=True, other_types=known_types)
         training = with_some_share(training, known_types)
-        examples = as_examples(training, found := scheme_of_data(_tags(training), scheme))
-        return cls.of_examples(examples, found, validation, test, scheme, validation_size, empty_texts)
+        found = scheme_of_data(_tags(training), scheme)
+        if known_types and not scheme and not marked_types(training):  # O alone shows no scheme
+            found = SCHEMES["IOB2"]
+        examples = as_examples(training, found)
+        return cls.of_examples(examples, found, validation, test, scheme, validation_size, empty_texts, known_types)
 
     @classmethod
     def of_examples(
@@ -72,12 +78,13 @@ class RunData:
         scheme: str | None,
         validation_size: int | None,
         empty_texts: str | None = None,
+        known_types: Collection[str] = (),
     ) -> "RunData":
         """Check the data, log what it holds, and hold some examples out if there is no validation data.
 
         `found` is the training data's scheme, and `scheme` the one that the user named, if any.
         """
-        spoken_for = {kind for each in _listed(training) for kind in each.known.marked or ()}
+        spoken_for = {kind for each in _listed(training) for kind in each.known.marked or ()}.union(known_types)
         validation, test = (  # the test data is scored whole, as `evaluate` would score it
             None if part is None else _opened(one_corpus(part, scheme, choice, other_types=spoken_for))
             for part, choice in [(validation, NEGATIVE if empty_texts == NEGATIVE else None), (test, NEGATIVE)]
@@ -93,9 +100,11 @@ class RunData:
             described[name] = describe_tags(_tags(part), scheme_of_held_out(_tags(part), found, scheme))
         for name, part in {"training": origins(training), **held_out}.items():
             logger.info(f"{name} data: {described[name].summary(row_name(part) + 's')}")
-        for problem in find_problems(described):
+        for problem in find_problems(described, spoken_for):
             logger.warning(problem)
-        if not described["training"].labels:
+        if not described["training"].labels and not known_types:
+            if any(each.known.ruled_out for each in _listed(training)):
+                raise NeuroCRFError("every answer is a no, which is too little to learn from: add some that are a yes")
             raise NeuroCRFError(f"no training word has a known tag: is {argument('Columns(tag=...)')} right?")
         if validation and not any(sentence.words for sentence in validation):
             raise NeuroCRFError("the validation data has no words")

@@ -1,13 +1,13 @@
 """Completing examples with what a teacher knows of the types that they leave open."""
 
 import logging
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from hf_neurocrf.corpus.rounds import with_earlier_copy
+from hf_neurocrf.corpus.sources.rounds import with_earlier_copy
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.data.lesson import Lesson
 from hf_neurocrf.messages import listed
@@ -19,7 +19,7 @@ from hf_neurocrf.training.teacher.teacher_model import Teacher
 
 logger = logging.getLogger(__name__)
 
-_RENAMED_SHARE, _RENAMED_COUNT = 0.5, 5  # of a teacher's spans of one type, that the labels give a type that it lacks
+_RENAMED_SHARE, _RENAMED_COUNT = 0.7, 5
 
 
 def filled_in(
@@ -38,7 +38,7 @@ def filled_in(
     inputs = [examples[index].text or examples[index] for index in open_ones]
     answers = dict(zip(open_ones, teacher.teach(inputs, cache, types, scheme), strict=True))
     if renamed := _renamed_types([(examples[i], answer) for i, answer in answers.items()], teacher):
-        logger.warning(f"{teacher.name}'s {listed(renamed)} is left out: the labels give most of it another type")
+        logger.warning(f"{teacher.name}'s {listed(renamed)} is dropped: the labels give nearly all of it another type")
         return filled_in(examples, teacher, cache, types - renamed, scheme)
     kinds = {kind for index in open_ones for kind in types if examples[index].known.share(kind) < 1}
     logger.info(f"{teacher.name} fills in {listed(kinds)}, which {len(open_ones):,} texts do not mark in full")
@@ -46,12 +46,17 @@ def filled_in(
 
 
 def _renamed_types(pairs: Sequence[tuple[Example, Example]], teacher: Teacher) -> set[str]:
-    found, renamed = Counter[str](), Counter[str]()
-    for example, answer in pairs:
-        others = {span[:2] for span in example.origin.as_text()[1] if span.type not in teacher.types}
-        found.update(span.type for span in answer.spans if example.known.marked)
-        renamed.update(span.type for span in answer.spans if span[:2] in others)
-    return {kind for kind, count in renamed.items() if count >= max(_RENAMED_COUNT, _RENAMED_SHARE * found[kind])}
+    """Return the types of which nearly all the different names that the teacher finds have a new type in the labels."""
+    found, renamed = defaultdict(set), defaultdict(set)
+    for example, answer in (pair for pair in pairs if pair[0].known.marked):
+        text, spans = example.origin.as_text()
+        others = {span[:2] for span in spans if span.type not in teacher.types}
+        for start, stop, kind in answer.spans:
+            found[kind].add(text[start:stop])
+            renamed[kind].update([text[start:stop]] if (start, stop) in others else [])
+    still_marked = {span.type for example, _ in pairs for span in example.spans}
+    least = {kind: max(_RENAMED_COUNT, _RENAMED_SHARE * len(names)) for kind, names in found.items()}
+    return {kind for kind in found if len(renamed[kind]) >= least[kind]} - still_marked
 
 
 def _filled(example: Example, answer: Example, scheme: Scheme) -> Example:

@@ -90,7 +90,9 @@ class Teaching:
             renamed |= left_out
         kept = self.types - gold.types - gold.complete_types - renamed if self._teacher is None else ()
         self._forget |= renamed
-        return replace(data, kept_types=sorted(kept))
+        return replace(
+            data, kept_types=sorted(kept), forgotten_types=sorted(self._forget), has_own_spans=bool(gold.types)
+        )
 
     def after_first_round(self, data: RunData, model: Tagger) -> RunData:
         """Fill in partial labels, and tag the raw texts, by the model that was trained on the labels alone."""
@@ -115,7 +117,7 @@ class Teaching:
         self, validation: Sentences | None, test: Sentences | None, scheme: str | None, validation_size: int | None
     ) -> RunData:
         """Make a run's data of the teacher's texts. Without validation data, some of them are held out."""
-        if self._teacher is None:
+        if not (self._teachers and self._texts):
             raise NeuroCRFError(f"give sentences to train on, or {argument('teacher')} and {argument('unlabelled')}")
         own = self._teachers[0].scheme
         written = get_scheme(scheme or ("IOB2" if own.has_spans else "plain"))
@@ -129,7 +131,8 @@ class Teaching:
         if not (validation or test):
             logger.warning("there is no gold data, so the scores will tell only how well the model copies its teacher")
         named = scheme if written.has_spans else "plain"
-        return RunData.of_examples(taught, written, validation, test, named, validation_size)
+        data = RunData.of_examples(taught, written, validation, test, named, validation_size)
+        return replace(data, forgotten_types=sorted(self._forget))
 
     def _taught(
         self, teacher: Teacher, taught: list[Example], texts: list[str], types: set[str], scheme: Scheme

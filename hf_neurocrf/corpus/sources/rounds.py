@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from types import MappingProxyType
 
-from hf_neurocrf.corpus.annotated_texts import with_text_spans
+from hf_neurocrf.corpus.annotated_texts import joined_text, with_text_spans
 from hf_neurocrf.corpus.arrow import DatasetSentences
 from hf_neurocrf.data.sentence import Sentence, marked_types, row_name
-from hf_neurocrf.tags.offsets import Ranges, over_characters, over_units
+from hf_neurocrf.tags.offsets import Ranges, over_characters, over_units, reachable
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span
 
@@ -59,7 +59,12 @@ def with_earlier_copy(
     """Return the later copy with what only the earlier one knows. `by_file` stands in for a `marked` of None."""
     own, other = (by_file[each.file] if each.marked is None else each.marked for each in (later, earlier))
     settled = {kind for kind, share in own.items() if share == 1}
-    joined = _with_other_types(later, _unspaced_spans(earlier, scheme), settled, scheme)
+    spans = _unspaced_spans(earlier, scheme)
+    if (text := earlier.annotation) and not (later.source or later.columns or UNKNOWN in later.tags):
+        words = _unspaced_ranges(later.words)
+        if len(reachable(spans, words, [slice(None)])) < len(spans):  # its words would widen a span that cuts them
+            later = replace(later, source=joined_text(later.words, scheme.read(later.tags), text.text))
+    joined = _with_other_types(later, spans, settled, scheme)
     if later.marked is None and other.keys() <= own.keys():
         return joined
     return replace(joined, marked={kind: max(own.get(kind, 0), other.get(kind, 0)) for kind in sorted({*own, *other})})

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from math import ceil, sqrt
 
-from hf_neurocrf.corpus.sightings import sightings
+from hf_neurocrf.corpus.sources.sightings import sightings
 from hf_neurocrf.data.sentence import Sentence, row_name
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument, printable
@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 NEGATIVE, UNLABELLED = CHOICES = "negative", "unlabelled"
 
+_ASKED = "as asked"
 _MOST_WORDS = 100_000  # which are evidence enough, so a larger file is sampled
 _FEW_TEXTS, _SMALL_PART = 10, 0.5  # so few empty texts, or so little text beside the labelled, can do little harm
 _SURE = 3  # standard deviations
@@ -42,11 +43,14 @@ def were_never_opened(sentences: Sequence[Sentence], name: str, choice: str | No
         words, empty = words + len(sentence.words), empty + is_empty(sentence)
     if choice == NEGATIVE or not empty or (empty == len(sentences) and not choice):
         return False
-    subject, reason = f"{printable(name)}: the {empty:,} {row_name(sentences)}s without spans", "as asked"
+    subject, reason = f"{printable(name)}: the {empty:,} {row_name(sentences)}s without spans", _ASKED
     if choice is None:
         choice, reason = _by_evidence(sentences[:: ceil(words / _MOST_WORDS)], empty)
     if choice == UNLABELLED:
-        logger.warning(f"{subject} are taken as never opened, and teach nothing: {reason}")
+        advice = (
+            "" if reason == _ASKED else f". To train on them as they are, give {argument('empty_texts')} {NEGATIVE}"
+        )
+        logger.warning(f"{subject} are taken as never opened, and teach nothing: {reason}{advice}")
     elif choice == NEGATIVE:
         logger.info(f"{subject} are taken to hold none: {reason}")
     else:

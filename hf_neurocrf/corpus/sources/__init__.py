@@ -1,0 +1,1 @@
+"""What each source of labels speaks for, and how several become one corpus."""
