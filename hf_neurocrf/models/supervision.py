@@ -109,14 +109,14 @@ def _log_prob_of_none(chain: ChainCRF, ruled_out: Tensor) -> Tensor:
     batch, length, labels = chain.emissions.shape
     check_shape("ruled_out", ruled_out, (batch, length, *ruled_out.shape[2:3], labels))
     used = [each for each in ruled_out.unbind(2) if each.any()]
-    total = chain.emissions.new_zeros(batch, dtype=torch.float64)
+    total = torch.zeros(batch, dtype=torch.float64)  # on the CPU, since some devices have no float64
     for first in range(0, len(used), _RULED_OUT_AT_ONCE):
         group, none = used[first : first + _RULED_OUT_AT_ONCE], torch.ones_like(total)
         for subset in (subset for size in range(len(group)) for subset in combinations(group, size + 1)):
-            in_all = chain.log_prob(allowed=torch.stack(subset).all(0)).double().exp() * chain.mask.any(1)
-            none = none + (-1) ** len(subset) * in_all
+            in_all = chain.log_prob(allowed=torch.stack(subset).all(0)).masked_fill(~chain.mask.any(1), -torch.inf)
+            none = none + (-1) ** len(subset) * in_all.cpu().double().exp()
         total = total + none.clamp(min=_LEAST_PROBABILITY).log()
-    return total.float()
+    return total.float().to(ruled_out.device)
 
 
 def _taught_losses(chain: ChainCRF, scores: Tensor, config: NeuroCRFConfig) -> Tensor:

@@ -19,6 +19,7 @@ from hf_neurocrf import (
 )
 from hf_neurocrf.models.upgrade import add_to_scores, places_of_labels
 from hf_neurocrf.tags.schemes import SCHEMES
+from hf_neurocrf.tags.spans import read_spans
 from hf_neurocrf.training import run as run_module
 from hf_neurocrf.training.balancing import balance
 from hf_neurocrf.training.building.growing import grown
@@ -27,7 +28,17 @@ from hf_neurocrf.training.preparing.examples import as_examples
 from hf_neurocrf.training.preparing.passages import whole_passages
 from hf_neurocrf.training.preparing.run_data import RunData
 from tests.invented import texts
-from tests.tiny import HEADS, SAVED_FILES, SENTENCES, SMALL_ENCODERS, as_dataset, save_token_classifier, shake, twice
+from tests.tiny import (
+    HEADS,
+    ROOT,
+    SAVED_FILES,
+    SENTENCES,
+    SMALL_ENCODERS,
+    as_dataset,
+    save_token_classifier,
+    shake,
+    twice,
+)
 
 QUICK = {
     "num_train_epochs": 10,
@@ -157,3 +168,12 @@ def test_validation_data_corrects_a_model_that_marks_too_little(tmp_path, head):
     assert tagger.evaluate(data.validation)[0].f1 == before
     balance(tagger, data)
     assert tagger.evaluate(data.validation)[0].f1 > before + 0.05
+
+
+@pytest.mark.parametrize("name", ["window-low-rank", "bilstm-full-rank", "features-softmax", "bert+bilstm-low-rank"])
+def test_a_model_of_the_first_release_gains_a_type(tmp_path, name):
+    old = Tagger.from_pretrained(folder := ROOT / "tests/saved" / name)
+    train(NEW, tmp_path, encoder=folder, num_train_epochs=1, learning_rate=0, head_learning_rate=0, validation_size=0)
+    new, words = Tagger.from_pretrained(tmp_path), [each.words for each in SENTENCES]
+    assert "B-ORG" in new.model.config.labels
+    assert list(map(read_spans, new.tag(words))) == list(map(read_spans, old.tag(words)))

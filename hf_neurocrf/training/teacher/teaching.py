@@ -80,7 +80,7 @@ class Teaching:
         if self._texts and not self._teachers and not gold.is_partial:
             raise NeuroCRFError(
                 f"nothing can label the texts of {argument('unlabelled')}: give {argument('teacher')}, "
-                f"{argument('terms')}, or a saved NeuroCRF as the {argument('encoder')}"
+                f"{argument('terms')}, or a saved NeuroCRF of spans as the {argument('encoder')}"
             )
         data, renamed = replace(gold, raw_texts=self._new_texts(gold)), set()
         for teacher in self._released():
