@@ -99,3 +99,6 @@ class Decoding:
 def _is_bias(item: tuple[Any, Any]) -> bool:
     name, amount = item
     return isinstance(name, str) and name != "" and isinstance(amount, Real) and abs(float(amount)) <= 1e6
+
+
+VITERBI = Decoding()  # the defaults

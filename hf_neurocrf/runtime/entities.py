@@ -9,7 +9,7 @@ from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.runtime.core import Core
-from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.decoding import VITERBI, Decoding
 from hf_neurocrf.runtime.documents import Document, DocumentReader
 from hf_neurocrf.runtime.groups import read_ahead
 from hf_neurocrf.runtime.prediction import Asked, Prediction
@@ -98,6 +98,8 @@ class TextTagger(SplitWordsTagger):
     def _reader(self, options: Mapping[str, Any]) -> DocumentReader:
         if unknown := options.keys() - OPTIONS:
             raise NeuroCRFError(f"a tagger takes no argument {min(unknown)}")
+        if all(value is None for value in options.values()):  # checking defaults would slow a call on one short text
+            return DocumentReader(self.core, self.core.splitting, VITERBI)
         decoding = Decoding(**{name: options[name] for name in _DECODING if options.get(name) is not None})
         decoding.check(self.core.labels, options.get("n_best"), options.get("batch_size"))
         splitting = self.core.splitting.overruled(*map(options.get, _SPLITTING))

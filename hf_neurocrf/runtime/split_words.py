@@ -7,7 +7,7 @@ from typing import Any
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.runtime.core import Core, FixedTags, Job
-from hf_neurocrf.runtime.decoding import Decoding
+from hf_neurocrf.runtime.decoding import VITERBI, Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
 from hf_neurocrf.runtime.prediction import Asked
 from hf_neurocrf.tags.calibration import Calibration
@@ -18,8 +18,6 @@ from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import SentenceColumns
 
 WordLists = Iterable[Words | Sentence]
-
-_VITERBI = Decoding()
 
 
 class SplitWordsTagger:
@@ -46,7 +44,7 @@ class SplitWordsTagger:
         sentences: WordLists,
         columns: SentenceColumns | None = None,
         *,
-        decoding: Decoding = _VITERBI,
+        decoding: Decoding = VITERBI,
         fixed: FixedTags | None = None,
         documents: Sequence[Hashable] | None = None,
     ) -> list[list[str]]:
@@ -71,7 +69,7 @@ class SplitWordsTagger:
         n: int,
         columns: SentenceColumns | None = None,
         *,
-        decoding: Decoding = _VITERBI,
+        decoding: Decoding = VITERBI,
         fixed: FixedTags | None = None,
         documents: Sequence[Hashable] | None = None,
     ) -> list[list[tuple[list[str], float]]]:
@@ -97,7 +95,7 @@ class SplitWordsTagger:
         sentences: WordLists,
         columns: SentenceColumns | None = None,
         *,
-        decoding: Decoding = _VITERBI,
+        decoding: Decoding = VITERBI,
         fixed: FixedTags | None = None,
         documents: Sequence[Hashable] | None = None,
     ) -> list[list[tuple[str, float, int]]]:
@@ -121,7 +119,7 @@ class SplitWordsTagger:
         sentences: WordLists,
         columns: SentenceColumns | None = None,
         *,
-        decoding: Decoding = _VITERBI,
+        decoding: Decoding = VITERBI,
         fixed: FixedTags | None = None,
         documents: Sequence[Hashable] | None = None,
     ) -> list[list[tuple[Span, float]]]:
@@ -147,7 +145,7 @@ class SplitWordsTagger:
         scheme: str | None = None,
         strict: bool = False,
         *,
-        decoding: Decoding = _VITERBI,
+        decoding: Decoding = VITERBI,
     ) -> tuple[Scores, list[list[str]]]:
         """Tag labelled sentences, and score the result against their own tags.
 
@@ -167,7 +165,7 @@ class SplitWordsTagger:
         return found.scores, found.tags
 
     def calibration(
-        self, sentences: Iterable[Sentence], scheme: str | None = None, *, decoding: Decoding = _VITERBI
+        self, sentences: Iterable[Sentence], scheme: str | None = None, *, decoding: Decoding = VITERBI
     ) -> Calibration:
         """Tag labelled sentences, and measure whether the spans' scores tell how often they are right.
 
