@@ -2,7 +2,8 @@ import pytest
 from torch.testing import assert_close
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from hf_neurocrf import NeuroCRFError, NeuroCRFForTokenClassification, NeuroCRFTokenizer, Sentence, Tagger, train
+from hf_neurocrf import NeuroCRFError, NeuroCRFForTokenClassification, NeuroCRFTokenizer, Tagger, train
+from tests.invented import texts
 from tests.tiny import HEADS, LABELS, SENTENCES, save_token_classifier
 
 upgrade = NeuroCRFForTokenClassification.from_token_classifier
@@ -68,18 +69,14 @@ def test_a_head_cannot_become_a_simpler_one(build, old, new):
 
 @pytest.mark.parametrize("head", ["low-rank", "full-rank"])
 def test_a_saved_model_trains_further_on_a_new_type(tmp_path, head):
-    # Five sentences are learnt by heart, which hiding their words would hinder.
-    light = {"head": head, "word_dropout": 0.0, "input_dropout": 0.15}
-    first = train(SENTENCES * 10, tmp_path / "first", model_settings=light, eval_strategy="no")
-    # The new data has no place names, so only what was learnt before can find them.
-    new = [
-        Sentence("Nobody came today".split(), ["O", "O", "B-DATE"]),
-        Sentence("Ada left .".split(), ["B-PER", "O", "O"]),
-    ]
-    second = train(new * 10, tmp_path / "second", encoder=tmp_path / "first", eval_strategy="no")
-    assert second.model.config.labels == [*first.model.config.labels, "B-DATE", "S-DATE", "I-DATE", "E-DATE"]
+    quick = {"num_train_epochs": 20, "adversarial": 0, "validation_size": 0}
+    first = train(texts(80, 1, ["PER", "LOC"]), tmp_path / "first", head=head, **quick)
+    # The new data marks no place, so only what was learnt before can find them.
+    new = texts(60, 2, ["PER", "ORG"])
+    second = train(new, tmp_path / "second", encoder=tmp_path / "first", validation_size=0)
+    assert second.model.config.labels == [*first.model.config.labels, "B-ORG", "S-ORG", "I-ORG", "E-ORG"]
     assert second.model.config.head == head
-    checked = [new[0], SENTENCES[0], SENTENCES[4]]
+    checked = texts(20, 3)
     assert Tagger.from_pretrained(tmp_path / "second").tag([s.words for s in checked]) == [s.tags for s in checked]
 
 
