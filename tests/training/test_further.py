@@ -177,3 +177,13 @@ def test_a_model_of_the_first_release_gains_a_type(tmp_path, name):
     new, words = Tagger.from_pretrained(tmp_path), [each.words for each in SENTENCES]
     assert "B-ORG" in new.model.config.labels
     assert list(map(read_spans, new.tag(words))) == list(map(read_spans, old.tag(words)))
+
+
+def test_a_type_is_kept_though_all_that_is_found_of_it_has_a_wider_new_type(tmp_path):
+    train(texts(60, 1, ["PER", "LOC"]), tmp_path / "old", **QUICK)
+    named = [
+        sentence_from_text(each.source.text, [(*span[:2], "NAME") for span in each.source.spans])
+        for each in texts(40, 2)
+    ]
+    result = train(named, tmp_path / "new", encoder=tmp_path / "old", num_train_epochs=1)
+    assert {"B-PER", "B-LOC", "B-NAME"} <= set(result.model.config.labels)

@@ -46,17 +46,23 @@ def filled_in(
 
 
 def _renamed_types(pairs: Sequence[tuple[Example, Example]], teacher: Teacher) -> set[str]:
-    """Return the types of which nearly all the different names that the teacher finds have a new type in the labels."""
-    found, renamed = defaultdict(set), defaultdict(set)
+    """Return the teacher's types that have nearly the same names as one new type of the labels.
+
+    It must hold both ways. In texts of a new kind, all that a teacher finds of a type may be a few of another's names.
+    """
+    found, labelled = defaultdict(set), defaultdict(set)
     for example, answer in (pair for pair in pairs if pair[0].known.marked):
         text, spans = example.origin.as_text()
-        others = {span[:2] for span in spans if span.type not in teacher.types}
-        for start, stop, kind in answer.spans:
-            found[kind].add(text[start:stop])
-            renamed[kind].update([text[start:stop]] if (start, stop) in others else [])
-    still_marked = {span.type for example, _ in pairs for span in example.spans}
-    least = {kind: max(_RENAMED_COUNT, _RENAMED_SHARE * len(names)) for kind, names in found.items()}
-    return {kind for kind in found if len(renamed[kind]) >= least[kind]} - still_marked
+        for names, own in [(found, answer.spans), (labelled, spans)]:
+            for start, stop, kind in own:
+                names[kind].add(text[start:stop])
+    return {
+        kind
+        for kind, names in found.items()
+        for others in (labelled[new] for new in labelled.keys() - teacher.types)
+        if kind not in labelled
+        if len(names & others) >= max(_RENAMED_COUNT, _RENAMED_SHARE * max(len(names), len(others)))
+    }
 
 
 def _filled(example: Example, answer: Example, scheme: Scheme) -> Example:
