@@ -50,7 +50,8 @@ def _renamed_types(pairs: Sequence[tuple[Example, Example]], teacher: Teacher) -
 
     It must hold both ways. In texts of a new kind, all that a teacher finds of a type may be a few of another's names.
     """
-    found, labelled = defaultdict(set), defaultdict(set)
+    found: dict[str, set[str]] = defaultdict(set)
+    labelled: dict[str, set[str]] = defaultdict(set)
     for example, answer in (pair for pair in pairs if pair[0].known.marked):
         text, spans = example.origin.as_text()
         for names, own in [(found, answer.spans), (labelled, spans)]:
