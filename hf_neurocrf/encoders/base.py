@@ -155,8 +155,9 @@ class WordModel(PreTrainedModel):
 
 def padded(values: Tensor, attended: Tensor) -> Tensor:
     """Spread the (N, H) values of the attended words over a (B, T, H) batch, with 0 at padding."""
+    places = attended.flatten().nonzero()[:, 0]
     rows = values.new_zeros(attended.numel(), values.shape[1])
-    return rows.index_copy_(0, attended.flatten().nonzero()[:, 0], values).unflatten(0, attended.shape)
+    return rows.index_copy_(0, places, values).unflatten(0, attended.shape)
 
 
 def neighbours(attended: Tensor, reach: int) -> Tensor:

@@ -24,7 +24,7 @@ def own_inputs(encoder: nn.Module, forward: Callable[..., Any]) -> tuple[str, ..
 
 def check_inputs(given: Mapping[str, Any], taken: tuple[str, ...]) -> None:
     """Refuse by name an input that the encoder would not use. Many encoders would accept it, and ignore it."""
-    if unknown := given.keys() - taken:
+    if unknown := [name for name in given if name not in taken]:  # torch 2.11 cannot compile `keys() - taken`
         raise NeuroCRFError(f"this model's encoder takes no {min(unknown)}")
 
 

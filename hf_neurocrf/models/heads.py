@@ -289,16 +289,18 @@ class FullRankCRFHead(Head):
         return emissions, transitions, *self._start_and_end()
 
     def _chain(self, hidden_states: Tensor, mask: Tensor) -> ChainCRF:
-        # index_select, because the backward pass of hidden_states[mask] is several times slower on the CPU.
-        words = hidden_states.flatten(0, 1).index_select(0, mask.flatten().nonzero()[:, 0])
+        # Indexing by a mask would wait for a GPU each time, and its backward pass is several times slower on the CPU.
+        places = mask.flatten().nonzero()[:, 0]
+        first = _first_steps(mask).flatten()[places].nonzero()[:, 0]
+        words = hidden_states.flatten(0, 1).index_select(0, places)
         check_pair_scores(words.shape[0] * len(self.transition_bias))
         # The start scores depend on each row's first word, so they are passed as that word's emissions.
-        first = _first_steps(mask)
-        opening = linear(words.index_select(0, first[mask].nonzero()[:, 0]), self.start_weight)
-        emissions = opening.new_zeros(*mask.shape, self.num_labels)
-        if self.label_term:
-            emissions = emissions.index_put((mask,), linear(words, self.label_weight))
-        emissions = emissions.index_put((first,), opening)
+        opening = linear(words.index_select(0, first), self.start_weight)
+        later = (
+            linear(words, self.label_weight) if self.label_term else opening.new_zeros(words.shape[0], self.num_labels)
+        )
+        by_place = later.new_zeros(mask.numel(), self.num_labels)
+        emissions = by_place.index_copy(0, places, later.index_copy(0, first, opening)).unflatten(0, mask.shape)
         start, end = self._start_and_end()
         return ChainCRF.from_edges(
             emissions, self._edge_scores(words), self.legal_pairs, mask=mask, start=start, end=end, backend=self.backend
