@@ -29,6 +29,7 @@ tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
 tokenizer.no_padding()
 tokenizer.no_truncation()
 tokenizer.encode_special_tokens = settings.get("split_special_tokens", False)
+piece_tokenizers = [Tokenizer.from_str(saved) for saved, _ in settings.get("word_pieces", [])]
 
 
 def characters(word: str) -> list[int]:
@@ -36,6 +37,17 @@ def characters(word: str) -> list[int]:
     size = settings.get("word_length", 0)
     kept = word if len(word) <= size else word[: size // 2] + word[len(word) - (size + 1) // 2 :]
     return [settings["alphabet"].find(c) + 2 for c in kept] + [0] * (size - len(kept))
+
+
+def pieces(word: str) -> list[int]:
+    """Six for each model that gave vectors, numbered from 1. A long word loses its middle, and unknown pieces go."""
+    found = []
+    for each in piece_tokenizers:
+        special = {index for index, token in each.get_added_tokens_decoder().items() if token.special}
+        ids = [index + 1 for index in each.encode(f" {word}", add_special_tokens=False).ids if index not in special]
+        del ids[3:-3]
+        found += ids + [0] * (6 - len(ids))
+    return found
 
 
 def spelling(feature: str, word: str) -> str:
@@ -64,7 +76,7 @@ def feature_ids(word: str, *matches: int) -> list[int]:
     """Values are numbered from 1. An unknown one is 0, and so is a column that we lack, such as POS."""
     found = [(spelling(name, word), values) for name, values in settings.get("spelling_values", [])]
     spelt = [values.index(value) + 1 if value in values else 0 for value, values in found]
-    return [*characters(word), *spelt, *matches, *[0] * len(settings.get("column_values", []))]
+    return [*characters(word), *pieces(word), *spelt, *matches, *[0] * len(settings.get("column_values", []))]
 
 
 by_word = list(map(feature_ids, words, *(places(set(phrases)) for _, phrases in settings.get("gazetteers", []))))

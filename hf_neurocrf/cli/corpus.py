@@ -63,11 +63,10 @@ def stats(
 
 
 def _vector_coverage(sentences: Sequence[Sentence], sources: list[str], encoding: str) -> dict[str, float]:
-    from hf_neurocrf.corpus.word_vectors import coverage
-    from hf_neurocrf.training.building.vector_sources import load_vectors
+    from hf_neurocrf.training.building.vector_sources import vector_coverage
 
     words = Counter(word for sentence in sentences for word in sentence.words)
-    return {name: coverage(words, load_vectors(name, words, encoding)) for name in sources}
+    return {name: vector_coverage(name, words, encoding) for name in sources}
 
 
 def convert(

@@ -76,8 +76,9 @@ class BiLSTMConfig(EmbeddingConfig):
         self.word_length = min(self.word_length, max(map(len, vocabulary.spellings)))
 
     def tokenizer_settings(self, vocabulary: Vocabulary) -> dict[str, Any]:
-        """Return the settings that make the tokenizer give each word's characters."""
-        return {"word_length": self.word_length, "alphabet": vocabulary.alphabet()}
+        """Return the settings that make the tokenizer give each word's characters too."""
+        characters = {"word_length": self.word_length, "alphabet": vocabulary.alphabet()}
+        return super().tokenizer_settings(vocabulary) | characters
 
 
 class BiLSTMModel(EmbeddingModel):

@@ -59,6 +59,7 @@ def window_arrays(model: Any) -> dict[str, np.ndarray]:
     tensors |= {"boundary": encoder.boundary.weight[0]}
     if config.has_vectors:
         tensors |= {"vectors": encoder.vectors, "vector_scales": encoder.vector_scale}
+    tensors |= {f"pieces.{index}": table.vectors for index, table in enumerate(encoder.pieces)}
     arrays = {"bounds": np.array(activation_bounds(encoder.activation), np.float32)}
     for column, table in enumerate([encoder.words, *encoder.features]):
         scale = config.feature_scale if column else config.word_update_scale

@@ -8,6 +8,7 @@ from transformers.pipelines import PIPELINE_REGISTRY
 from transformers.pipelines.token_classification import AggregationStrategy
 
 from hf_neurocrf.corpus.arrow import rows_as_strings
+from hf_neurocrf.encoders.base import WordModel
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.privacy import PrivateByDefault
 from hf_neurocrf.inference.tagger import Tagger
@@ -39,7 +40,8 @@ class NeuroCRFPipeline(PrivateByDefault, TokenClassificationPipeline):
     Args:
         model: a `NeuroCRFForTokenClassification`.
         tokenizer: the model's tokenizer.
-        **kwargs: the stock pipeline's arguments, such as `device`, and defaults for any argument of a call.
+        **kwargs: the stock pipeline's arguments, such as `device`, and defaults for any argument of a call. Without a
+            `device`, a transformer moves to any GPU, and a small encoder stays where it is.
 
     Examples:
         >>> from transformers import pipeline
@@ -57,6 +59,9 @@ class NeuroCRFPipeline(PrivateByDefault, TokenClassificationPipeline):
                     f"{type(self).__name__}.{stage} would never run, since the chain decodes whole batches: "
                     "override __call__, and change what it takes or returns"
                 )
+        is_placed = kwargs.get("device") is not None or hasattr(model, "hf_device_map")
+        if not is_placed and isinstance(getattr(model, "encoder", None), WordModel):
+            kwargs["device"] = model.device  # the stock class would move it to any GPU, away from its fast paths
         super().__init__(model=model, tokenizer=tokenizer, **kwargs)
         self.tagger = Tagger(model, tokenizer)
 

@@ -7,6 +7,7 @@ import torch
 from transformers import AutoConfig, AutoTokenizer
 
 from hf_neurocrf.encoders.lookup import profile_of
+from hf_neurocrf.encoders.placement import input_device
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.loading import loading
 from hf_neurocrf.hub.push import TOKENIZER_FILES
@@ -21,6 +22,7 @@ from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.labels import Labels
 
 _PAIR_SCORES_PER_BATCH = 2**26
+_GPU_TOKENS_PER_BATCH = 2**14
 
 
 class Tagger(TextTagger):
@@ -50,9 +52,10 @@ class Tagger(TextTagger):
                 f"this tokenizer, of {self.tokenizer.vocab_size:,} tokens, is not the one that the model was built with"
             )
         pairs = int(model.classifier.legal_pairs.sum()) if config.head == "full-rank" else 1
-        batch_tokens = min(profile_of(config).words_per_batch, _PAIR_SCORES_PER_BATCH // pairs)
+        tokens = _GPU_TOKENS_PER_BATCH if input_device(model).type == "cuda" else profile_of(config).words_per_batch
+        batch_tokens = min(tokens, _PAIR_SCORES_PER_BATCH // pairs)
         splitting = self.tokenizer.splitting_for(config)
-        core = Core(Labels.of(config), self.tokenizer.new_ids(), self._scorer, splitting, batch_tokens)
+        core = Core(Labels.of(config), self.tokenizer.new_ids(splitting), self._scorer, splitting, batch_tokens)
         super().__init__(core, config.data_columns)
 
     @property

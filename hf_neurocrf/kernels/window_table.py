@@ -17,8 +17,9 @@ _MULTIPLIER = 0x9E3779B1
 class Table(NamedTuple):
     """A window encoder, and the words that it has met. A word's slot is its row of `kept` and of `products`."""
 
-    # A row for each table of embeddings: its address, its rows, its width, the address of its scales, the column of the
-    # ids that it reads, and where in a word's embedding it adds. By address, one compiled kernel takes any number.
+    # A row for each table of embeddings: its address, its rows, its width, the address of its scales, the first column
+    # of the ids that it reads, where in a word's embedding it adds, and how many columns it reads. By address, one
+    # compiled kernel takes any number.
     embeddings: np.ndarray
     layer: np.ndarray  # the hidden layer, packed, with an output for each place and unit. Place 0 has the bias.
     bounds: np.ndarray  # (2,) to which the activation clips
@@ -80,15 +81,22 @@ def _find_slot(table: Table, ids: np.ndarray) -> int:
 
 @inline
 def _embed(embeddings: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
-    """Write a word's embedding. Row 0 of a table stands for an id past its end."""
+    """Write a word's embedding. A table adds the mean of its ids' rows, of which a later 0 is padding.
+
+    Row 0 stands for an id past a table's end.
+    """
     for j in range(len(out)):
         out[j] = 0
     for e in range(len(embeddings)):
-        width, given, target = embeddings[e, 2], ids[embeddings[e, 4]], out[embeddings[e, 5] :]
-        row = floats_at(embeddings[e, 0] + 4 * width * (given if 0 <= given < embeddings[e, 1] else 0))
-        scales = floats_at(embeddings[e, 3])
-        for j in range(width):
-            target[j] += scales[j] * row[j]
+        width, first, target = embeddings[e, 2], embeddings[e, 4], out[embeddings[e, 5] :]
+        count = 1
+        while count < embeddings[e, 6] and ids[first + count] != 0:
+            count += 1
+        scales, share = floats_at(embeddings[e, 3]), np.float32(1) / np.float32(count)
+        for column in range(first, first + count):
+            row = floats_at(embeddings[e, 0] + 4 * width * (ids[column] if 0 <= ids[column] < embeddings[e, 1] else 0))
+            for j in range(width):
+                target[j] += share * scales[j] * row[j]
 
 
 @inline

@@ -259,7 +259,7 @@ def _describe(dispute: _Dispute, sentence: Sentence, splitting: Splitting, token
     given, suggested = ([Span(start + first, stop + first, kind) for start, stop, kind in side] for side in sides)
     written: str | None = None
     if source := sentence.annotation:
-        ranges = splitting.find_units(source.text, token_ranges)
+        ranges = splitting.split(source.text, token_ranges).ranges
         disputed, suggested = over_characters(given, ranges), over_characters(suggested, ranges)
         # The model saw a span widened to whole units, or cut at a break. It is shown as the file has it.
         given = [span for span in source.spans if any(span.start < b and a < span.stop for a, b, _ in disputed)]

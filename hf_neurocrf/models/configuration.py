@@ -20,7 +20,7 @@ from hf_neurocrf.tags.schemes import SCHEMES, Scheme, get_scheme, scheme_of_mode
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 MODELS: WeakSet[Any] = WeakSet()
 """Every tagger in this process, so that a config which is given other labels can find its own."""

@@ -11,19 +11,23 @@ from tokenizers import Encoding
 from hf_neurocrf.text.units import Range
 
 
-def point_into_text(encoding: Encoding, words: Sequence[Range], stock_tokens: Sequence[Range] | None) -> None:
+def point_into_text(
+    encoding: Encoding, words: Sequence[str], ranges: Sequence[Range], stock_tokens: Sequence[Range] | None
+) -> None:
     """Change an encoding's offsets, which count from the start of each word, to count from that of the text.
 
     Args:
         encoding: the encoding, whose `char_to_token` and like methods then follow.
-        words: each word's range in the text.
+        words: the words as they were encoded, which cleaning may have made shorter.
+        ranges: each word's range in the text.
         stock_tokens: the ranges of the text's own tokens, if the encoding's offsets say nothing of the text.
     """
     offsets: list[Range] = []
     for word, tokens in groupby(zip(encoding.word_ids, encoding.offsets, strict=True), key=lambda token: token[0]):
-        first, stop = (0, 0) if word is None else words[word]
+        first, stop = (0, 0) if word is None else ranges[word]
+        length = 0 if word is None else len(words[word])
         # A stand-in token may be longer than its word.
-        own = [(min(first + start, stop), min(first + end, stop)) for _, (start, end) in tokens]
+        own = [(min(first + a, stop), stop if b >= length else min(first + b, stop)) for _, (a, b) in tokens]
         if stock_tokens is not None and word is not None:
             own = _of_stock_tokens(stock_tokens, first, stop, len(own))
         offsets += own

@@ -22,9 +22,11 @@ from hf_neurocrf.hub.push import take_push
 from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.models.token_offsets import point_into_text
+from hf_neurocrf.tags.spans import OUTSIDE
 from hf_neurocrf.text.hand_features import ColumnValues, HandFeatures, Words
 from hf_neurocrf.text.joined_tokens import JoinedTokens, is_byte_level, steps_of
-from hf_neurocrf.text.splitting import PART_COLUMNS, SplitText, Splitting, format_1_splitting
+from hf_neurocrf.text.saved_splitting import format_1_settings, saved_splitting
+from hf_neurocrf.text.splitting import PART_COLUMNS, SplitText, Splitting
 from hf_neurocrf.text.token_ids import (
     BACKEND_LOCK,
     PieceIds,
@@ -139,7 +141,7 @@ class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """Give this tokenizer `text_splitting` and the settings of its hand features, which it saves, and return it."""
         self.init_kwargs.update(settings)
-        for cached in ("word_features", "_splitting"):
+        for cached in ("word_features", "_splitting", "_ids"):
             self.__dict__.pop(cached, None)
         return self
 
@@ -154,18 +156,20 @@ class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
 
     @cached_property
     def _splitting(self) -> Splitting:
+        return saved_splitting(self._saved_splitting(), self.backend_tokenizer)
+
+    def _saved_splitting(self) -> Mapping[str, Any]:
         unit = self.init_kwargs.get("text_unit", "words")
         if _SPLITTING not in self.init_kwargs:  # it was saved in format 1
-            return format_1_splitting(unit)
-        return Splitting.from_dict({"unit": unit} | self.init_kwargs[_SPLITTING])
+            return format_1_settings(unit)
+        return {"unit": unit} | self.init_kwargs[_SPLITTING]
 
     def splitting_for(self, config: Any) -> Splitting:
         """Return how to split text for the model of a `NeuroCRFConfig`: as this tokenizer was told to, or it asks."""
-        if self.init_kwargs.get(_SPLITTING) or "text_unit" in self.init_kwargs:
-            return self.splitting
-        if config.splitting:
-            return Splitting.from_dict(config.splitting)
-        return format_1_splitting("words") if config.format_version == 1 else self.splitting
+        saved = self._saved_splitting()
+        if not (self.init_kwargs.get(_SPLITTING) or "text_unit" in self.init_kwargs):
+            saved = config.splitting or (format_1_settings("words") if config.format_version == 1 else saved)
+        return saved_splitting(saved, self.backend_tokenizer, OUTSIDE in config.tags)
 
     @cached_property
     def word_features(self) -> HandFeatures:
@@ -206,13 +210,17 @@ class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
 
     def token_ranges(self, text: str) -> list[tuple[int, int]]:
         """Return the start and end of each token that the transformer's stock tokenizer finds in a text."""
-        return self.new_ids().token_ranges(text)
+        return self._ids.token_ranges(text)
 
-    def new_ids(self) -> PieceIds | WordIds:
+    @cached_property
+    def _ids(self) -> PieceIds | WordIds:
+        return self.new_ids(self.splitting)
+
+    def new_ids(self, splitting: Splitting) -> PieceIds | WordIds:
         """Make what tagging uses to give split words the ids that a call gives them. It needs no Transformers."""
         has_types, unknown = "token_type_ids" in self.model_input_names, str(self.unk_token or self.pad_token)
         settings = TokenSettings(unknown, self.pad_token_id or 0, has_types, bool(self.split_special_tokens))
-        return PieceIds(self.backend_tokenizer, self.word_features, settings)
+        return PieceIds(self.backend_tokenizer, self.word_features, splitting, settings)
 
     def encode_words(
         self, sentences: Sequence[Words], columns: Sequence[Mapping[str, Words]], **kwargs: Any
@@ -270,6 +278,7 @@ class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
             columns = {**self.columns_by_name(sentences, [each.columns for each in split]), **columns}
         places = take_places(columns, self.word_features)
         self.word_features.check_columns(columns, sentences)
+        sentences = list(map(self._ids.forms, sentences))
 
         # The model takes rows of any length, so the warning about long ones would mislead.
         options = kwargs | {"is_split_into_words": True, "verbose": False}
@@ -286,7 +295,8 @@ class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
             for name, values in fields.items():
                 data.setdefault(name, []).append(values)
             if ranges is not None:
-                point_into_text(encoding, ranges[index], None if places is None else self.token_ranges(texts[index]))
+                stock_tokens = None if places is None else self.token_ranges(texts[index])
+                point_into_text(encoding, sentences[index], ranges[index], stock_tokens)
                 if "offset_mapping" in data:
                     data["offset_mapping"][row] = encoding.offsets
         if not batched and return_tensors is None and "overflow_to_sample_mapping" not in data:

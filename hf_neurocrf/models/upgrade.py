@@ -12,7 +12,9 @@ from hf_neurocrf.text.splitting import Splitting
 
 # A fine-tuned tagger has usually learnt from a treebank's words, a sentence at a time, in rows of up to 128 tokens. Its
 # labels for a word's later tokens may be untrained, so words are cut only where a name would otherwise be hidden.
-UPGRADED_SPLITTING = Splitting("token-words", cuts=("name-hyphens", "signs"), max_tokens=128, marks_places=True)
+UPGRADED_SPLITTING = Splitting(
+    "token-words", cuts=("name-hyphens", "signs"), max_tokens=128, marks_places=True, restores_case=True
+)
 
 _NEW_LABEL_HANDICAP = 2.0  # nats below the old labels' mean score, so that a new label wins nowhere until trained
 _BELOW_OUTSIDE = 4.0  # the same, below the score of O

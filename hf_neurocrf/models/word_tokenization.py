@@ -11,6 +11,7 @@ from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.text.hand_features import Words
+from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import WordIds
 from hf_neurocrf.text.vocabulary import SPECIAL_TOKENS
 
@@ -62,9 +63,9 @@ class WordTokenizer(NeuroCRFTokenizer):
         """The columns that the model can be given, which for this class are `column_names`."""
         return self.column_names
 
-    def new_ids(self) -> WordIds:
+    def new_ids(self, splitting: Splitting) -> WordIds:
         """Make what tagging uses to give split words the ids that a call gives them. It needs no Transformers."""
-        return WordIds(self.backend_tokenizer, self.word_features)
+        return WordIds(self.backend_tokenizer, self.word_features, splitting)
 
     def fits(self, config: Any) -> bool:
         """Tell whether this tokenizer's sizes are those of the model of a `NeuroCRFConfig`."""
@@ -77,7 +78,7 @@ class WordTokenizer(NeuroCRFTokenizer):
 
         It looks each distinct word up once, which is many times faster than calling the tokenizer.
         """
-        inputs = self.new_ids().encode(sentences, columns).model_inputs()
+        inputs = self.new_ids(self.splitting).encode(sentences, columns).model_inputs()
         return {name: torch.from_numpy(ids) for name, ids in inputs.items()}
 
     @property

@@ -19,11 +19,13 @@ from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.window_scorer import WindowScorer
 from hf_neurocrf.tags.label_lists import usual_tags
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_labels
+from hf_neurocrf.tags.spans import OUTSIDE
 from hf_neurocrf.text.hand_features import HandFeatures
-from hf_neurocrf.text.splitting import Splitting
+from hf_neurocrf.text.saved_splitting import saved_splitting
 from hf_neurocrf.text.token_ids import PieceIds, TokenSettings, WordIds
+from hf_neurocrf.text.word_pieces import PIECES_PER_WORD
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SETTINGS_FILE, TOKENIZER_FILE, WEIGHTS_FILE = "bundle.json", "tokenizer.json", "weights.safetensors"
 
 
@@ -65,18 +67,20 @@ def is_bundle(folder: str | Path) -> bool:
 
 
 def _core(folder: Path, settings: dict[str, Any]) -> Core:
-    if (version := settings["format_version"]) != FORMAT_VERSION:
+    if (version := settings["format_version"]) not in range(1, FORMAT_VERSION + 1):
         raise NeuroCRFError(f"this bundle has format version {version!r:.20}: upgrade hf-neurocrf to open it")
     if damaged := {name for name, _ in checksums(folder).items() ^ settings["checksums"].items()}:
         raise NeuroCRFError(f"{folder / min(damaged)} is damaged, missing or another bundle's: copy the folder again")
     names = settings["labels"]
-    scheme = scheme_of_labels(usual_tags(names, settings["scheme"]), settings["scheme"])
+    tags = usual_tags(names, settings["scheme"])
+    scheme = scheme_of_labels(tags, settings["scheme"])
     data_scheme = get_scheme(settings["data_scheme"]) if settings["data_scheme"] else scheme
     backend = Tokenizer.from_buffer((folder / TOKENIZER_FILE).read_bytes())
     hand, tokens = HandFeatures(settings["hand_features"]), settings["tokens"]
-    ids = PieceIds(backend, hand, TokenSettings(**tokens)) if tokens else WordIds(backend, hand)
+    splitting = saved_splitting(settings["splitting"], backend, OUTSIDE in tags)
+    ids = PieceIds(backend, hand, splitting, TokenSettings(**tokens)) if tokens else WordIds(backend, hand, splitting)
     arrays = read_arrays((folder / WEIGHTS_FILE).read_bytes())
-    _check_shapes(arrays, len(names), None if settings["graphs"] else hand.sizes)
+    _check_shapes(arrays, len(names), None if settings["graphs"] else hand)
     for name, array in arrays.items():
         # -inf forbids a label or a pair, and the activation may have no upper bound.
         allowed = -np.inf if name in ("transitions", "start", "end", "bias", "pair_bias") else 0
@@ -88,7 +92,7 @@ def _core(folder: Path, settings: dict[str, Any]) -> Core:
     else:
         score = WindowScorer(arrays)
     labels = Labels(names, scheme, data_scheme, settings["constrained"])
-    return Core(labels, ids, score, Splitting.from_dict(settings["splitting"]), settings["batch_tokens"])
+    return Core(labels, ids, score, splitting, settings["batch_tokens"])
 
 
 def checksums(folder: Path) -> dict[str, int]:
@@ -101,8 +105,8 @@ def checksums(folder: Path) -> dict[str, int]:
     return found
 
 
-def _check_shapes(arrays: dict[str, Any], labels: int, feature_sizes: list[int] | None) -> None:
-    """Refuse arrays that do not fit together, since the kernels check no bounds. Sizes are given for a window model."""
+def _check_shapes(arrays: dict[str, Any], labels: int, hand: HandFeatures | None) -> None:
+    """Refuse arrays that do not fit together, since the kernels check no bounds. A window model gives `hand`."""
     hidden = arrays["weight"].shape[-1]
     expected = {"weight": (labels, hidden), "bias": (labels,), "start": (labels,), "end": (labels,)}
     if "legal" in arrays:
@@ -111,12 +115,16 @@ def _check_shapes(arrays: dict[str, Any], labels: int, feature_sizes: list[int] 
         expected |= {"first_weight": (labels, hidden)}
     else:
         expected |= {"transitions": (labels, labels)}
-    if feature_sizes is not None:
+    if hand is not None:
+        feature_sizes = hand.sizes[PIECES_PER_WORD * len(hand.pieces) :]
         for column, size in enumerate([max(len(arrays["embeddings.0"]), 1), *feature_sizes]):
             width = len(arrays[f"scales.{column}"])
             expected |= {f"embeddings.{column}": (size, width), f"scales.{column}": (width,)}
+        width = len(arrays["scales.0"])  # what is left of a word's embedding
+        for index, pieces in enumerate(hand.pieces):
+            expected[f"pieces.{index}"] = (pieces.size, min(arrays[f"pieces.{index}"].shape[-1], width))
+            width -= expected[f"pieces.{index}"][1]
         if "vectors" in arrays:
-            width = len(arrays["scales.0"])
             expected |= {"vectors": (max(len(arrays["vectors"]), 1), width), "vector_scales": (width,)}
         expected |= {"hidden_bias": (hidden,), "hidden_weight": (hidden, arrays["hidden_weight"].shape[-1])}
         expected |= {"boundary": (len(arrays["boundary"]),), "bounds": (2,)}

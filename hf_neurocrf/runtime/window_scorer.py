@@ -14,6 +14,7 @@ from hf_neurocrf.kernels.window_table import BOUNDARY, LANES, Table, fill_states
 from hf_neurocrf.limits import MAX_TABLE_BYTES
 from hf_neurocrf.runtime.head import ArrayHead
 from hf_neurocrf.text.token_ids import Tokens
+from hf_neurocrf.text.word_pieces import PIECES_PER_WORD
 
 _PIECE = 192  # words whose hidden states are held at once, so that they stay in the processor's cache
 _INDEX_BYTES = 16  # the most that a slot takes in the hash table
@@ -33,19 +34,17 @@ class WindowScorer:
 
     Args:
         arrays: the head's, and the encoder's. `hidden_weight` and `hidden_bias` are the hidden layer's, whose outputs
-            are clipped to the two `bounds`, and `boundary` is its input beyond a sentence. `embeddings.N` is the table
-            for column N of the ids, and `scales.N` multiplies it. Any `vectors`, times `vector_scales`, are added to
-            the first. These tables and scales are read at each call, and the other arrays only now.
+            are clipped to the two `bounds`, and `boundary` is its input beyond a sentence. `embeddings.0` is the words'
+            table, each further `embeddings.N` a hand feature's, and `scales.N` multiplies it. To a word's are added any
+            `vectors`, times `vector_scales`, and beside those the mean of its rows of each `pieces.N`. These
+            tables and scales are read at each call, and the other arrays only now.
     """
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._arrays, self._lock = arrays, Lock()
-        embeddings, width = [], 0
-        for column in range(sum(name.startswith("embeddings.") for name in arrays)):
-            embeddings.append(_describe(arrays[f"embeddings.{column}"], arrays[f"scales.{column}"], column, width))
-            width += len(arrays[f"scales.{column}"])
-        if "vectors" in arrays:
-            embeddings.append(_describe(arrays["vectors"], arrays["vector_scales"], 0, 0))
+        self._ones = np.ones(len(arrays["scales.0"]), np.float32)  # held, since the table has only its address
+        embeddings = list(_describe_tables(arrays, self._ones))
+        width = sum(len(scales) for name, scales in arrays.items() if name.startswith("scales."))
         hidden_size, window = len(arrays["hidden_bias"]), arrays["hidden_weight"].shape[1] // width
         self._head = ArrayHead(arrays, _padded(hidden_size))
         weight = np.zeros((window, self._head.width, width), np.float32)
@@ -83,9 +82,28 @@ class WindowScorer:
             yield states
 
 
-def _describe(table: np.ndarray, scales: np.ndarray, column: int, offset: int) -> tuple[int, ...]:
-    """Return a row of `Table.embeddings`."""
-    return table.ctypes.data, *table.shape, scales.ctypes.data, column, offset
+def _describe_tables(arrays: Mapping[str, np.ndarray], ones: np.ndarray) -> Iterator[tuple[int, ...]]:
+    """Yield the rows of `Table.embeddings`."""
+
+    def describe(table: np.ndarray, scales: np.ndarray, column: int, offset: int, count: int = 1) -> tuple[int, ...]:
+        return table.ctypes.data, *table.shape, scales.ctypes.data, column, offset, count
+
+    def numbered(kind: str) -> list[np.ndarray]:
+        return [arrays[f"{kind}.{index}"] for index in range(sum(name.startswith(f"{kind}.") for name in arrays))]
+
+    (words, word_scales), *features = zip(numbered("embeddings"), numbered("scales"), strict=True)
+    yield describe(words, word_scales, 0, 0)
+    column, offset = 1, 0
+    if "vectors" in arrays:
+        yield describe(arrays["vectors"], arrays["vector_scales"], 0, 0)
+        offset = len(arrays["vector_scales"])
+    for table in numbered("pieces"):
+        yield describe(table, ones, column, offset, PIECES_PER_WORD)
+        column, offset = column + PIECES_PER_WORD, offset + table.shape[1]
+    offset = len(word_scales)
+    for table, scales in features:
+        yield describe(table, scales, column, offset)
+        column, offset = column + 1, offset + len(scales)
 
 
 def _padded(size: int) -> int:

@@ -10,6 +10,7 @@ from hf_neurocrf.text.sentences import sentence_starts
 from hf_neurocrf.text.units import IDEOGRAPHS, UNSPACED
 
 # "lines" are the line breaks that the writer meant, and "wraps" those that only keep a paragraph narrow.
+# A tab between cells counts as a line break.
 BREAKS = ("paragraphs", "lines", "wraps", "sentences")
 
 _LINE = regex.compile(r"(?P<text>[^\n\r\v\f\x85\u2028\u2029]*)(?P<end>\r\n|.|$)", regex.DOTALL)
@@ -19,6 +20,7 @@ _LIST_ITEM = regex.compile(
 )
 _HEADING = regex.compile(r"#{1,6}\s|\|")  # a heading, or a table's row, in Markdown
 _ROUGH_WORD = regex.compile(rf"[{IDEOGRAPHS}{UNSPACED}]{{1,8}}|\w+")
+_TAB_BETWEEN_CELLS = regex.compile(r"\t(?<=[^\s:] {0,8}\t)[\t ]*+(?=\S)")  # after a colon, a value needs its label
 _FINAL_URL = regex.compile(r"(?<!\S)\w++://\S*+$")
 
 _WIDTHS = range(20, 133)  # at which text is wrapped
@@ -47,6 +49,8 @@ def find_breaks(text: str, kinds: Collection[str] = BREAKS) -> dict[str, list[in
             is_wrapped = _is_wrapped(line.text, following.text, following is lines[-1], own_width, width)
             kind = "wraps" if is_wrapped else "lines"
             found[kind].append(following.start)
+    if "\t" in text:
+        found["lines"] = sorted([*found["lines"], *chain.from_iterable(map(_cell_starts, chain(*paragraphs)))])
     if "sentences" in kinds:
         for start, end in pairwise([*found["lines"], len(text)]):
             found["sentences"] += (start + offset for offset in sentence_starts(text[start:end]))
@@ -70,6 +74,13 @@ def _paragraphs(text: str) -> Iterator[list[_Line]]:
             lines = []
 
 
+def _cell_starts(line: _Line) -> list[int]:
+    """Return where a line's later cells start. Text from a PDF may have a tab for every space, and so no cells."""
+    if " " not in line.text and _is_prose(line.text):
+        return []
+    return [line.start + tab.end() for tab in _TAB_BETWEEN_CELLS.finditer(line.text)]
+
+
 def _width(lines: Iterable[_Line]) -> int:
     """Return the length of the longest line, not counting a URL at its end, which wrapping cannot shorten."""
     return max((len(_FINAL_URL.sub("", line.text)) for line in lines), default=0)
@@ -86,7 +97,7 @@ def _wrapping_width(paragraphs: list[list[_Line]]) -> int:
 def _is_wrapped(line: str, following: str, ends_paragraph: bool, paragraph_width: int, wrapping_width: int) -> bool:
     """Tell whether a line ended only because the next word did not fit."""
     following = following.lstrip()
-    if _HEADING.match(line.lstrip()) or _LIST_ITEM.match(following):
+    if _HEADING.match(line.lstrip()) or _LIST_ITEM.match(following) or ("\t" in line and _cell_starts(_Line(0, line))):
         return False
     if _is_full(line, following, wrapping_width):
         return True

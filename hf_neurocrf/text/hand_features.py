@@ -9,23 +9,25 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.text.gazetteers import POSITIONS, Gazetteer
 from hf_neurocrf.text.spelling import spelling_feature
 from hf_neurocrf.text.splitting import PART_COLUMNS, PLACE
+from hf_neurocrf.text.word_pieces import PIECES_PER_WORD, WordPieces
 
 Words = Sequence[str]
 ColumnValues = Mapping[str, Sequence[Words]]  # by name, then by sentence
 
-_SETTINGS = ("word_length", "alphabet", "spelling_values", "gazetteers", "column_values")
+_SETTINGS = ("word_length", "alphabet", "word_pieces", "spelling_values", "gazetteers", "column_values")
 _OTHER_CHARACTER = 1  # the id of a character that is not in the alphabet; 0 is padding
 
 
 class HandFeatures:
     """Computes the ids of each word's hand features, which a tokenizer returns as the columns of `feature_ids`.
 
-    The columns are, in order: the word's characters, its spelling features, its place in each gazetteer, and its value
-    in each extra column of the data, such as a part of speech.
+    The columns are, in order: the word's characters, its pieces under each pretrained tokenizer, its spelling features,
+    its place in each gazetteer, and its value in each extra column of the data, such as a part of speech.
 
     Args:
         settings: the tokenizer's saved settings, of which these keys are read, all optional. `alphabet` holds the known
-            characters, and `word_length` says how many of a word's characters are kept. `spelling_values`,
+            characters, and `word_length` says how many of a word's characters are kept. `word_pieces` lists the
+            arguments of each `WordPieces`. `spelling_values`,
             `gazetteers` and `column_values` are lists of (name, values) pairs, and not mappings, because saving sorts
             a mapping's keys. A listed spelling or column value has an id from 1, and any other value has 0.
 
@@ -37,6 +39,7 @@ class HandFeatures:
         self.settings = {key: settings[key] for key in _SETTINGS if key in settings}
         self.word_length: int = settings.get("word_length", 0)
         self.alphabet = {c: index for index, c in enumerate(settings.get("alphabet", ""), _OTHER_CHARACTER + 1)}
+        self.pieces = [WordPieces(*arguments) for arguments in settings.get("word_pieces", [])]
         self.spelling = _ids(settings.get("spelling_values", []))
         self.gazetteers = {name: Gazetteer(phrases) for name, phrases in settings.get("gazetteers", [])}
         self.columns = _ids(settings.get("column_values", []))
@@ -59,9 +62,10 @@ class HandFeatures:
 
     @cached_property
     def sizes(self) -> list[int]:
-        """The number of different ids in each column of `feature_ids`, the characters' columns included."""
+        """The number of different ids in each column of `feature_ids`, those of characters and pieces included."""
         return [
             *[_OTHER_CHARACTER + 1 + len(self.alphabet)] * self.word_length,
+            *(each.size for each in self.pieces for _ in range(PIECES_PER_WORD)),
             *(1 + len(ids) for ids in self.spelling.values()),
             *[len(POSITIONS)] * len(self.gazetteers),
             *(1 + len(ids) for ids in self.columns.values()),
@@ -74,9 +78,11 @@ class HandFeatures:
             word: the word. If it is longer than `word_length`, its middle characters are dropped.
 
         Returns:
-            `word_length` character ids, padded with 0, and then an id for each spelling feature.
+            `word_length` character ids, padded with 0, then the pieces' ids, and an id for each spelling feature.
         """
         spelling = [ids.get(speller(word), 0) for speller, ids in self._spellers]
+        if self.pieces:
+            spelling[:0] = chain.from_iterable(each.ids(word) for each in self.pieces)
         if not self.word_length:
             return spelling
         half, excess = self.word_length // 2, max(len(word) - self.word_length, 0)

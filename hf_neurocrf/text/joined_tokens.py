@@ -47,11 +47,11 @@ class JoinedTokens:
     def spell(self, units: Sequence[str], places: Sequence[str]) -> list[str]:
         """Return a string for each unit, which holds its tokens. Every unit gets one, if only the unknown token."""
         return [
-            _SEPARATOR.join(self._tokens(unit, before if place in JOINED_PLACES else "") or [self._unknown])
+            _SEPARATOR.join(self.tokens(unit, before if place in JOINED_PLACES else "") or [self._unknown])
             for unit, place, before in zip(units, places, ["", *units], strict=False)
         ]
 
-    def _tokens(self, unit: str, before: str) -> list[str]:
+    def tokens(self, unit: str, before: str = "") -> list[str]:
         """Tokenize a unit. `before` is the unit that it follows with no space between them, if there is one."""
         if unit in self._added:
             return [unit]

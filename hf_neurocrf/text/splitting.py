@@ -13,7 +13,10 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.text import units
 from hf_neurocrf.text.breaks import BREAKS, break_offsets
+from hf_neurocrf.text.capitals import with_likely_capitals
+from hf_neurocrf.text.cleaning import CLEANINGS, HIDING, clean, composed, hyphenation_edits
 from hf_neurocrf.text.lexicon import Lexicon
+from hf_neurocrf.text.rewriting import Rewritten, original_ranges
 from hf_neurocrf.text.units import Range
 
 TokenRanges = Callable[[str], Iterable[Range]]  # finds a transformer's own tokens in a text
@@ -37,7 +40,7 @@ class SplitText:
     Attributes:
         text: the text as it was given.
         ranges: each unit's start and end in that text, in code points.
-        words: each unit as the model gets it, without invisible characters such as soft hyphens.
+        words: each unit as a reader would see it: cleaned, and without invisible characters such as soft hyphens.
         columns: for a model that takes them, further values for each unit, by name.
         passages: a slice of the units for each passage. A text without units has none.
     """
@@ -67,6 +70,12 @@ class Splitting:
         marks_places: whether the model is told where each unit stands in its word.
         context: whether a transformer reads neighbouring passages together, up to `max_tokens`. Each still has a chain
             of its own.
+        cleanings: how a text is rewritten before it is split. "accents" composes them; "hyphenation" joins a word that
+            a line's end has cut; "escapes" reads a literal `\n` or the `&` between fields as a break; "markup" takes
+            out HTML and Markdown's emphasis; and "emoji" takes out those that touch a word. With "capitals", a text
+            in lower case is split as if it had its capitals. Offsets still count the text as it was given.
+        restores_case: whether a cased transformer gets a likely case for a passage that has none, and for names in
+            capitals. It is for a model that did not learn from such text.
 
     Raises:
         NeuroCRFError: for an unknown name, or a pattern that is not a regular expression.
@@ -86,6 +95,8 @@ class Splitting:
     max_tokens: int | None = None
     marks_places: bool = False
     context: bool = False
+    cleanings: Sequence[str] = CLEANINGS
+    restores_case: bool = False
 
     def __post_init__(self) -> None:
         if self.unit not in (*UNITS, *units.RULES, "pattern"):
@@ -102,6 +113,7 @@ class Splitting:
         object.__setattr__(self, "max_tokens", self.max_tokens and int(self.max_tokens))
         object.__setattr__(self, "breaks", _names(self.breaks, BREAKS, argument("breaks")))
         object.__setattr__(self, "cuts", _names(self.cuts, tuple(units.CUTS), "cuts"))
+        object.__setattr__(self, "cleanings", _names(self.cleanings, CLEANINGS, "cleanings"))
         object.__setattr__(self, "lexicon", tuple(self.lexicon))
 
     @property
@@ -130,7 +142,8 @@ class Splitting:
         """Return this splitting with a user's choices, as the pipeline and `train` take them. None changes nothing.
 
         Args:
-            text_unit, word_pattern: another unit, or a pattern for one. Either drops `cuts` and `lexicon`.
+            text_unit, word_pattern: another unit, or a pattern for one. Either drops `cuts` and `lexicon`, and a
+                pattern gets the text with its markup, escapes and emoji.
             breaks: the kinds of break, as a list or with commas between them, or "none".
             max_tokens: the most tokens that the encoder sees at once.
         """
@@ -139,13 +152,27 @@ class Splitting:
         if text_unit is not None or word_pattern is not None:
             unit = "pattern" if text_unit is None else str(text_unit).lower()
             changes |= {"unit": unit, "pattern": word_pattern, "cuts": (), "lexicon": ()}
+        if word_pattern is not None:
+            changes["cleanings"] = [name for name in self.cleanings if name not in HIDING]
         return replace(self, **changes) if changes else self
 
     def split(self, text: str, token_ranges: TokenRanges | None = None) -> SplitText:
         """Split a text into units and passages. A tokenizer's `split` calls this, and gives it `token_ranges`."""
-        ranges = self.find_units(text, token_ranges)
-        columns = _place_columns(text, ranges) if self.marks_places else {}
-        return SplitText(text, ranges, units.visible_forms(text, ranges), columns, self._passages(text, ranges))
+        rewritings = clean(text, self.cleanings)
+        seen = rewritings[-1].text if rewritings else text
+        # The breaks are found before lines are joined, since their lengths tell of wrapping.
+        breaks = break_offsets(self._with_capitals(seen), self.breaks)
+        if not seen.isprintable() and "hyphenation" in self.cleanings and (edits := list(hyphenation_edits(seen))):
+            rewritings.append(joined := Rewritten(seen, edits))
+            seen, breaks = joined.text, joined.new_offsets(breaks)
+        ranges = self.find_units(seen if self.pattern else self._with_capitals(seen), token_ranges)
+        columns = _place_columns(seen, ranges) if self.marks_places else {}
+        words, passages = units.visible_forms(seen, ranges), _passages(ranges, breaks)
+        return SplitText(text, original_ranges(ranges, rewritings), words, columns, passages)
+
+    def composed(self, words: Sequence[str]) -> Sequence[str]:
+        """Return words that came split with their accents composed, if a raw text's would be."""
+        return list(map(composed, words)) if "accents" in self.cleanings and not "".join(words).isascii() else words
 
     def join(self, words: Sequence[str], delimiter: str = " ") -> SplitText:
         """Take words that are already split as the units of a text that has `delimiter` between them.
@@ -155,11 +182,11 @@ class Splitting:
         ranges = _joined_ranges(words, delimiter)
         passages = [slice(0, len(words))] if words else []
         if len(words) > DOCUMENT_WORDS and self.unit not in FORMAT_1_UNITS.values():
-            passages = self._passages(" ".join(words), _joined_ranges(words, " "))
+            passages = _passages(_joined_ranges(words, " "), break_offsets(" ".join(words), self.breaks))
         return SplitText(delimiter.join(words), ranges, list(words), {}, passages)
 
     def find_units(self, text: str, token_ranges: TokenRanges | None = None) -> list[Range]:
-        """Return the start and end of each of the text's units. `token_ranges` finds a transformer's tokens."""
+        """Return the start and end of each unit of a cleaned text. `token_ranges` finds a transformer's tokens."""
         if self.pattern is not None:
             return units.find_matches(text, self.pattern)
         if self.unit not in ("tokens", "token-words"):
@@ -168,6 +195,9 @@ class Splitting:
             raise NeuroCRFError(NO_TOKENS)
         words = self._by_rule(text, "words") if self.unit == "token-words" else None
         return units.find_tokens(text, token_ranges(text), words)
+
+    def _with_capitals(self, text: str) -> str:
+        return with_likely_capitals(text) if text.islower() and "capitals" in self.cleanings else text
 
     def _by_rule(self, text: str, rule: str) -> list[Range]:
         ranges = units.find_units(text, rule)
@@ -179,19 +209,15 @@ class Splitting:
     def _lexicon(self) -> Lexicon:
         return Lexicon(self.lexicon)
 
-    def _passages(self, text: str, ranges: list[Range]) -> list[slice]:
-        """Group the units at the breaks. A break that falls inside a unit is passed over."""
-        edges = {0, len(ranges)}
-        for offset in break_offsets(text, self.breaks):
-            index = bisect_left(ranges, (offset,))
-            if index and ranges[index - 1][1] <= offset:
-                edges.add(index)
-        return [slice(first, stop) for first, stop in pairwise(sorted(edges))]
 
-
-def format_1_splitting(unit: str) -> Splitting:
-    """Return the splitting of a model saved in format 1. A false end of a sentence would change its old answers."""
-    return Splitting(FORMAT_1_UNITS.get(unit, unit), breaks=("paragraphs", "lines"))
+def _passages(ranges: list[Range], breaks: Iterable[int]) -> list[slice]:
+    """Group the units at the breaks. A break that falls inside a unit is passed over."""
+    edges = {0, len(ranges)}
+    for offset in breaks:
+        index = bisect_left(ranges, (offset,))
+        if index and ranges[index - 1][1] <= offset:
+            edges.add(index)
+    return [slice(first, stop) for first, stop in pairwise(sorted(edges))]
 
 
 def _joined_ranges(words: Sequence[str], delimiter: str) -> list[Range]:

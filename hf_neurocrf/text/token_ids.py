@@ -14,7 +14,8 @@ from tokenizers import Encoding, Tokenizer
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.text.hand_features import ColumnValues, HandFeatures, Words
 from hf_neurocrf.text.joined_tokens import JoinedTokens
-from hf_neurocrf.text.splitting import NO_TOKENS, PART_COLUMNS, PLACE
+from hf_neurocrf.text.likely_case import LikelyCase
+from hf_neurocrf.text.splitting import NO_TOKENS, PART_COLUMNS, PLACE, Splitting
 from hf_neurocrf.text.units import Range
 from hf_neurocrf.text.vocabulary import PAD_ID, UNKNOWN_ID
 
@@ -86,9 +87,13 @@ class Tokens(NamedTuple):
 class WordIds:
     """Gives each word one id, and its hand features, for a small encoder."""
 
-    def __init__(self, backend: Tokenizer, hand: HandFeatures) -> None:
-        self.hand, self.accepted_columns = hand, list(hand.columns)
-        self._known = _KnownWords(backend, hand)
+    def __init__(self, backend: Tokenizer, hand: HandFeatures, splitting: Splitting) -> None:
+        self.hand, self.accepted_columns, self._splitting = hand, list(hand.columns), splitting
+        self._known = _KnownWords(backend, hand, splitting)
+
+    def forms(self, words: Words) -> Words:
+        """Return a passage's words in the form in which they are looked up."""
+        return self._splitting.composed(words)
 
     def token_ranges(self, text: str) -> list[Range]:
         """Raise, since only a transformer has tokens of its own to split a text into."""
@@ -99,7 +104,7 @@ class WordIds:
         hand, by_name = self.hand, columns_by_name(self.accepted_columns, sentences, columns)
         hand.check_columns(by_name, sentences)
         # A row is the word's id and then its hand features. The first `own` depend on the word alone.
-        own = 1 + hand.word_length + len(hand.spelling)
+        own = 1 + len(hand.sizes) - len(hand.gazetteers) - len(hand.columns)
         looked_up = np.frombuffer(b"".join(map(self._known.__getitem__, chain.from_iterable(sentences))), np.int64)
         ids = np.empty((len(looked_up) // own, 1 + len(hand.sizes)), np.int64)
         ids[:, :own] = looked_up.reshape(-1, own)
@@ -109,14 +114,15 @@ class WordIds:
 
 
 class _KnownWords(dict[str, bytes]):
-    """Each word's id, characters and spelling features, as the bytes of int64 values. It is emptied when it is full."""
+    """Each word's id and the hand features of it alone, as the bytes of int64 values. It is emptied when it is full."""
 
-    def __init__(self, backend: Tokenizer, hand: HandFeatures) -> None:
-        self._backend, self._normalizer, self._hand = backend, backend.normalizer, hand
+    def __init__(self, backend: Tokenizer, hand: HandFeatures, splitting: Splitting) -> None:
+        self._backend, self._normalizer, self._hand, self._splitting = backend, backend.normalizer, hand, splitting
 
     def __missing__(self, word: str) -> bytes:
-        found = self._backend.token_to_id(self._normalizer.normalize_str(word) if self._normalizer else word)
-        ids = array("q", [UNKNOWN_ID if found is None else found, *self._hand.of_word(word)]).tobytes()
+        form = word if word.isascii() else self._splitting.composed([word])[0]
+        found = self._backend.token_to_id(self._normalizer.normalize_str(form) if self._normalizer else form)
+        ids = array("q", [UNKNOWN_ID if found is None else found, *self._hand.of_word(form)]).tobytes()
         if len(self) >= _WORDS_KEPT:
             self.clear()
         if len(word) <= _LONGEST_KEPT:
@@ -136,9 +142,14 @@ class TokenSettings(NamedTuple):
 class PieceIds:
     """Gives each word a transformer's tokens, of which there is at least one, and any hand features."""
 
-    def __init__(self, backend: Tokenizer, hand: HandFeatures, settings: TokenSettings) -> None:
-        self.hand, self.settings, self._backend = hand, settings, backend
+    def __init__(self, backend: Tokenizer, hand: HandFeatures, splitting: Splitting, settings: TokenSettings) -> None:
+        self.hand, self.settings, self._backend, self._splitting = hand, settings, backend, splitting
         self.accepted_columns = list(dict.fromkeys([*hand.columns, *PART_COLUMNS]))
+
+    def forms(self, words: Words) -> Words:
+        """Return a passage's words in the form in which they are tokenized."""
+        words = self._splitting.composed(words)
+        return self._likely_case(words) if self._splitting.restores_case else words
 
     def token_ranges(self, text: str) -> list[Range]:
         """Return the start and end of each token that the stock tokenizer finds in a text."""
@@ -149,6 +160,7 @@ class PieceIds:
         by_name = dict(columns_by_name(self.accepted_columns, sentences, columns))
         places = take_places(by_name, self.hand)
         self.hand.check_columns(by_name, sentences)
+        sentences = list(map(self.forms, sentences))
         if places is None:
             encodings = self._with_every_word(sentences)
         else:
@@ -170,6 +182,10 @@ class PieceIds:
     @cached_property
     def _joined(self) -> JoinedTokens:
         return JoinedTokens(self._backend, self.settings.unknown)
+
+    @cached_property
+    def _likely_case(self) -> LikelyCase:
+        return LikelyCase(self._backend, self._joined)
 
     def _with_every_word(self, sentences: Sequence[Words]) -> list[Encoding]:
         """Encode, with the unknown token in place of any word that gives none, such as a zero-width space."""

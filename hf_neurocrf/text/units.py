@@ -25,7 +25,7 @@ _MARK = r"[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}]"
 _GRAPHEME = rf"(?:\p{{GCB=RI}}{{1,2}}{_MARK}*|\X)"  # `\X` alone would count back through a run of flags at each one
 _CHARACTER = rf"(?![\s{_INVISIBLE}]){_GRAPHEME}"
 CLITIC = rf"(?i:n{_APOSTROPHE}t|{_APOSTROPHE}(?:s|m|d|ll|re|ve))\b"
-_ABBREVIATIONS = (
+ABBREVIATIONS = (
     "Mr|Mrs|Ms|Dr|Prof|Sr|Jr|St|Mt|Gen|Gov|Sen|Rep|Lt|Col|Sgt|Capt|Inc|Corp|Co|Ltd|Bros|vs"
     "|Jan|Feb|Aug|Sep|Sept|Oct|Nov|Dec"
 )
@@ -63,7 +63,7 @@ def _treebank_words(*first: str, letter: str, joiner: str, in_address: str, spac
         rf"(?:https?://|www\.)[[\W{in_address}]--[\s<>\"]]*[{in_address}/]",
         rf"[{in_address}.+\-]{{1,64}}@[{in_address}\-]+(?:\.[{in_address}\-]+)+",
         r"(?:[A-Za-z]\.){2,}",  # U.S. and e.g.
-        rf"(?:{_ABBREVIATIONS})\.",
+        rf"(?:{ABBREVIATIONS})\.",
         rf"\p{{Lu}}\.(?={space}\p{{Lu}})",  # an initial
         CLITIC,
         # Joined inside a word: well-known, AT&T, O'Brien, example.org, 1,000.50, 10:30, 1/2

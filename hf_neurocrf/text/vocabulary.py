@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from tokenizers import normalizers
 
+from hf_neurocrf.text.word_pieces import PieceVectors
+
 SPECIAL_TOKENS = ("[PAD]", "[UNK]")
 PAD_ID, UNKNOWN_ID = 0, 1  # the ids of those two tokens; a hand feature's unknown value is 0
 
@@ -29,6 +31,7 @@ class Vocabulary:
         stored: the counts of the training words that the model may hold.
         vectors: sources of pretrained vectors, whose words are already normalised.
         others: further words that have a vector, as those of a trained model do.
+        pieces: sources of pretrained vectors for the pieces of any word.
 
     Attributes:
         words: the special tokens, the repeated training words, those seen once, and the other words with a vector.
@@ -37,9 +40,14 @@ class Vocabulary:
     """
 
     def __init__(
-        self, spellings: Counter[str], stored: Counter[str], vectors: Sequence[WordVectors], others: Sequence[str] = ()
+        self,
+        spellings: Counter[str],
+        stored: Counter[str],
+        vectors: Sequence[WordVectors],
+        others: Sequence[str] = (),
+        pieces: Sequence[PieceVectors] = (),
     ) -> None:
-        self.spellings, self.vectors = spellings, vectors
+        self.spellings, self.vectors, self.pieces = spellings, vectors, pieces
         common = dict.fromkeys([*SPECIAL_TOKENS, *repeated(stored)])
         trained = list(dict.fromkeys([*common, *sorted(stored)]))
         self.words = list(dict.fromkeys([*trained, *others, *(word for source in vectors for word in source.words)]))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +21,7 @@ from hf_neurocrf.runtime.label_sets import LabelSets
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.tags.schemes import scheme_of_held_out
 from hf_neurocrf.tags.spans import UNKNOWN
-from hf_neurocrf.text.token_ids import Tokens
+from hf_neurocrf.text.token_ids import PieceIds, Tokens, WordIds
 from hf_neurocrf.training.open_labels import OpenLabels
 from hf_neurocrf.training.preparing.examples import OnDisk, as_examples
 from hf_neurocrf.training.preparing.passages import as_passages, whole_passages
@@ -68,7 +69,7 @@ def encode_sentences(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer
     )
     examples, splitting = examples_for(sentences, config), tokenizer.splitting_for(config)
     if not any(example.text is not None for example in examples):
-        return encode_passages(whole_passages(examples), tokenizer, config)
+        return encode_passages(whole_passages(examples, splitting), tokenizer, config)
     report(splitting, examples, tokenizer.token_ranges)
     return encode_passages(as_passages(examples, splitting, tokenizer.token_ranges), tokenizer, config)
 
@@ -81,53 +82,71 @@ def examples_for(sentences: Sequence[Sentence], config: NeuroCRFConfig) -> Seque
     return as_examples(sentences, scheme)
 
 
+class PassageEncoder:
+    """Gives rows with the same fields to all of these passages, and to any changed copy of one.
+
+    If any passage has a lesson, each row has `teacher_scores`, which are 0 for a gold one.
+    """
+
+    def __init__(self, passages: Sequence[Passage], tokenizer: NeuroCRFTokenizer, config: NeuroCRFConfig) -> None:
+        self._tokenizer, self._scheme, self._tags = tokenizer, config.tag_scheme, config.tags
+        self._splitting = tokenizer.splitting_for(config)
+        self._label_sets, self._open_labels = LabelSets(Labels.of(config)), OpenLabels(config)
+        self._is_partial = any(passage.known.unknown for passage in passages)
+        listed = () if isinstance(passages, OnDisk) else passages  # a dataset holds nothing but tags
+        self._is_taught = any(each.lesson for each in listed) and can_learn_lessons(self._scheme)
+        self._is_open = any(self._open_labels.leaves_open(each.known) for each in listed)
+        self._most_ruled_out = max((len(each.known.ruled_out) for each in listed), default=0) if self._is_open else 0
+
+    def has_a_row(self, passage: Passage) -> bool:
+        """Tell whether a passage gets a row. One without tokens would not show how wide its `allowed_tags` are."""
+        return bool(passage.words) or not self._is_partial
+
+    def __call__(self, passages: Iterable[Passage]) -> list[dict[str, Any]]:
+        group = list(filter(self.has_a_row, passages))
+        rows = _inputs(self._ids.encode([each.words for each in group], [each.columns for each in group]))
+        return [row | self._supervision(each, row["word_mask"]) for each, row in zip(group, rows, strict=True)]
+
+    @cached_property
+    def _ids(self) -> PieceIds | WordIds:  # which is made only after `datasets` has hashed this object
+        return self._tokenizer.new_ids(self._splitting)
+
+    def _supervision(self, passage: Passage, word_mask: list[int]) -> dict[str, Any]:
+        """Return what is known of a passage's labels, at each word's first token."""
+        label_sets, open_labels = self._label_sets, self._open_labels
+        word_sets = label_sets.read(passage.words, passage.possible_tags(self._scheme))
+        by_word = iter(word_sets)
+        sets = [next(by_word) if is_word else frozenset() for is_word in word_mask]
+        fields: dict[str, Any] = {"labels": list(map(label_sets.label, sets))}
+        arrays = {}
+        if self._is_open:
+            arrays["tag_weights"] = open_labels.weights(passage, list(map(label_sets.allowed, word_sets)))
+        elif self._is_partial:
+            fields["allowed_tags"] = list(map(label_sets.allowed, sets))
+        if self._most_ruled_out:
+            arrays["ruled_out"] = open_labels.ruled_out(passage, self._most_ruled_out)
+        if self._is_taught:  # a distribution says too much of a passage of which something is unknown
+            arrays["teacher_scores"] = np.zeros((len(word_sets), len(self._tags)), np.float32)
+            if passage.lesson and not (passage.known.unknown or open_labels.leaves_open(passage.known)):
+                arrays["teacher_scores"][:] = teacher_scores(passage.lesson, self._tags, self._scheme)
+        for name, values in arrays.items():
+            fields[name] = np.zeros((len(sets), *values.shape[1:]), values.dtype)
+            fields[name][np.flatnonzero(word_mask)] = values
+        return fields
+
+
 def encode_passages(
     passages: Sequence[Passage], tokenizer: NeuroCRFTokenizer, config: NeuroCRFConfig, context_tokens: int | None = None
 ) -> Any:
     """Return a row for each passage, as `encode_sentences` does.
 
-    If any passage has a lesson, each row has `teacher_scores`, which are 0 for a gold one. With `context_tokens`, rows
-    have `document_ids`, which number the runs that tagging would read them in.
+    With `context_tokens`, rows have `document_ids`, which number the runs that tagging would read them in.
     """
-    label_sets, scheme, tags = LabelSets(Labels.of(config)), config.tag_scheme, config.tags
-    is_partial = any(passage.known.unknown for passage in passages)
-    listed = () if isinstance(passages, OnDisk) else passages  # a dataset holds nothing but tags
-    is_taught = any(each.lesson for each in listed) and can_learn_lessons(scheme)
-    open_labels = OpenLabels(config)
-    is_open = any(open_labels.leaves_open(each.known) for each in listed)
-    most_ruled_out = max((len(each.known.ruled_out) for each in listed), default=0) if is_open else 0
-
-    def encode(group: Sequence[Passage]) -> list[dict[str, Any]]:
-        rows = _inputs(tokenizer.new_ids().encode([each.words for each in group], [each.columns for each in group]))
-        for passage, row in zip(group, rows, strict=True):
-            word_sets = label_sets.read(passage.words, passage.possible_tags(scheme))
-            by_word = iter(word_sets)
-            sets = [next(by_word) if is_word else frozenset() for is_word in row["word_mask"]]
-            row["labels"] = list(map(label_sets.label, sets))
-            arrays = {}
-            if is_open:
-                arrays["tag_weights"] = open_labels.weights(passage, list(map(label_sets.allowed, word_sets)))
-            elif is_partial:
-                row["allowed_tags"] = list(map(label_sets.allowed, sets))
-            if most_ruled_out:
-                arrays["ruled_out"] = open_labels.ruled_out(passage, most_ruled_out)
-            if is_taught:  # a distribution says too much of a passage of which something is unknown
-                arrays["teacher_scores"] = np.zeros((len(word_sets), len(tags)), np.float32)
-                if passage.lesson and not (passage.known.unknown or open_labels.leaves_open(passage.known)):
-                    arrays["teacher_scores"][:] = teacher_scores(passage.lesson, tags, scheme)
-            for name, values in arrays.items():
-                row[name] = np.zeros((len(sets), *values.shape[1:]), values.dtype)
-                row[name][np.flatnonzero(row["word_mask"])] = values
-        return rows
-
-    def wanted(group: Iterable[Passage]) -> list[Passage]:
-        # A row without tokens would not show the collator how wide its `allowed_tags` are.
-        return [passage for passage in group if passage.words or not is_partial]
-
+    encode = PassageEncoder(passages, tokenizer, config)
     if isinstance(passages, OnDisk):
         convert = passages.convert
-        return passages.sentences.map(lambda group: _as_columns(encode(wanted(map(convert, group)))))
-    passages = wanted(passages)
+        return passages.sentences.map(lambda group: _as_columns(encode(map(convert, group))))
+    passages = list(filter(encode.has_a_row, passages))
     groups = (passages[first : first + _PASSAGES_PER_CALL] for first in range(0, len(passages), _PASSAGES_PER_CALL))
     rows = [row for group in groups for row in encode(group)]
     documents = [passage.document if passage.words else None for passage in passages]

@@ -34,7 +34,7 @@ from hf_neurocrf.training.balancing import balance
 from hf_neurocrf.training.building.new_model import ModelAndTokenizer, new_model
 from hf_neurocrf.training.building.saved_model import extend_saved_model
 from hf_neurocrf.training.context import context_recipe
-from hf_neurocrf.training.encoding import encode_passages, examples_for
+from hf_neurocrf.training.encoding import PassageEncoder, encode_passages, examples_for
 from hf_neurocrf.training.fitting import checkpoints
 from hf_neurocrf.training.fitting.arguments import epochs_at_once, trainer_arguments
 from hf_neurocrf.training.fitting.fingerprints import fingerprint, result_arguments
@@ -44,6 +44,7 @@ from hf_neurocrf.training.keeping import fixed_labels, keeping_recipe
 from hf_neurocrf.training.preparing.examples import origins, word_count
 from hf_neurocrf.training.preparing.passages import as_passages
 from hf_neurocrf.training.preparing.run_data import RunData
+from hf_neurocrf.training.recasing import RecasedRows
 from hf_neurocrf.training.run_options import TrainingOptions
 from hf_neurocrf.training.run_text import split_training_data, validation_metrics, with_max_tokens
 
@@ -92,10 +93,12 @@ class TrainingRun:
             validation_rows = as_passages(
                 examples_for(data.validation, model.config), splitting, tokenizer.token_ranges
             )
-            self._encoded = [
+            training, validation = (
                 encode_passages(part, tokenizer, model.config, context_tokens) for part in (rows, validation_rows)
-            ]
-        tokenizer.splitting = with_max_tokens(splitting, self._encoded[0], model, options)
+            )
+        encoder = PassageEncoder(rows, tokenizer, model.config)
+        self._encoded = RecasedRows(training, rows, encoder, arguments.seed), validation
+        tokenizer.splitting = with_max_tokens(splitting, training, model, options)
         self._model, self.tokenizer = model, tokenizer
         spacing = epochs_at_once(arguments, len(rows), model.num_parameters(), training_arguments)
         self._epochs_at_once = 1 if options.patience else spacing  # `patience` counts validations

@@ -17,6 +17,7 @@ from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.training.building.new_model import transformer_tokens
 from hf_neurocrf.training.fitting.sharding import whole_model
 from hf_neurocrf.training.metrics import span_metrics
+from hf_neurocrf.training.preparing.cleaning_choice import harmless_cleanings
 from hf_neurocrf.training.preparing.passages import as_passages
 from hf_neurocrf.training.preparing.run_data import RunData
 from hf_neurocrf.training.preparing.splitter_choice import choose_splitting, report, uncrossed_breaks
@@ -35,9 +36,10 @@ def split_training_data(
         splitting = choose_splitting(data.training, token_ranges, options.overrule)
     elif options.text_unit or options.word_pattern:
         raise NeuroCRFError(f"a trained small encoder knows only its own units: leave {argument('text_unit')} out")
-    else:  # a trained model keeps its units, and gives up any break that the new spans cross
-        breaks = set(saved.splitting.breaks) & {"wraps", *uncrossed_breaks(data.training)}
-        splitting = options.overrule(replace(saved.splitting, breaks=list(breaks)))
+    else:  # a trained model keeps its units, and gives up any break or cleaning that would damage the new spans
+        cleanings = [name for name in harmless_cleanings(data.training) if name in saved.splitting.cleanings]
+        breaks = set(saved.splitting.breaks) & {"wraps", *uncrossed_breaks(data.training, cleanings)}
+        splitting = options.overrule(replace(saved.splitting, breaks=list(breaks), cleanings=cleanings))
     if saved and saved.splitting.context and options.context is not False:
         splitting = replace(splitting, context=True, max_tokens=options.max_tokens or saved.splitting.max_tokens)
     elif splitting.context:  # a saved limit was for one sentence

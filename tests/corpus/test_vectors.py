@@ -1,10 +1,13 @@
+from collections import Counter
+
 import pytest
 import torch
 from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
 from hf_neurocrf import NeuroCRFError
-from hf_neurocrf.training.building.vector_sources import load_vectors
+from hf_neurocrf.corpus.word_vectors import read_vectors
+from hf_neurocrf.training.building.vector_sources import embed_pieces, vector_coverage
 
 GLOVE = "1990 0.5 -1\nnew york 2 3e-1\n. . . 0 1\n"
 
@@ -14,7 +17,7 @@ GLOVE = "1990 0.5 -1\nnew york 2 3e-1\n. . . 0 1\n"
 )
 def test_glove_word2vec_and_fasttext_text_files(tmp_path, text):
     (tmp_path / "v.txt").write_text(text, encoding="utf-8")
-    words, matrix = load_vectors(tmp_path / "v.txt")
+    words, matrix = read_vectors(tmp_path / "v.txt")
     assert words == ["1990", "new york", ". . ."]
     assert_close(torch.from_numpy(matrix), torch.tensor([[0.5, -1], [2, 0.3], [0, 1]]))
 
@@ -33,27 +36,31 @@ def test_glove_word2vec_and_fasttext_text_files(tmp_path, text):
 def test_a_malformed_vector_file_is_refused(tmp_path, text, message):
     (tmp_path / "v.txt").write_text(text)
     with pytest.raises(NeuroCRFError, match=message):
-        load_vectors(tmp_path / "v.txt")
+        read_vectors(tmp_path / "v.txt")
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_a_models_vectors_keep_the_distances_between_mean_piece_embeddings(backbone, family):
     """The tiny table has fewer dimensions than are kept, so the projection is a rotation."""
-    words, matrix = load_vectors(backbone(family), ["okafor", "harbour"])
-    assert "to" in words
-    assert not {"##a", "[SEP]"} & set(words)
+    pieces, matrix = embed_pieces(backbone(family))
     table = AutoModel.from_pretrained(backbone(family)).get_input_embeddings().weight
-    tokenizer = AutoTokenizer.from_pretrained(backbone(family))
-    chosen = ["okafor", "harbour", "to"]
+    tokenizer, chosen = AutoTokenizer.from_pretrained(backbone(family)), ["okafor", "left", "to"]
     means = torch.stack([table[tokenizer.encode(f" {word}", add_special_tokens=False)].mean(0) for word in chosen])
-    rows = torch.from_numpy(matrix[[words.index(word) for word in chosen]])
+    rows = torch.stack([torch.from_numpy(matrix[list(filter(None, pieces.ids(word)))]).mean(0) for word in chosen])
     assert_close(torch.pdist(rows), torch.pdist(means))
+
+
+def test_a_long_word_loses_its_middle_pieces_and_an_unknown_one_has_none(backbone):
+    pieces, _ = embed_pieces(backbone())
+    assert pieces.ids("abcxxxxdef") == pieces.ids("abcdef") != pieces.ids("abcde")
+    assert pieces.ids("北") == pieces.ids("[SEP]") == [0] * 6
+    assert vector_coverage(backbone(), Counter({"okafor": 3, "北": 1}), "utf-8") == 0.75
 
 
 def test_a_repeated_word_keeps_its_first_vector_and_other_encodings_are_named(tmp_path, caplog):
     (tmp_path / "v.txt").write_bytes("3 1\r\né 1\r\nb 2\r\né 3".encode("latin-1"))
     with pytest.raises(NeuroCRFError, match=r"v.txt:2: .*vectors_encoding="):
-        load_vectors(tmp_path / "v.txt")
-    words, matrix = load_vectors(tmp_path / "v.txt", encoding="latin-1")
+        read_vectors(tmp_path / "v.txt")
+    words, matrix = read_vectors(tmp_path / "v.txt", encoding="latin-1")
     assert (words, matrix.tolist()) == (["é", "b"], [[1], [2]])
     assert "1 rows repeat a word, such as 'é'" in caplog.text

@@ -142,8 +142,8 @@ def test_a_model_of_format_1_keeps_its_splitter_when_it_is_saved_again(tmp_path)
     old.model.save_pretrained(tmp_path)
     old.tokenizer.save_pretrained(tmp_path)
     for folder in (ROOT / "tests/saved/bert-low-rank", ROOT / "tests/saved/window-low-rank", tmp_path):
-        found = pipeline("ner", model=str(folder), ignore_labels=[])("_Ada_ Pythonエンジニア")
-        assert words_of(found) == ["_Ada_", "Pythonエンジニア"]
+        found = pipeline("ner", model=str(folder), ignore_labels=[])("Ada_ Pythonエンジニア")
+        assert words_of(found) == ["Ada_", "Pythonエンジニア"]
     assert len(old.tokenizer.split("Panic! At The Disco played.").passages) == 1
 
 

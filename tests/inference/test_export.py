@@ -58,7 +58,8 @@ def test_the_graph_of_a_model_over_characters_tags_a_raw_text_as_the_pipeline_do
 @pytest.mark.parametrize("encoder", ["roberta", "bilstm"])
 def test_the_example_runs_the_commands_graph_without_our_package(backbone, tmp_path, encoder):
     name = encoder if encoder == "bilstm" else backbone(encoder)
-    model, tokenizer = build_model(WITH_POS * 2, encoder=name, head="full-rank", gazetteers=PLACES)
+    vectors = {"vectors": [backbone(), backbone("roberta")]} if encoder == "bilstm" else {}
+    model, tokenizer = build_model(WITH_POS * 2, encoder=name, head="full-rank", gazetteers=PLACES, **vectors)
     shake(model.classifier)
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)

@@ -57,7 +57,7 @@ def test_an_entitys_score_is_the_probability_of_the_paths_that_hold_it(build, he
 def test_without_aggregation_each_word_has_one_label_and_its_posterior(build, encoder):
     """The text has an accent, uneven spaces, a word of several pieces and an emoji."""
     model, tokenizer = build(encoder, "full-rank")
-    text = "Café  Bartholomew's\tU.S. 👍"
+    text = "Café  Bartholomew's\u2003U.S. 👍"
     chain = model.distribution(**tokenizer(text, return_tensors="pt"))
     found = tagger_for(model, tokenizer, ignore_labels=[])(text)
     assert [word["word"] for word in found] == ["Café", "Bartholomew", "'s", "U.S.", "👍"]

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.parallel import replicate
 from torch.testing import assert_close
-from transformers import AutoModelForTokenClassification
+from transformers import AutoModelForTokenClassification, pipeline
 
 from hf_neurocrf import NeuroCRFError, Tagger
 from tests.tiny import ENCODERS, HEADS, SENTENCES, SMALL_ENCODERS, approx_entities, start_lazy_device
@@ -118,3 +118,10 @@ def test_tagging_gives_the_same_on_another_device(build, monkeypatch, encoder, h
 
     tags, marginals, entities = answers(model)
     assert answers(model.to("lazy")) == (tags, pytest.approx(marginals, abs=1e-5), approx_entities(entities))
+
+
+def test_the_pipeline_does_not_move_a_small_encoder_to_a_gpu_unasked(build, monkeypatch):
+    monkeypatch.setattr("transformers.pipelines.base.is_torch_cuda_available", lambda: True)
+    model, tokenizer = build("window")
+    tagger = pipeline("token-classification", model, tokenizer=tokenizer)
+    assert tagger.device == model.device == torch.device("cpu")

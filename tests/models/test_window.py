@@ -5,9 +5,10 @@ import torch
 from torch.testing import assert_close
 from transformers import AutoModel, AutoTokenizer
 
-from hf_neurocrf import NeuroCRFError, Sentence, build_model
+from hf_neurocrf import NeuroCRFError, Sentence, Tagger, build_model, export_bundle
+from hf_neurocrf.runtime import load
 from hf_neurocrf.text.spelling import spelling_feature
-from tests.tiny import LABELS, SENTENCES, WITH_POS
+from tests.tiny import LABELS, SENTENCES, WITH_POS, approx_entities, shake
 
 
 @pytest.mark.parametrize(("window", "activation"), [(1, "relu"), (3, "hardtanh"), (7, "tanh")])
@@ -139,3 +140,28 @@ def test_looking_words_up_gives_what_the_tokenizer_does(lowercase):
     expected = tokenizer.encode_words(sentences, columns, padding=True, return_tensors="pt")
     assert_close(tokenizer.encode_batch(sentences, columns), dict(expected))
     assert_close(pickle.loads(pickle.dumps(tokenizer)).encode_batch(sentences, columns), dict(expected))
+
+
+@pytest.mark.parametrize("encoder", ["window", "bilstm"])
+def test_a_word_that_training_never_saw_gets_the_mean_of_its_pieces_vectors(backbone, tmp_path, encoder):
+    model, tokenizer = build_model(SENTENCES, encoder=encoder, vectors=[backbone()])
+    model.save_pretrained(tmp_path / "model")
+    tokenizer.save_pretrained(tmp_path / "model")
+    tagger, seen = Tagger.from_pretrained(tmp_path / "model"), []
+    tagger.model.encoder.joined.register_forward_hook(lambda _layer, _inputs, output: seen.append(output[0, :16]))
+    tagger.tag([["zq"]])
+    table = AutoModel.from_pretrained(backbone()).get_input_embeddings().weight
+    rows = AutoTokenizer.from_pretrained(backbone()).convert_tokens_to_ids(["z", "##q"])
+    stored = model.encoder.pieces[0].vectors[1:]
+    assert_close(seen[0], stored[rows].mean(0))
+    distances = torch.pdist(stored[:9]) / torch.pdist(table[:9])
+    assert_close(distances, distances[0].expand_as(distances))
+
+
+def test_a_bundle_makes_vectors_for_new_words_as_its_model_does(backbone, tmp_path):
+    model, tokenizer = build_model(SENTENCES, vectors=[backbone()])
+    shake(model.classifier)
+    export_bundle(model, tokenizer, tmp_path)
+    first, second = (Tagger(model, tokenizer)(word, ignore_labels=[]) for word in ("Zqxw", "Jvxw"))
+    assert first[0]["score"] != second[0]["score"]
+    assert load(tmp_path)(["Zqxw", "Jvxw"], ignore_labels=[]) == list(map(approx_entities, (first, second)))

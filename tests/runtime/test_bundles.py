@@ -167,7 +167,7 @@ def change_a_weight(bundle):
         (shutil.rmtree, "holds no bundle.json"),
         (lambda bundle: (bundle / "tokenizer.json").unlink(), "tokenizer.json is damaged, missing"),
         (lambda bundle: (bundle / "bundle.json").write_text("{"), "cannot open the bundle"),
-        (lambda bundle: edit_settings(bundle, format_version=2), "format version 2: upgrade"),
+        (lambda bundle: edit_settings(bundle, format_version=3), "format version 3: upgrade"),
         (lambda bundle: edit_settings(bundle, labels=["O"]), "does not fit"),
         (lambda bundle: edit_settings(bundle, hand_features={}), "does not fit"),
         (change_a_weight, "weights.safetensors is damaged"),

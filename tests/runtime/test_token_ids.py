@@ -11,7 +11,7 @@ SENTENCES = [["Ada", "\u200b", "[SEP]", "New York", "U.S.", "", "서울"], ["Par
 def assert_as_a_call(tokenizer, sentences, columns):
     expected = tokenizer.encode_words(sentences, columns, padding=True, return_tensors="pt")
     tokenizer(["a", "b c"], padding="max_length", truncation=True, max_length=4)  # which the backend remembers
-    found = tokenizer.new_ids().encode(sentences, columns).model_inputs()
+    found = tokenizer.new_ids(tokenizer.splitting).encode(sentences, columns).model_inputs()
     assert_close({name: from_numpy(ids) for name, ids in found.items()}, dict(expected))
 
 

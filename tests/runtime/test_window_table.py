@@ -53,10 +53,10 @@ def torch_calls(monkeypatch):
         {"hidden_size": 16, "window": 9, "hidden_act": "hardtanh", "transition_scale": 3.0, "vectors": True},
     ],
 )
-def test_the_table_gives_the_models_posteriors(tmp_path, torch_calls, head, settings):
+def test_the_table_gives_the_models_posteriors(backbone, tmp_path, torch_calls, head, settings):
     if settings.get("vectors"):
         (tmp_path / "vectors.txt").write_text("ada 1 2 3\noslo -1 0.5 2\n")
-        settings = settings | {"vectors": [tmp_path / "vectors.txt"]}
+        settings = settings | {"vectors": [backbone(), tmp_path / "vectors.txt", backbone("roberta")]}
     model, tokenizer = build_model(WITH_POS * 2, LABELS, head=head, **settings)
     shake(model.classifier)
     for parameter in model.encoder.parameters():

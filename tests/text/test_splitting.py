@@ -1,6 +1,7 @@
 """A text's units and passages."""
 
 import textwrap
+from dataclasses import replace
 
 import pytest
 import regex
@@ -33,7 +34,7 @@ def passages_of(text, **settings):
         ("AT&T's well-known U.S. unit, J. Roe said...", "AT&T 's well-known U.S. unit , J. Roe said ..."),
         ("See https://example.org/a?b=1, or a.b@example.org!", "See https://example.org/a?b=1 , or a.b@example.org !"),
         ('@ada: "#nyc at 10:30"--no.Then', '@ada : " #nyc at 10:30 " -- no . Then'),
-        ("cafe\u0301 हिन्दी 北京 👍🏽", "cafe\u0301 हिन्दी 北 京 👍🏽"),
+        ("cafe\u0301 हिन्दी 北京 👍🏽", "caf\xe9 हिन्दी 北 京 👍🏽"),
     ],
 )
 def test_raw_text_is_split_as_treebanks_split_it(text, words, unit):
@@ -56,7 +57,7 @@ def test_the_first_formats_units_lose_nothing_but_spaces(text, unit):
     ),
 )
 def test_units_are_in_order_and_lose_only_what_cannot_be_seen_and_passages_hold_them_all(text, splitting):
-    split, unseen = splitting.split(text), regex.compile(r"[\s\p{Cf}]")
+    split, unseen = replace(splitting, cleanings=()).split(text), regex.compile(r"[\s\p{Cf}]")
     edges = [edge for found in split.ranges for edge in found]
     assert edges == sorted(edges)
     assert all(start < end for start, end in split.ranges)
@@ -76,8 +77,8 @@ def test_units_are_in_order_and_lose_only_what_cannot_be_seen_and_passages_hold_
     ],
 )
 def test_invisible_joiners_keep_a_word_whole_and_a_change_of_script_ends_one(text, now, in_format_1):
-    assert words_of(text) == now
-    assert len(words_of(text, "words-1")) == in_format_1
+    assert words_of(text, cleanings=()) == now
+    assert len(words_of(text, "words-1", cleanings=())) == in_format_1
 
 
 @pytest.mark.parametrize(

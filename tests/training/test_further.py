@@ -58,14 +58,16 @@ def scores(model, tokenizer, words):
 
 @pytest.mark.parametrize("head", HEADS)
 @pytest.mark.parametrize("encoder", [*SMALL_ENCODERS, "vectors"])
-def test_a_grown_model_scores_as_it_did_and_has_the_new_words(tmp_path, encoder, head):
+def test_a_grown_model_scores_as_it_did_and_has_the_new_words(backbone, tmp_path, encoder, head):
     (tmp_path / "vectors.txt").write_text("joined 1 2\nparis 3 1\nunseen 2 2\n")
-    settings = {"vectors": tmp_path / "vectors.txt"} if encoder == "vectors" else {"encoder": encoder}
+    settings = {"vectors": [tmp_path / "vectors.txt", backbone()]} if encoder == "vectors" else {"encoder": encoder}
     old, tokenizer = build_model(twice(SENTENCES[:3]) + SENTENCES[3:], head=head, **settings)
     shake(old.classifier)
     torch.nn.init.normal_(old.get_input_embeddings().weight[encoder != "features" :], std=0.3)
     extended = old.extended(["B-ORG", "I-ORG"])
-    model, larger = grown(extended, tokenizer, whole_passages(as_examples(NEW, SCHEMES["IOB2"])), 2)
+    model, larger = grown(
+        extended, tokenizer, whole_passages(as_examples(NEW, SCHEMES["IOB2"]), tokenizer.splitting), 2
+    )
     for words in [*(each.words for each in SENTENCES), ["unseen", "nowhere"]]:
         torch.testing.assert_close(scores(model, larger, words), scores(extended, tokenizer, words))
     if encoder != "features":  # in which a new word no longer fires the unknown word's indicators

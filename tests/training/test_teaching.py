@@ -24,7 +24,7 @@ IOB2 = get_scheme("IOB2")
 
 @pytest.fixture(scope="module")
 def teacher(tmp_path_factory):
-    train(SENTENCES * 4, folder := tmp_path_factory.mktemp("teacher"), **QUICK)
+    train(SENTENCES * 4, folder := tmp_path_factory.mktemp("teacher"), **QUICK | {"num_train_epochs": 30})
     return folder
 
 

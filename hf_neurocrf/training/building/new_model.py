@@ -29,7 +29,7 @@ from hf_neurocrf.tags.schemes import SCHEMES, scheme_of_data
 from hf_neurocrf.tags.spans import OUTSIDE
 from hf_neurocrf.text.hand_features import HandFeatures
 from hf_neurocrf.text.splitting import PART_COLUMNS, Splitting, TokenRanges
-from hf_neurocrf.text.vocabulary import Vocabulary, count_by, normaliser
+from hf_neurocrf.text.vocabulary import Vocabulary, normaliser
 from hf_neurocrf.training.building.model_settings import InputSettings, check_setting_names, listed_gazetteers
 from hf_neurocrf.training.building.storable import storable_counts, without_copies
 from hf_neurocrf.training.building.tokenizer_settings import tokenizer_settings
@@ -71,7 +71,7 @@ def build_model(
         **settings: fields of `NeuroCRFConfig`, such as `head`, and of a small encoder's config, such as `window`.
             A small encoder also takes `lowercase=False`, to look words up as they are written, and `min_count`, how
             often a training word must occur to be stored. The window and BiLSTM encoders take `vectors`, a list of
-            vector files and of models whose input embeddings to use, and `vectors_encoding` for those files. On a
+            vector files and of models whose pieces' vectors to use, and `vectors_encoding` for those files. On a
             transformer, other settings go to its `from_pretrained`.
 
     Returns:
@@ -181,11 +181,12 @@ def _on_small_encoder(
         spelling = [name for name in spelling if name in ("caps", "shape")]  # a character is its own affix
     learnt = corpus.tokenizer_settings(spelling if inputs.features is None else inputs.features)
     normalise = cache(normaliser(inputs.lowercase))
-    counts = count_by(normalise, corpus.spellings)
     storable = storable_counts(corpus.passages, lambda passage: list(map(normalise, passage.words)))
     stored = Counter({word: count for word, count in storable.items() if count >= inputs.min_count})
-    vectors = load_all_vectors(inputs.vector_sources, counts, stored, inputs.vectors_encoding, inputs.lowercase)
-    vocabulary = Vocabulary(corpus.spellings, stored, vectors)
+    vectors, pieces = load_all_vectors(
+        inputs.vector_sources, corpus.spellings, inputs.vectors_encoding, inputs.lowercase
+    )
+    vocabulary = Vocabulary(corpus.spellings, stored, vectors, pieces=pieces)
     config.fit_vocabulary(vocabulary)
     learnt |= config.tokenizer_settings(vocabulary)
     tokenizer = WordTokenizer.from_vocabulary(vocabulary.words, inputs.lowercase, **learnt)

@@ -1,78 +1,79 @@
-"""Word vectors from wherever the user names: a text file, or a Transformers model's input embeddings."""
+"""Pretrained vectors from wherever the user names: a text file of words, or a Transformers model's pieces."""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, chain
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from hf_neurocrf.corpus.word_vectors import coverage, read_vectors
 from hf_neurocrf.hub.loading import loading, no_loading_report
-from hf_neurocrf.text.vocabulary import WordVectors, normaliser
+from hf_neurocrf.text.vocabulary import WordVectors, count_by, normaliser
+from hf_neurocrf.text.word_pieces import PieceVectors, WordPieces
 
 logger = logging.getLogger(__name__)
 
-HUB_DIMENSIONS = 128
-
-
-def load_vectors(source: str | Path, words: Iterable[str] = (), encoding: str = "utf-8") -> WordVectors:
-    """Read a file of vectors, or else take them from a model's folder or Hub id, which also gives some for `words`."""
-    if Path(source).is_file():
-        return read_vectors(Path(source), encoding)
-    return embed_words(str(source), words)
+PIECE_DIMENSIONS = 128
+_SOURCE = "a vector file or a model"
 
 
 def load_all_vectors(
-    sources: Sequence[str | Path], counts: Counter[str], stored: Iterable[str], encoding: str, lowercase: bool
-) -> list[WordVectors]:
-    """Load each source with its words normalised as the tokenizer will, and log its share of the training words.
+    sources: Sequence[str | Path], spellings: Counter[str], encoding: str, lowercase: bool
+) -> tuple[list[WordVectors], list[PieceVectors]]:
+    """Load the files' vectors and the models', and log each one's share of the training words.
 
     Args:
         sources: files, or models' folders or Hub ids.
-        counts: how often each normalised training word occurs.
-        stored: those of the training words that the model may hold, for which a model makes vectors.
+        spellings: how often each training word occurs, as it is written.
         encoding: the files' text encoding.
-        lowercase: whether words are looked up in lower case.
+        lowercase: whether words are looked up in lower case. The files' words are normalised to match.
     """
-    normalise = normaliser(lowercase)
-    loaded: dict[str | Path, WordVectors] = {}
-    # Files come first, so that a model can give vectors for their words too.
-    for name in sorted(sources, key=lambda name: not Path(name).is_file()):
-        wanted = chain(stored, *(source.words for source in loaded.values()))
-        loaded[name] = _normalised(load_vectors(name, wanted, encoding), normalise)
-        share = coverage(counts, loaded[name], lowercase=False)
+    normalise, of_words, of_pieces = normaliser(lowercase), [], []
+    for name in sources:
+        if Path(name).is_file():
+            of_words.append(_normalised(read_vectors(Path(name), encoding), normalise))
+            share = coverage(count_by(normalise, spellings), of_words[-1], lowercase=False)
+        else:
+            of_pieces.append(embed_pieces(str(name)))
+            share = _share_with_pieces(spellings, of_pieces[-1].pieces)
         logger.info(f"{name} has vectors for {share:.1%} of the training words")
-    return [loaded[name] for name in sources]
+    return of_words, of_pieces
 
 
-def embed_words(name: str, words: Iterable[str]) -> WordVectors:
-    """Make vectors from a model's input embeddings, for `words` and for the words that are one of its tokens.
+def vector_coverage(source: str | Path, words: Counter[str], encoding: str) -> float:
+    """Return the share of the counted words' occurrences that a file or a model has a vector for."""
+    if Path(source).is_file():
+        return coverage(words, read_vectors(Path(source), encoding))
+    return _share_with_pieces(words, _load_pieces(str(source)))
 
-    A word's vector is the mean embedding of its pieces, reduced to `HUB_DIMENSIONS` by principal components.
-    """
-    import torch  # slow to import, and not needed for a file of vectors
-    from transformers import AutoModel, AutoTokenizer
 
-    with loading(name, "a vector file or a model"), no_loading_report():
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        model = AutoModel.from_pretrained(name, trust_remote_code=False)
-        table = model.get_input_embeddings().weight.detach().float()
+def embed_pieces(name: str) -> PieceVectors:
+    """Return a model's input embeddings, reduced to `PIECE_DIMENSIONS` by principal components."""
+    from transformers import AutoModel
 
-    def pieces(texts: Sequence[str]) -> list[list[int]]:
-        # The space makes byte-level tokenizers read each as a whole word.
-        return tokenizer([f" {text}" for text in texts], add_special_tokens=False, verbose=False)["input_ids"]
+    pieces = _load_pieces(name)
+    with loading(name, _SOURCE), no_loading_report():
+        embeddings = AutoModel.from_pretrained(name, trust_remote_code=False).get_input_embeddings().weight
+    table = embeddings[: pieces.size - 1].detach().float().numpy()  # a table may have spare rows, or lack added tokens
+    table -= table.mean(0)
+    _, axes = np.linalg.eigh((table.T @ table).astype(float))  # in order of rising variance
+    reduced = table @ axes[:, ::-1][:, :PIECE_DIMENSIONS].astype(np.float32)
+    return PieceVectors(WordPieces(pieces.tokenizer, len(table) + 1), np.pad(reduced, [(1, 0), (0, 0)]))
 
-    tokens = [text.strip() for text in tokenizer.batch_decode([[index] for index in range(tokenizer.vocab_size)])]
-    whole = [text for index, (text, ids) in enumerate(zip(tokens, pieces(tokens), strict=True)) if ids == [index]]
-    candidates = list(dict.fromkeys([*whole, *words]))
-    special = set(tokenizer.all_special_ids)
-    known = {word: ids for word, ids in zip(candidates, pieces(candidates), strict=True) if set(ids) - special}
-    flat = torch.tensor([index for ids in known.values() for index in ids])
-    offsets = torch.tensor([0, *accumulate(map(len, known.values()))])
-    means = torch.nn.functional.embedding_bag(flat, table, offsets, mode="mean", include_last_offset=True)
-    means -= means.mean(0)
-    _, axes = torch.linalg.eigh((means.T @ means).double())  # in order of rising variance
-    return WordVectors(list(known), (means @ axes.flip(1)[:, :HUB_DIMENSIONS].float()).numpy())
+
+def _load_pieces(name: str) -> WordPieces:
+    from transformers import AutoTokenizer  # slow to import, and not needed for a file of vectors
+
+    with loading(name, _SOURCE, AttributeError):  # a slow tokenizer has no backend
+        backend = AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer
+    backend.no_padding()
+    backend.no_truncation()
+    return WordPieces(backend.to_str(), backend.get_vocab_size() + 1)
+
+
+def _share_with_pieces(words: Counter[str], pieces: WordPieces) -> float:
+    return sum(count for word, count in words.items() if any(pieces.ids(word))) / max(words.total(), 1)
 
 
 def _normalised(source: WordVectors, normalise: Callable[[str], str]) -> WordVectors:

@@ -11,13 +11,15 @@ class BatchOrder(transformers.TrainerCallback):
     """Draws each epoch's order from the seed and the epoch alone, so that a run that resumes within it gets the same.
 
     The stock sampler of batches of like length draws from torch's global generator, whose state at a checkpoint is not
-    that of the epoch's start. Rows with `document_ids` are shuffled run by run, which no stock sampler does.
+    that of the epoch's start. Rows with `document_ids` are shuffled run by run, which no stock sampler does. The
+    rows, which are `RecasedRows`, are told the epoch too.
     """
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         seed = args.seed if args.data_seed is None else args.data_seed
         generator = torch.Generator().manual_seed(seed + 1_000_003 * int(state.epoch or 0))
         rows, batches = kwargs["train_dataloader"].dataset, kwargs["train_dataloader"].batch_sampler
+        rows.start_epoch(int(state.epoch or 0))
         batches = getattr(batches, "batch_sampler", batches)  # Accelerate may have wrapped it
         if args.train_sampling_strategy == "group_by_length":
             batches.sampler.generator = generator

@@ -20,17 +20,17 @@ def as_passages(
 ) -> Sequence[Passage]:
     """Return the passages that say something. A dataset's stay on disk, unless it holds a document."""
     if isinstance(examples, OnDisk) and not any(example.is_document for example in examples):
-        return whole_passages(examples)
+        return whole_passages(examples, splitting)
     rows = (row for number, each in enumerate(examples) for row in passages_of(each, number, splitting, token_ranges))
     return [row for row in rows if row.says_something]
 
 
-def whole_passages(examples: Sequence[Example]) -> Sequence[Passage]:
+def whole_passages(examples: Sequence[Example], splitting: Splitting) -> Sequence[Passage]:
     """Return one passage for each example of given words that says something, however long it is."""
     if isinstance(examples, OnDisk):
         convert = examples.convert
-        return OnDisk(examples.sentences, lambda sentence: _whole(convert(sentence)))
-    return [row for row in map(_whole, examples) if row.says_something]
+        return OnDisk(examples.sentences, lambda sentence: _whole(convert(sentence), splitting))
+    return [row for example in examples if (row := _whole(example, splitting)).says_something]
 
 
 def passages_of(example: Example, number: int, splitting: Splitting, token_ranges: TokenRanges | None) -> list[Passage]:
@@ -44,10 +44,10 @@ def passages_of(example: Example, number: int, splitting: Splitting, token_range
         splitting, token_ranges: how to split it.
     """
     if not example.is_document:
-        return [_whole(example)]
+        return [_whole(example, splitting)]
     document = f"example {number}" if example.document is None else example.document
     if example.text is None:
-        free = _free_edges(whole := _whole(example))
+        free = _free_edges(whole := _whole(example, splitting))
         # A break that would cut a span is undone, since labels that are given word by word must stay as they are.
         edges = [part.start for part in splitting.join(example.words).passages if part.start in free]
         return list(_cut(whole, map(slice, edges, [*edges[1:], len(example.words)]), document))
@@ -63,9 +63,10 @@ def passages_of(example: Example, number: int, splitting: Splitting, token_range
     return list(_cut(whole, split.passages, document))
 
 
-def _whole(example: Example) -> Passage:
+def _whole(example: Example, splitting: Splitting) -> Passage:
     lesson = example.lesson.over(example.lesson.ranges) if example.lesson else None
-    return Passage(example.words, example.spans, example.known, example.columns, example.document, lesson)
+    words = splitting.composed(example.words)
+    return Passage(words, example.spans, example.known, example.columns, example.document, lesson)
 
 
 def _free_edges(whole: Passage) -> set[int]:

@@ -14,9 +14,12 @@ from hf_neurocrf.tags.offsets import reachable
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text import units
 from hf_neurocrf.text.breaks import BREAKS, find_breaks
+from hf_neurocrf.text.cleaning import HIDING, clean
 from hf_neurocrf.text.lexicon import lexicon_words
+from hf_neurocrf.text.rewriting import original_ranges
 from hf_neurocrf.text.sentences import sentence_starts
 from hf_neurocrf.text.splitting import DOCUMENT_WORDS, Splitting, TokenRanges
+from hf_neurocrf.training.preparing.cleaning_choice import harmless_cleanings
 
 logger = logging.getLogger(__name__)
 
@@ -49,9 +52,11 @@ def choose_splitting(
         token_ranges: what finds a text's tokens, if the encoder is a transformer.
         overrule: applies the user's own choices.
     """
+    cleanings = harmless_cleanings(examples)
     if not (texts := _texts(examples)):
-        return overrule(_like_the_words(examples))
-    splitting = overrule(Splitting(_coarsest_unit(texts, token_ranges), breaks=uncrossed_breaks(examples)))
+        return overrule(replace(_like_the_words(examples), cleanings=cleanings))
+    unit = _coarsest_unit(texts, cleanings, token_ranges)
+    splitting = overrule(Splitting(unit, breaks=uncrossed_breaks(examples, cleanings), cleanings=cleanings))
     # The model is told its units' places if those are mostly parts of words.
     characters, spaces = sum(len(each.text) for each in texts), sum(each.text.count(" ") for each in texts)
     lacks_spaces = token_ranges is not None and 20 * spaces < characters
@@ -62,13 +67,15 @@ def _texts(examples: Iterable[Example]) -> list[_Text]:
     return [_Text(example.text, example.spans) for example in examples if example.text is not None]
 
 
-def uncrossed_breaks(examples: Sequence[Example]) -> list[str]:
+def uncrossed_breaks(examples: Sequence[Example], cleanings: Sequence[str]) -> list[str]:
     """Return the usual kinds of break, less any that one type's spans often cross, as addresses cross lines."""
     texts = _texts(examples)
     types = Counter(span.type for text in texts for span in text.spans)
     crossing: dict[str, Counter[str]] = {kind: Counter() for kind in BREAKS}
     for text in texts:
-        for kind, offsets in find_breaks(text.text).items():
+        rewritings = clean(text.text, cleanings)
+        for kind, found in find_breaks(rewritings[-1].text if rewritings else text.text).items():
+            offsets = [start for start, _ in original_ranges([(offset, offset + 1) for offset in found], rewritings)]
             crossing[kind].update(span.type for span in text.spans if len(units.cut_at([span[:2]], offsets)) > 1)
     # One stray span is no evidence, unless its type has hardly any others.
     crossed = {
@@ -86,6 +93,8 @@ def report(splitting: Splitting, examples: Sequence[Example], token_ranges: Toke
     said = f"raw text is split into {unit}" + (f", cut at {' and '.join(splitting.cuts)}" if splitting.cuts else "")
     said += f", by a lexicon of {len(splitting.lexicon):,} words" if splitting.lexicon else ""
     said += f", with breaks at {', '.join(splitting.breaks)}" if splitting.breaks else ", with no breaks"
+    if kept := [name for name in HIDING if name not in splitting.cleanings]:
+        said += f", and keeps its {', '.join(kept)}"
     if not (texts := _texts(examples)):
         logger.info(said)
         return
@@ -100,9 +109,9 @@ def report(splitting: Splitting, examples: Sequence[Example], token_ranges: Toke
         logger.warning(f"{said}. The rest cannot be found, which {finer} as the {argument('text_unit')} may mend")
 
 
-def _coarsest_unit(texts: Sequence[_Text], token_ranges: TokenRanges | None) -> str:
+def _coarsest_unit(texts: Sequence[_Text], cleanings: Sequence[str], token_ranges: TokenRanges | None) -> str:
     def reach(unit: str) -> float:
-        return _reach(Splitting(unit, breaks=()), texts, token_ranges)
+        return _reach(Splitting(unit, breaks=(), cleanings=cleanings), texts, token_ranges)
 
     by_words = reach("words")
     if by_words >= 1 - _WORTH_PIECES:

@@ -76,7 +76,8 @@ class Teacher:
             self._core, identity = load(name_or_dir).core, xxh3_128(Path(name_or_dir, SETTINGS_FILE).read_bytes())
         else:
             tagger = name_or_dir if isinstance(name_or_dir, Tagger) else _open_model(name_or_dir)
-            tagger.model.to(_device(tagger.model.config, use_cpu))  # type: ignore[arg-type]
+            model: Any = tagger.model
+            tagger = Tagger(model.to(_device(model.config, use_cpu)), tagger.tokenizer)  # with batches for that device
             self._core, identity = tagger.core, _digest(tagger)
         self._identity, self._temperature = identity.digest() + repr(float(temperature)).encode(), float(temperature)
         self.scheme = self._core.labels.scheme
@@ -144,7 +145,7 @@ def _device(config: NeuroCRFConfig, use_cpu: bool | None) -> torch.device:
     """Return the CPU, or this process's own accelerator."""
     if stays_on_cpu(profile_of(config).recipe, {} if use_cpu is None else {"use_cpu": use_cpu}):
         return torch.device("cpu")
-    accelerator = torch.accelerator.current_accelerator() or torch.device("cpu")
+    accelerator = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     return torch.device(accelerator.type, PartialState().local_process_index % max(torch.accelerator.device_count(), 1))
 
 
