@@ -1,5 +1,6 @@
 """Rewriting a text as a reader would see it. What a reader would not see, a model does not get."""
 
+import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
@@ -11,10 +12,15 @@ from hf_neurocrf.text import markup
 from hf_neurocrf.text.rewriting import Edit, Rewritten
 
 _ADDRESS = r"(?:\b[a-z]{2,8}://|www\.)[^\s\\\"]++"
-_PATH = r"(?:(?<!\w)[A-Za-z]:|(?<![\w\\])\\(?=\\\w+\\)|%\w+%|(?<![\w.])\.{1,2})\\[^\s\"]*+"
-# Before a small letter, `\n` may start a command of TeX's, or the name in `DOMAIN\name`.
-_ESCAPED_SPACE = r"\\[nrt](?!\p{Ll})|(?<=\S)(?<!\p{Lu}{2})\\[nrt](?!\p{Ll}*+\{)"
-_ESCAPE = regex.compile(rf"(?:{_PATH}|\\\\)(*SKIP)(*FAIL)|{_ESCAPED_SPACE}|\\\"|\\u(?![dD][89a-fA-F])[\da-fA-F]{{4}}")
+_PATH_START = r"(?<!\w)[A-Za-z]:|(?<![\w\\])\\(?=\\\w+\\)|%\w+%|(?<![\w.])\.{1,2}"
+_PATH = rf"(?:{_PATH_START})(?!\\\\|\\[nrt]\P{{Ll}})(?:\\[^\\\n\"]{{1,60}}+(?=\\))*+\\[^\s\"]*+"
+_HEX = r"[\da-fA-F]"
+_CODE_POINT = rf"\\u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|\\u(?![dD][89a-fA-F]){_HEX}{{4}}"
+# Before a small letter, `\t` may be part of `users\thomas`, or with a brace after it, of a command of TeX's.
+_ESCAPE = regex.compile(
+    rf"(?:{_PATH}|\\\\)(*SKIP)(*FAIL)|{_CODE_POINT}|\\\"|\\[nrt](?!\p{{Ll}})|(?<=[,.!?:;])\\n(?!\p{{Ll}}*+\{{)"
+    r"|(?P<doubtful>(?<=\S)\\[nrt](?!\p{Ll}*+\{))"
+)
 _AMPERSAND = regex.compile(
     rf"{_ADDRESS}(*SKIP)(*FAIL)|(?<=\S)&(?=(?P<key>\w{{1,40}}=))|(?<=\p{{Ll}}{{2}})&(?=\p{{L}}{{2}})"
 )
@@ -36,7 +42,9 @@ _AFTER_A_HANGING_HYPHEN = ("und", "oder", "bzw")  # Ein- und Ausgang
 
 def _escape_edits(text: str) -> Iterator[Edit]:
     r"""Read `\n`, `\t`, `\"` and `\u00e9` as the characters that they stand for, outside Windows' paths."""
-    return ((*found.span(), found[0].encode().decode("unicode_escape")) for found in _ESCAPE.finditer(text))
+    escapes = list(_ESCAPE.finditer(text))
+    if '":' in text or not all(found["doubtful"] for found in escapes):  # it is JSON, or has some that are sure
+        yield from ((found.start(), found.end(), json.loads(f'"{found[0]}"')) for found in escapes)
 
 
 def _ampersand_edits(text: str) -> Iterator[Edit]:
@@ -47,13 +55,14 @@ def _ampersand_edits(text: str) -> Iterator[Edit]:
 
 
 def _emoji_edits(text: str) -> Iterator[Edit]:
-    """Replace by a space the emoji and signs, such as ™, that touch a word. Between two names they stay, set apart."""
+    """Take out the emoji and signs, such as ™, that touch a word. One that may part two names stays, set apart."""
     for found in _EMOJI.finditer(text) if _MAY_BE_EMOJI.search(text) else ():
         start, end = found.span()
         before, after = text[start - 1 : start].strip(), text[end : end + 1].strip()
         if not (before or after):
             continue
-        if text[end : end + 2].lstrip()[:1].isupper() and _CAPITALISED_BEFORE.match(text, 0, start):
+        parts_names = text[end : end + 2].lstrip()[:1].isupper() and _CAPITALISED_BEFORE.match(text, 0, start)
+        if parts_names or (before.isalnum() and after.isalnum()):
             yield from [(start, start, " "), (end, end, " ")]
         else:
             yield start, end, " " if before and after.isalnum() else ""
@@ -96,6 +105,7 @@ class _Step(NamedTuple):
 _STEPS = [
     _Step("escapes", "\\", _escape_edits),
     _Step("markup", "<", markup.unshown_edits),
+    _Step("markup", "<", markup.line_end_edits),
     _Step("markup", "<", markup.tag_edits),
     _Step("markup", "&", markup.reference_edits),
     _Step("markup", "*_~", markup.emphasis_edits),

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from hf_neurocrf.text.splitting import JOINED_PLACES
 
 _SEPARATOR = "\0"
-_BYTE_LEVEL_SPACE, _METASPACE = "Ġ", "▁"
+SPACE_MARKS = _BYTE_LEVEL_SPACE, _METASPACE = "Ġ", "▁"
 
 
 def steps_of(stage: Any) -> Iterator[Any]:

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import regex
 from tokenizers import Tokenizer
 
-from hf_neurocrf.text.joined_tokens import JoinedTokens
+from hf_neurocrf.text.joined_tokens import SPACE_MARKS, JoinedTokens
 
 _WORDS_KEPT = 2**16
-_PIECE_MARKS = "#\u0120\u2581"  # that say whether a token starts a word
+_PIECE_MARKS = "".join(["#", *SPACE_MARKS])  # that say whether a token starts a word
 _RUN = regex.compile(r"(?<!\w|\w\w['\u2019]|^['\u2019])\p{L}[\p{L}\p{M}]++")  # of letters, unless it is a clitic
 _INITIALS = regex.compile(r"(?:\p{L}\.)+")
 _NO_WORD = regex.compile(r"[b-df-hj-np-tv-xz]{3,}")  # which has no vowel
@@ -24,9 +24,10 @@ _NO_WORD = regex.compile(r"[b-df-hj-np-tv-xz]{3,}")  # which has no vowel
 _LONGEST_ABBREVIATION = 4
 _UNKNOWN_ODDS = 1.0  # for a word that is whole in no case. Most are names.
 _SURE_ODDS = 1.0  # of a name that makes its neighbours likelier to be part of one
-_NEIGHBOUR_ODDS = 1.0  # by so much
-_LEAST_ODDS = 0.0
+_NEIGHBOUR_ODDS = 1.7  # by so much
+_LEAST_ODDS = 0.7  # for a capital. Even a word that is no name has one in headings and titles.
 _FUNCTION_WORDS = 100  # so many of the first words are capitalised mostly at the start of a sentence
+_PROSE_WORDS = 2  # of those; a heading has fewer
 
 
 class _Guess(NamedTuple):
@@ -35,7 +36,10 @@ class _Guess(NamedTuple):
 
 
 class LikelyCase:
-    """Recases a passage that is all in lower case or in capitals, and the names in capitals in any other."""
+    """Recases a passage in lower case, prose in capitals, and the names in capitals in a passage that has case.
+
+    A heading in capitals stays, since a tagger has usually learnt from such headings.
+    """
 
     def __init__(self, backend: Tokenizer, speller: JoinedTokens) -> None:
         self._backend, self._speller = backend, speller
@@ -47,9 +51,13 @@ class LikelyCase:
     def __call__(self, words: Sequence[str]) -> Sequence[str]:
         """Return a passage's words in their likely case. An uncased vocabulary changes none."""
         text = "".join(words)
-        if text.islower() or text.isupper():
-            return self._recased([word.lower() for word in words]) if self._is_cased else words
-        return self._with_names_recased(words) if any(map(str.isupper, words)) and self._is_cased else words
+        if not ((text.islower() or any(map(str.isupper, words))) and self._is_cased):
+            return words
+        if not (text.islower() or text.isupper()):
+            return self._with_names_recased(words)
+        lower = [word.lower() for word in words]
+        is_prose = sum(word.isalpha() and self._guess(word).odds == -inf for word in lower) >= _PROSE_WORDS
+        return self._recased(lower) if text.islower() or is_prose else words
 
     def _recased(self, words: Sequence[str]) -> list[str]:
         guesses = list(map(self._guess, words))

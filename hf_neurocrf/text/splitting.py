@@ -168,6 +168,8 @@ class Splitting:
         ranges = self.find_units(seen if self.pattern else self._with_capitals(seen), token_ranges)
         columns = _place_columns(seen, ranges) if self.marks_places else {}
         words, passages = units.visible_forms(seen, ranges), _passages(ranges, breaks)
+        if self.restores_case and seen.isupper():  # then no passage stands out as a heading, and all are to be recased
+            words = [word.lower() for word in words]
         return SplitText(text, original_ranges(ranges, rewritings), words, columns, passages)
 
     def composed(self, words: Sequence[str]) -> Sequence[str]:

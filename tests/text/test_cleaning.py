@@ -21,7 +21,7 @@ def seen(text, **settings):
     [
         ("Thanks Nora Lindqvist🎉 see you in Berlin🙂 soon.", "Thanks Nora Lindqvist see you in Berlin soon ."),
         ("We love 🇫🇷Paris and ❤️London, and Intel™.", "We love Paris and London , and Intel ."),
-        ("Paris🇫🇷 London🇬🇧 and 🎉 so👍on", "Paris 🇫🇷 London and 🎉 so on"),
+        ("Paris🇫🇷 London🇬🇧 and 🎉 so👍on", "Paris 🇫🇷 London and 🎉 so 👍 on"),
         ("Talks in Ger-\nmany and Copen\xad\r\n  hagen", "Talks in Germany and Copenhagen"),
         ("Jean-\nPaul met LON-\nDON's US-\nUK envoy", "Jean-Paul met LONDON 's US-UK envoy"),
         ("A well-known man is well-\nknown in 1996-\nstyle", "A well-known man is well-known in 1996-style"),
@@ -35,6 +35,16 @@ def seen(text, **settings):
         ("<name>Nora</name><city>Oslo</city> <span>Ada</span><span>Bo</span> <b>C</b>y", "Nora | Oslo Ada Bo Cy"),
         (r'{"note":"thanks,\nNora Lindqvist\nOslo \u00e9"}', '{ " note " : " thanks , | Nora Lindqvist | Oslo é " }'),
         ("name=Nora Lindqvist&city=Oslo", "name = Nora Lindqvist | city = Oslo"),
+        (
+            r'{"a": "Q:\nBo saved C:\\a.txt\nCy of IBM\nnew Oslo\ud83d\ude00"}',
+            r'{ " a " : " Q : | Bo saved C : \ \ a.txt | Cy of IBM | new Oslo " }',
+        ),
+        ('<a href="/de">Germany</a><a @click="go(Oslo)">France</a> <![CDATA[ Peru ]]>', "Germany | France Peru"),
+        (
+            "<p>Talks with\n  <b>Ada</b>\n  Lund in Ger-\nmany</p>\nOslo\nBergen",
+            "Talks with Ada Lund in Germany | Oslo | Bergen",
+        ),
+        ("A <style> tag, says Ada, ends in </style> too", "A tag , says Ada , ends in too"),
         ("Ada&Bo of AT&T", "Ada & Bo of AT&T"),
         ("Name\tCity\nNora Lindqvist\t\tOslo\nBorn:\tBergen", "Name | City | Nora Lindqvist | Oslo | Born : Bergen"),
         ("The o\ufb03ce in Espan\u0303a", "The office in España"),
@@ -51,6 +61,9 @@ def test_what_a_reader_sees(text, expected):
         "Take 2 * 3 * 4, a*b*c and snake_case_name from /home/_a_/ for _b_@example.org",
         r"See C:\new\table, \\host\reports, CORP\nora and \textbf{this} \noindent",
         "See https://example.org/?name=ada&city=oslo for R&D; &unknown; stays",
+        r"Opened C:\Program Files\nvidia\tokyo and C:\My Documents\new york\rome.txt, not users\thomas",
+        "Put `<script>` first, says Ada.\n\nBo: `__init__` = `</script>`\n```\n<b>x</b> *y*\n```",
+        "<Mark> hello\n<John> hi\n<Li> hi",
         "It is 25°C ‼ in 김○○'s town 🎉 today",
         "Der Ein-\nund Ausgang - so\nschön",
     ],
@@ -125,7 +138,27 @@ def test_any_text_gives_units_in_order_that_passages_hold(parts):
 
 
 @pytest.mark.parametrize(
-    "part", ["<a ", '<a b="', "<!--", "<script>", "*a ", "_", "&a", "\\", "a-\n", "🎉", "A🎉", "\t", "a\u0301", "a. "]
+    "part",
+    [
+        "<a ",
+        '<a b="',
+        "<!--",
+        "<script>",
+        "<p>\n",
+        "``` ",
+        "`a",
+        "C:\\a ",
+        "*a ",
+        "_",
+        "&a",
+        "\\",
+        "a-\n",
+        "🎉",
+        "A🎉",
+        "\t",
+        "a\u0301",
+        "a. ",
+    ],
 )
 def test_marks_that_are_never_closed_cost_no_more_than_their_length(part):
     """With quadratic work each of these would take many minutes."""

@@ -6,6 +6,7 @@ from string import ascii_letters
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
+from hf_neurocrf import Splitting
 from hf_neurocrf.text.joined_tokens import JoinedTokens
 from hf_neurocrf.text.likely_case import LikelyCase
 
@@ -43,3 +44,12 @@ def test_names_in_capitals_are_recased_and_abbreviations_are_not():
 
 def test_an_uncased_vocabulary_changes_nothing():
     assert likely_case(normalizers.Lowercase())(["helen", "carter"]) == ["helen", "carter"]
+
+
+def test_a_heading_in_capitals_stays_unless_the_whole_text_is_in_capitals():
+    def recased(text):
+        split = Splitting(restores_case=True).split(text)
+        return likely_case()(split.words[split.passages[0]])
+
+    assert recased("MADRID IN LONDON\n\nThe bank") == ["MADRID", "IN", "LONDON"]
+    assert recased("MADRID IN LONDON\n\nTHE BANK") == ["Madrid", "in", "London"]

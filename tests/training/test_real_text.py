@@ -145,6 +145,12 @@ def test_a_tokens_offsets_reach_the_end_of_a_cleaned_word(build):
     assert [text[start:end] for start, end in offsets] == ["to", "Par-\nis"]
 
 
+def test_a_tokens_offsets_leave_out_an_emoji_that_the_stock_tokenizer_joins_to_it(backbone):
+    tokenizer = NeuroCRFTokenizer.from_encoder_pretrained(backbone(), text_unit="token-words")
+    offsets = tokenizer("Paris😀 at™ to", return_offsets_mapping=True, add_special_tokens=False)["offset_mapping"]
+    assert offsets == [(0, 5), (7, 9), (7, 9), (11, 13)]
+
+
 @pytest.mark.slow
 def test_an_upgraded_checkpoint_is_given_a_case_by_its_tokenizer_tagger_and_bundle(backbone, tmp_path):
     folder = save_token_classifier(backbone("roberta"), tmp_path / "stock")
