@@ -86,7 +86,7 @@ def _dry_run(output: Path | None) -> None:
         run.machine_row("a CPU, in a dry run at tiny sizes", "numba", f"{COMMAND} --dry-run"),
         "cpu",
         shapes=[_TINY_SHAPE],
-        bert_shape=(2, 6, len(bert.LABELS)),
+        bert_shapes=[(2, 6, len(bert.LABELS))],
         **_TINY_BERT,
     )
     with TemporaryDirectory() as temporary:

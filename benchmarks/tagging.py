@@ -3,6 +3,7 @@
 python -m benchmarks.tagging crfsuite TRAIN TEST MODEL...   CoNLL-2000, and models trained on it with POS
 python -m benchmarks.tagging spacy TEST MODEL               CoNLL-2003; needs spaCy and en_core_web_sm
 python -m benchmarks.tagging stock TAGGER FILE...           a Hub tagger's stock pipeline, and ours after `upgrade`
+python -m benchmarks.tagging gpu TAGGER TEST                the same on a CUDA GPU, in float32 and bfloat16
 python -m benchmarks.tagging bundle TAGGER TEST             the same tagger as a model, a bundle and an int8 bundle
 """
 
@@ -13,6 +14,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import pipeline
@@ -31,7 +33,7 @@ from hf_neurocrf.runtime import load
 from hf_neurocrf.tags.scoring import score_tags
 
 _SAMPLE = 50  # sentences that a transformer is timed on, taken at even steps through the file
-_STOCK_BATCH_SIZES = (1, 2, 4, 8)
+_STOCK_BATCH_SIZES, _STOCK_GPU_BATCH_SIZES = (1, 2, 4, 8), (64, 256)
 
 
 def beside_crfsuite(train_file: str, test_file: str, *folders: str) -> Iterator[dict]:
@@ -88,6 +90,24 @@ def beside_the_stock_pipeline(name: str, *files: str) -> Iterator[dict]:
         yield from _rates(calls | {"pipeline": partial(ours, texts)}, sample, file)
 
 
+def on_a_gpu(name: str, test_file: str) -> Iterator[dict]:
+    """The texts are sorted by length, which spares the stock pipeline its padding."""
+    stock, ours = _pipeline(name, device="cuda"), _pipeline(*_upgraded(name), device="cuda")
+    test = sorted(read_corpus(test_file), key=lambda sentence: len(sentence.words))
+    texts, sample = _texts(test), _sample(test)
+    for dtype in ("float32", "bfloat16"):
+        stock.model.to(getattr(torch, dtype))
+        ours.model.encoder.to(getattr(torch, dtype))
+        calls = {
+            f"stock, {dtype}, batches of {size}": partial(stock, texts, batch_size=size)
+            for size in _STOCK_GPU_BATCH_SIZES
+        }
+        yield from _rates(calls | {f"pipeline, {dtype}": partial(ours, texts)}, test, test_file)
+    taggers = {"stock, one a call": stock, "pipeline, one a call": ours}
+    calls = {name: lambda tagger=tagger: list(map(tagger, _texts(sample))) for name, tagger in taggers.items()}
+    yield from _rates(calls, sample, test_file)
+
+
 def as_bundles(name: str, test_file: str) -> Iterator[dict]:
     """Speed is of a sample, and F1 of the whole file, as split words."""
     (model, tokenizer), test = _upgraded(name), read_corpus(test_file)
@@ -119,8 +139,8 @@ def _upgraded(name: str) -> tuple:
     return model, NeuroCRFTokenizer.from_encoder_pretrained(name)
 
 
-def _pipeline(model: object, tokenizer: object = None) -> Callable:
-    return pipeline("token-classification", model, tokenizer=tokenizer, aggregation_strategy="simple", device="cpu")
+def _pipeline(model: object, tokenizer: object = None, device: str = "cpu") -> Any:
+    return pipeline("token-classification", model, tokenizer=tokenizer, aggregation_strategy="simple", device=device)
 
 
 def _texts(sentences: list[Sentence]) -> list[str]:
@@ -135,6 +155,7 @@ COMMANDS = {
     "crfsuite": beside_crfsuite,
     "spacy": beside_spacy,
     "stock": beside_the_stock_pipeline,
+    "gpu": on_a_gpu,
     "bundle": as_bundles,
 }
 

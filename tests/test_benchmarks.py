@@ -21,14 +21,14 @@ def test_a_small_run_becomes_tables_and_a_plot(monkeypatch, tmp_path):
     monkeypatch.setattr("benchmarks.speed.timing._SECONDS_PER_TURN", 0)
     monkeypatch.setattr("torch.set_num_threads", lambda _count: None)
     tiny_bert = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 20}
-    rows = run.gpu_rows(run.machine_row("a test", "numba", "pytest"), "cpu", [(3, 6, 4)], (2, 6, 17), **tiny_bert)
+    rows = run.gpu_rows(run.machine_row("a test", "numba", "pytest"), "cpu", [(3, 6, 4)], [(2, 6, 17)], **tiny_bert)
     run.record(rows, "plot", tmp_path)
     page = (tmp_path / "plot.md").read_text()
     assert "pytorch-crf | Faster by" in page
     assert "(plot.png)" in page
     assert page.count("| 3, 6, 4 |") == 3
     assert "torch-struct | Faster by" in page
-    assert "bert-base: full-rank against softmax" in page
+    assert "bert-base, 2 x 6 tokens: full-rank against stock" in page
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -116,5 +116,5 @@ def test_the_gpu_command_needs_only_torch_triton_numba_transformers_and_pytest(t
     assert page.startswith("# Speed on a CPU, in a dry run")
     assert "not installed: pytorch-crf, torch-struct" in page
     assert page.count("| hf-neurocrf | torch loop | Faster by |") == 3
-    assert "bert-base: full-rank against softmax" in page
+    assert "bert-base, 2 x 6 tokens: full-rank against stock" in page
     assert ".png" not in page

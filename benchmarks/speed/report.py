@@ -100,7 +100,10 @@ def _other_lines(row: dict) -> Iterator[list[str]]:
             yield time("Ten training steps of the window model: low-rank against softmax", "low-rank", "softmax")
         case "bert step":
             for head in ("low-rank", "full-rank"):
-                yield time(f"A training step of bert-base: {head} against softmax", head, "softmax")
+                rows, tokens, _ = row["shape"]
+                yield time(
+                    f"A training step of bert-base, {rows} x {tokens} tokens: {head} against stock", head, "stock"
+                )
 
 
 def _ratio(row: dict, name: str, base: str) -> float:

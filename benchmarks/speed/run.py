@@ -39,13 +39,14 @@ def gpu_rows(
     machine: dict,
     device: str,
     shapes: Sequence[peers.Shape] = peers.SHAPES,
-    bert_shape: peers.Shape = bert.SHAPE,
+    bert_shapes: Sequence[peers.Shape] = bert.SHAPES,
     **bert_settings: int,
 ) -> Iterator[dict]:
     """Yield the GPU benchmark's rows. A dry run gives another device, and smaller sizes."""
     yield machine
     yield from peers.measure(device, shapes)
-    yield bert.measure(device, bert_shape, **bert_settings)
+    for shape in bert_shapes:
+        yield bert.measure(device, shape, **bert_settings)
 
 
 def machine_row(hardware: str, compiler: str, command: str) -> dict:

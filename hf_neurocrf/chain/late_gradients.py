@@ -1,6 +1,6 @@
 """Gradients for the results that the kernels compute without one. They are found only if they are asked for.
 
-On the CPU a kernel finds those of marginals and expectations. The reference finds all others.
+A CPU kernel finds those of marginals and expectations, wherever the scores are. The reference finds all others.
 """
 
 from collections.abc import Callable, Sequence
@@ -67,9 +67,9 @@ def _gradients(query: str, weights: list[Tensor], *inputs: Any) -> list[Tensor]:
     if not any(each.any() for each in weights):  # compiled code asks about every output, whether or not it is used
         return [each.new_zeros(each.shape) for each in scores]
     # Gradients are enabled here if these are to be differentiated in turn, which the kernel's cannot be.
-    if query in ("marginals", "expectations") and mask.is_cpu and not torch.is_grad_enabled():
+    if query in ("marginals", "expectations") and not torch.is_grad_enabled():
         of_log_z = [weights[0].new_zeros(len(mask))] if query == "marginals" else []
-        return cpu.second_derivatives(Potentials(*inputs[:6]), of_log_z + weights)
+        return [each.to(mask.device) for each in cpu.second_derivatives(Potentials(*inputs[:6]), of_log_z + weights)]
 
     def weighted(*variables: Any) -> Tensor:
         results = _QUERIES[query](Potentials._make([*variables, mask, legal]), paths)

@@ -22,7 +22,7 @@ from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.labels import Labels
 
 _PAIR_SCORES_PER_BATCH = 2**26
-_GPU_TOKENS_PER_BATCH = 2**14
+_GPU_TOKENS_PER_BATCH = 2**14  # a CPU's batch would leave a GPU waiting for Python; the size has not been timed
 
 
 class Tagger(TextTagger):
