@@ -36,7 +36,7 @@ class _Guess(NamedTuple):
 
 
 class LikelyCase:
-    """Recases a passage in lower case, prose in capitals, and the names in capitals in a passage that has case.
+    """Recases a passage in lower case, and prose and names in capitals.
 
     A heading in capitals stays, since a tagger has usually learnt from such headings.
     """
@@ -55,9 +55,14 @@ class LikelyCase:
             return words
         if not (text.islower() or text.isupper()):
             return self._with_names_recased(words)
-        lower = [word.lower() for word in words]
-        is_prose = sum(word.isalpha() and self._guess(word).odds == -inf for word in lower) >= _PROSE_WORDS
-        return self._recased(lower) if text.islower() or is_prose else words
+        recased = self._recased([word.lower() for word in words])
+        return words if text.isupper() and self._is_heading(recased) else recased
+
+    def _is_heading(self, recased: Sequence[str]) -> bool:
+        """Tell a heading from prose, which has function words, and from a row or a field that holds only names."""
+        odds = [self._guess(word.lower()).odds for word in recased if word.isalpha() and len(word) > 1]
+        has_common_words = any(word.isalpha() and word.islower() and len(word) > 1 for word in recased)
+        return has_common_words and odds.count(-inf) < _PROSE_WORDS
 
     def _recased(self, words: Sequence[str]) -> list[str]:
         guesses = list(map(self._guess, words))

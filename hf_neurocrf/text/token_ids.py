@@ -103,13 +103,12 @@ class WordIds:
         """Encode sentences. `columns` is empty, or has a mapping for each."""
         hand, by_name = self.hand, columns_by_name(self.accepted_columns, sentences, columns)
         hand.check_columns(by_name, sentences)
-        # A row is the word's id and then its hand features. The first `own` depend on the word alone.
+        # A row is the word's id, the hand features that depend on the word alone, and then any others.
         own = 1 + len(hand.sizes) - len(hand.gazetteers) - len(hand.columns)
-        looked_up = np.frombuffer(b"".join(map(self._known.__getitem__, chain.from_iterable(sentences))), np.int64)
-        ids = np.empty((len(looked_up) // own, 1 + len(hand.sizes)), np.int64)
-        ids[:, :own] = looked_up.reshape(-1, own)
-        for index, values in enumerate(hand.in_context(sentences, by_name), own):
-            ids[:, index] = array("q", values)  # quicker than numpy's own reading of a list
+        looked_up = bytearray().join(map(self._known.__getitem__, chain.from_iterable(sentences)))
+        ids = np.frombuffer(looked_up, np.int64).reshape(-1, own)
+        if others := hand.in_context(sentences, by_name):
+            ids = np.column_stack([ids, *(array("q", values) for values in others)])  # quicker than from lists
         return Tokens(ids, np.array(list(map(len, sentences))))
 
 

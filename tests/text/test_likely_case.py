@@ -52,4 +52,5 @@ def test_a_heading_in_capitals_stays_unless_the_whole_text_is_in_capitals():
         return likely_case()(split.words[split.passages[0]])
 
     assert recased("MADRID IN LONDON\n\nThe bank") == ["MADRID", "IN", "LONDON"]
+    assert recased("HELEN CARTER 12\n\nThe bank") == ["Helen", "Carter", "12"]
     assert recased("MADRID IN LONDON\n\nTHE BANK") == ["Madrid", "in", "London"]
