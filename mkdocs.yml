@@ -54,6 +54,7 @@ nav:
       - results.md
       - speed.md
       - speed-cpu.md
+      - speed-cuda.md
   - Reference:
       - command-line.md
       - options.md

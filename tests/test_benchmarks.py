@@ -43,9 +43,10 @@ def test_nothing_is_timed_unless_it_agrees(monkeypatch, work, installed):
         next(peers.measure("cpu", [(3, 6, 4)]))
 
 
-def test_the_docs_show_the_committed_run():
-    rows = list(map(json.loads, (ROOT / "benchmarks/results/speed-cpu.jsonl").read_text().splitlines()))
-    assert (ROOT / "docs/speed-cpu.md").read_text() == report.markdown(rows, "speed-cpu.png")
+@pytest.mark.parametrize("name", ["speed-cpu", "speed-cuda"])
+def test_the_docs_show_the_committed_run(name):
+    rows = list(map(json.loads, (ROOT / f"benchmarks/results/{name}.jsonl").read_text().splitlines()))
+    assert (ROOT / f"docs/{name}.md").read_text() == report.markdown(rows, f"{name}.png")
 
 
 @pytest.mark.parametrize("shape", [(32, 50, 9), (8, 512, 17), (1, 1, 2)])

@@ -16,7 +16,7 @@ from hf_neurocrf.text.windows import CPU_CALL_COST, length_groups, token_windows
 
 _MIN_WINDOWS_PER_CALL = 8
 _CALL_COST_PER_THREAD = 64  # in tokens. One thread measures 30 to 80, and more threads need more rows to keep busy.
-_GPU_CALL_COST = 4096  # in tokens. Nothing has been timed on a GPU, so it is set high.
+_GPU_CALL_COST = 4096  # in tokens. It has not been measured, so it is set high.
 _IMAGES = ("pixel_values", "image")  # an input for each row, whatever its shape
 
 

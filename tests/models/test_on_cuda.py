@@ -21,7 +21,7 @@ TEXTS = [" ".join(sentence.words) for sentence in SENTENCES] + ["", "Ada went to
 
 @pytest.fixture(autouse=True)
 def _whole_float32():
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # which an LSTM would otherwise round to
+    with torch.backends.cudnn.flags(enabled=False):  # whose LSTM rounds to TF32, and has no gradient in eval mode
         yield
 
 
