@@ -160,12 +160,13 @@ class Splitting:
         """Split a text into units and passages. A tokenizer's `split` calls this, and gives it `token_ranges`."""
         rewritings = clean(text, self.cleanings)
         seen = rewritings[-1].text if rewritings else text
+        cased = self._with_capitals(seen)
         # The breaks are found before lines are joined, since their lengths tell of wrapping.
-        breaks = break_offsets(self._with_capitals(seen), self.breaks)
+        breaks = break_offsets(cased, self.breaks)
         if not seen.isprintable() and "hyphenation" in self.cleanings and (edits := list(hyphenation_edits(seen))):
             rewritings.append(joined := Rewritten(seen, edits))
-            seen, breaks = joined.text, joined.new_offsets(breaks)
-        ranges = self.find_units(seen if self.pattern else self._with_capitals(seen), token_ranges)
+            seen, cased, breaks = joined.text, self._with_capitals(joined.text), joined.new_offsets(breaks)
+        ranges = self.find_units(seen if self.pattern else cased, token_ranges)
         columns = _place_columns(seen, ranges) if self.marks_places else {}
         words, passages = units.visible_forms(seen, ranges), _passages(ranges, breaks)
         if self.restores_case and seen.isupper():  # then no passage stands out as a heading, and all are to be recased

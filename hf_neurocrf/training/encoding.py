@@ -107,6 +107,26 @@ class PassageEncoder:
         rows = _inputs(self._ids.encode([each.words for each in group], [each.columns for each in group]))
         return [row | self._supervision(each, row["word_mask"]) for each, row in zip(group, rows, strict=True)]
 
+    def all_rows(self, passages: Sequence[Passage], context_tokens: int | None = None) -> Any:
+        """Return a row for each of the passages, as `encode_sentences` does.
+
+        With `context_tokens`, rows have `document_ids`, which number the runs that tagging would read them in.
+        """
+        if isinstance(passages, OnDisk):
+            convert = passages.convert
+            return passages.sentences.map(lambda group: _as_columns(self(map(convert, group))))
+        passages = list(filter(self.has_a_row, passages))
+        groups = (passages[first : first + _PASSAGES_PER_CALL] for first in range(0, len(passages), _PASSAGES_PER_CALL))
+        rows = [row for group in groups for row in self(group)]
+        documents = [passage.document if passage.words else None for passage in passages]
+        if context_tokens and any(document is not None for document in documents):
+            for number, run in enumerate(
+                neighbours([len(row["input_ids"]) for row in rows], documents, context_tokens)
+            ):
+                for index in run:
+                    rows[index]["document_ids"] = number
+        return rows
+
     @cached_property
     def _ids(self) -> PieceIds | WordIds:  # which is made only after `datasets` has hashed this object
         return self._tokenizer.new_ids(self._splitting)
@@ -138,23 +158,8 @@ class PassageEncoder:
 def encode_passages(
     passages: Sequence[Passage], tokenizer: NeuroCRFTokenizer, config: NeuroCRFConfig, context_tokens: int | None = None
 ) -> Any:
-    """Return a row for each passage, as `encode_sentences` does.
-
-    With `context_tokens`, rows have `document_ids`, which number the runs that tagging would read them in.
-    """
-    encode = PassageEncoder(passages, tokenizer, config)
-    if isinstance(passages, OnDisk):
-        convert = passages.convert
-        return passages.sentences.map(lambda group: _as_columns(encode(map(convert, group))))
-    passages = list(filter(encode.has_a_row, passages))
-    groups = (passages[first : first + _PASSAGES_PER_CALL] for first in range(0, len(passages), _PASSAGES_PER_CALL))
-    rows = [row for group in groups for row in encode(group)]
-    documents = [passage.document if passage.words else None for passage in passages]
-    if context_tokens and any(document is not None for document in documents):
-        for number, run in enumerate(neighbours([len(row["input_ids"]) for row in rows], documents, context_tokens)):
-            for index in run:
-                rows[index]["document_ids"] = number
-    return rows
+    """Return `PassageEncoder.all_rows`, for passages that will not be encoded again."""
+    return PassageEncoder(passages, tokenizer, config).all_rows(passages, context_tokens)
 
 
 def _inputs(tokens: Tokens) -> list[dict[str, Any]]:

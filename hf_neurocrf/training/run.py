@@ -93,10 +93,9 @@ class TrainingRun:
             validation_rows = as_passages(
                 examples_for(data.validation, model.config), splitting, tokenizer.token_ranges
             )
-            training, validation = (
-                encode_passages(part, tokenizer, model.config, context_tokens) for part in (rows, validation_rows)
-            )
-        encoder = PassageEncoder(rows, tokenizer, model.config)
+            encoder = PassageEncoder(rows, tokenizer, model.config)
+            training = encoder.all_rows(rows, context_tokens)
+            validation = encode_passages(validation_rows, tokenizer, model.config, context_tokens)
         self._encoded = RecasedRows(training, rows, encoder, arguments.seed), validation
         tokenizer.splitting = with_max_tokens(splitting, training, model, options)
         self._model, self.tokenizer = model, tokenizer
