@@ -44,6 +44,7 @@ nav:
       - encoders.md
       - transformers.md
       - incomplete-labels.md
+      - nested-spans.md
       - few-labels.md
       - experiments.md
       - tagging.md

@@ -32,7 +32,7 @@ def teachers_scores(name: str, texts: list[str]) -> tuple[list[str], list[list[s
         for passage in split.passages
     ]
     batches = (
-        core.score(core.ids.encode([words], [columns]), core.splitting.max_tokens) for words, columns in passages
+        core.score(core.ids.encode([words], [columns]), core.splitting.max_tokens)[0] for words, columns in passages
     )
     emissions = [torch.tensor(batch.emissions[batch.mask.ravel()]) for batch in batches]
     return core.labels.names, [words for words, _ in passages], emissions

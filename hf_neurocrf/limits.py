@@ -1,10 +1,12 @@
 """Sizes past which input is refused at once."""
 
 from numbers import Integral
+from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
 
 MAX_LABELS = 1024
+MAX_SPAN_LAYERS = 8  # chains over one encoder, and so spans that one word can be in
 MAX_WORDS = 1_000_000  # in one sequence
 MAX_CHARACTERS = 2**27  # in one line, or in a JSON document, which is parsed whole
 MAX_NESTING = 100  # lists and objects inside one another, in a record: libraries walk them by recursion
@@ -24,6 +26,13 @@ def check_positive(count: object, name: str) -> None:
     """Refuse an argument that is not a positive whole number. `name` is what the message calls it."""
     if not (isinstance(count, Integral) and int(count) > 0):
         raise NeuroCRFError(f"{name} must be a positive whole number, got {count!r:.40}")
+
+
+def checked_layers(count: Any) -> Any:
+    """Return a value for `span_layers`, or None, unless it is out of range."""
+    if count is not None and not (isinstance(count, Integral) and count in range(1, MAX_SPAN_LAYERS + 1)):
+        raise NeuroCRFError(f"the layers of spans must be from 1 to {MAX_SPAN_LAYERS}, got {count!r:.40}")
+    return count
 
 
 def check_nesting(value: object, limit: int = MAX_NESTING) -> None:

@@ -32,6 +32,26 @@ def texts(count, seed=0, types=NAMES, share=1):
     return found
 
 
+def nested_texts(count, seed=0, keep=lambda span, is_inner: True):
+    """Texts in which a bank's name holds a place's, and a chief's title holds a bank's. `keep` chooses the spans."""
+    generator, found = random.Random(seed), []
+    for number in range(count):
+        person, place, town = (generator.choice(NAMES[kind]) for kind in ("PER", "LOC", "LOC"))
+        bank = f"Bank of {town}"
+        chief = f"the chief of {bank}"
+        text, marked = generator.choice(
+            [
+                (f"{person} flew to {place} on day", [(person, "PER", False), (place, "LOC", False)]),
+                (f"shares of {bank} fell in week", [(bank, "ORG", False), (town, "LOC", True)]),
+                (f"we met {chief} on day", [(chief, "PER", False), (bank, "ORG", True), (town, "LOC", True)]),
+            ]
+        )
+        spans = [((text.index(name), text.index(name) + len(name), kind), is_inner) for name, kind, is_inner in marked]
+        kept = [span for span, is_inner in spans if keep(span, is_inner)]
+        found.append(sentence_from_text(f"{text} {1000 * seed + number}", kept))
+    return found
+
+
 def export(path, sentences):
     """Write texts as doccano does, and return the path."""
     records = ({"text": each.source.text, "label": each.source.spans} for each in sentences)

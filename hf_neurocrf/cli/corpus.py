@@ -13,6 +13,7 @@ from typer import Argument, Option
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_statistics
 from hf_neurocrf.cli.sources import Source
+from hf_neurocrf.corpus.arrow import describe_corpus
 from hf_neurocrf.corpus.convert import change_scheme, write_corpus
 from hf_neurocrf.corpus.formats.registry import FORMATS, format_to_write
 from hf_neurocrf.corpus.leaks import find_leaks
@@ -21,7 +22,7 @@ from hf_neurocrf.data.sentence import Sentence, row_name
 from hf_neurocrf.files.streams import check_new_file
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_data, scheme_of_held_out
-from hf_neurocrf.tags.statistics import describe_tags, find_problems
+from hf_neurocrf.tags.statistics import find_problems
 
 logger = logging.getLogger(__name__)
 
@@ -44,12 +45,11 @@ def stats(
     """Describe a corpus: sizes, scheme, labels, and what neighbouring labels suggest about the head."""
     sentences = one_corpus(source.read_all(source.require(files, "train")), source.scheme)
     scheme = scheme_of_data((sentence.tags for sentence in sentences), source.scheme)
-    parts = {"training": describe_tags((sentence.tags for sentence in sentences), scheme)}
+    parts = {"training": describe_corpus(sentences, scheme)}
     named = [("validation", validation), ("test", test)]
     held_out = {name: one_corpus(source.read_all(given), source.scheme) for name, given in named if given}
     for name, part in held_out.items():
-        tags = [sentence.tags for sentence in part]
-        parts[name] = describe_tags(tags, scheme_of_held_out(tags, scheme, source.scheme))
+        parts[name] = describe_corpus(part, scheme_of_held_out((each.tags for each in part), scheme, source.scheme))
     covered = _vector_coverage(sentences, vectors, vectors_encoding or "utf-8") if vectors else {}
     problems = find_problems(parts) + find_leaks(sentences, held_out)
     for problem in problems:

@@ -75,6 +75,11 @@ def evaluate(
     sentences = sentences if types is None else only_types(sentences, names_in(types))
     found = evaluation.evaluate(tagger.core, sentences, scheme, strict, decoding, [1.0] if calibration or plot else [])
     _check_types(found.scores, types, tagger)
+    if (inner := found.scores.inner) and not inner.gold:
+        logger.warning(
+            f"no spans overlap in the data, and {inner.predicted:,} of the model's lie inside another: if nobody "
+            "looked for those, give --outermost"
+        )
     print_scores(found.scores, as_json, found.calibration() if calibration else None, sentences)
     if predictions:
         write_predictions(predictions, sentences, found.tags, columns.unknown_tag, found.spans)
@@ -116,7 +121,7 @@ def _read(source: Source, name: str, columns: Columns) -> Sequence[Sentence]:
     is_records = not source.dataset and FORMATS[choose_format(Path(name), source.input_format)].holds_text
     if not is_records or given == columns:
         return source.read(name, columns)
-    if not any(isinstance(chosen, int) for chosen in (columns.word, columns.tag)):
+    if not any(isinstance(chosen, int) for chosen in (columns.word, *columns.tags)):
         with suppress(NeuroCRFError):
             return source.read(name, columns)
     with suppress(NeuroCRFError):
@@ -144,7 +149,7 @@ def score(
         found = read_predicted(predicted_file, columns, chosen, **reading)
         print_scores(score_corpora(read_corpus(file, columns, **reading), found, files.scheme, strict), as_json)
         return
-    if chosen is None and files.tag_column is None and (texts := read_predicted_texts(file, **files.reader_options())):
+    if chosen is None and not files.tag_columns and (texts := read_predicted_texts(file, **files.reader_options())):
         print_scores(score_corpora(*texts, files.scheme, strict), as_json)
         return
     gold, predicted = read_predictions(file, files.columns(Columns()), chosen, **files.reader_options())

@@ -34,8 +34,8 @@ def _without_blanks(names: list[str] | None) -> list[str]:
     return [name for name in names or () if name]
 
 
-def _decoding_option(help_text: str, **settings: Any) -> Any:
-    return Option(help=help_text, rich_help_panel="Decoding", **settings)
+def _decoding_option(help_text: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, help=help_text, rich_help_panel="Decoding", **settings)
 
 
 SchemeName = Annotated[
@@ -108,6 +108,7 @@ class DecodingOptions:
         ),
     ] = None
     threshold: Annotated[float, _decoding_option("Leave out spans whose probability is under this.")] = 0.0
+    outermost: Annotated[bool, _decoding_option("Leave out spans that lie inside another.", "--outermost")] = False
 
     def decoding(self) -> "Decoding":
         """Return these options as `Tagger` takes them."""

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from hf_neurocrf.corpus.highlighting import nested_marks
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.mistakes import Mistakes
@@ -32,6 +33,7 @@ _FIGURES = {
     "unknown tags": ("unknown_tags", ","),
     "illegal transitions": ("repaired_transitions", ","),
     "spans": ("segments", ","),
+    "inner spans": ("inner_segments", ","),
     "words in spans": ("words_in_segments", ","),
     "mean span length": ("mean_segment_length", ".2f"),
     "spans of one word": ("one_word_segments", ".2%"),
@@ -63,12 +65,15 @@ def print_scores(
     Given the sentences that were `scored`, the table of errors quotes them.
     """
     if as_json:
-        print(json.dumps(asdict(scores) | ({"calibration": asdict(calibration)} if calibration else {})))
+        print(json.dumps(scores.to_dict() | ({"calibration": asdict(calibration)} if calibration else {})))
         return
     rows: list[Any] = [(name, *astuple(row)) for name, row in scores.types.items()]
     if scores.f1 is not None:
         counts = (sum(row.gold for row in scores.types.values()), sum(row.predicted for row in scores.types.values()))
         rows.append(("all spans", scores.precision, scores.recall, scores.f1, *counts))
+    rows += [
+        (f"{name} spans", *astuple(row)) for name, row in [("outer", scores.outer), ("inner", scores.inner)] if row
+    ]
     further = {"macro average": scores.macro, "strict": scores.strict, "partial credit": scores.partial}
     rows += [(name, *astuple(figures), "", "") for name, figures in further.items() if figures]
     header = ["type", "precision", "recall", "F1", "gold", "predicted"]
@@ -78,7 +83,7 @@ def print_scores(
     if scores.unreachable or scores.overlapping:
         print(
             f"gold spans that count as misses: {scores.unreachable:,} that cut a unit or cross a break, "
-            f"{scores.overlapping:,} that overlap another"
+            f"{scores.overlapping:,} that overlap more deeply than the model marks"
         )
     if scores.errors and scores.errors.commonest:
         _print_mistakes(scores.errors, "text" if "offsets" in scores.mode else "sentence", scored)
@@ -125,6 +130,7 @@ def print_statistics(parts: Mapping[str, Statistics], covered: Mapping[str, floa
             [title.format(row=row), *(format(getattr(part, name), style) for part in parts.values())]
             for title, (name, style) in _FIGURES.items()
             if main.scheme != "plain" or "segment" not in name
+            if name != "inner_segments" or any(part.inner_segments for part in parts.values())
         ),
     )
     if main.types:
@@ -137,11 +143,14 @@ def print_statistics(parts: Mapping[str, Statistics], covered: Mapping[str, floa
 
 def print_highlighted(text: str, entities: Sequence[Mapping[str, Any]]) -> None:
     """Print a text with each entity in brackets, followed by its type, in a colour that the type keeps."""
-    line, done = Text(), 0
-    for entity in entities:
-        colour = _COLOURS[zlib.crc32(entity["entity_group"].encode()) % len(_COLOURS)]
-        line.append(printable(text[done : entity["start"]]))
-        line.append(f"[{printable(entity['word'])}]", style=f"bold {colour}")
-        line.append(printable(entity["entity_group"]), style=colour)
-        done = entity["end"]
-    Console(soft_wrap=True).print(line.append(printable(text[done:])))
+    line, starts = Text(), []
+    for plain, entity, opens in nested_marks(text, entities):
+        line.append(printable(plain))
+        if entity and opens:
+            starts.append(len(line))
+            line.append("[")
+        elif entity:
+            colour = _COLOURS[zlib.crc32(entity.kind.encode()) % len(_COLOURS)]
+            line.append("]").stylize_before(f"bold {colour}", starts.pop())
+            line.append(printable(entity.kind), style=colour)
+    Console(soft_wrap=True).print(line)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -13,6 +13,7 @@ from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.registry import FORMATS
 from hf_neurocrf.corpus.offset_units import UNITS
 from hf_neurocrf.corpus.reading import read_corpus
+from hf_neurocrf.corpus.tag_columns import with_all_spans
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
@@ -27,7 +28,10 @@ class Files:
     word_column: Annotated[
         str | None, reading_option("The column of the words: a name, or a number from 1, or -1 for the last.")
     ] = None
-    tag_column: Annotated[str | None, reading_option("The column of the gold tags.")] = None
+    tag_columns: Annotated[
+        list[str] | None,
+        reading_option("The column of the gold tags. Repeat it for spans that overlap.", "--tag-column"),
+    ] = None
     pos_column: Annotated[str | None, reading_option("A column of POS tags, to use as a hand feature; 0 for none.")] = (
         None
     )
@@ -61,9 +65,10 @@ class Files:
             if not (name and chosen):
                 raise NeuroCRFError(f"--extra-column takes NAME=COLUMN, such as chunk=3; got {option!r}")
             extra[name] = column(chosen)
+        tags = list(dict.fromkeys(map(column, self.tag_columns or ())))
         return Columns(
             defaults.word if self.word_column is None else column(self.word_column),
-            defaults.tag if self.tag_column is None else column(self.tag_column),
+            tags if len(tags) > 1 else tags[0] if tags else defaults.tag,
             {name: chosen for name, chosen in extra.items() if chosen},
             defaults.unknown_tag if self.unknown_tag is None else self.unknown_tag,
             defaults.sentence if self.sentence_column is None else column(self.sentence_column) or None,
@@ -122,10 +127,14 @@ class Source(Files):
             raise NeuroCRFError("--label-names, --offsets, --comments and --on-error are for files, not for --dataset")
         if name not in self.splits:
             raise NeuroCRFError(f"the dataset has no split {name}: choose one of {', '.join(self.splits)}")
-        sentences = DatasetSentences(self.splits[name], columns)
-        if keep_all and (unread := [c for c in self.splits[name].column_names if c not in sentences.column_order]):
+        sentences, *further = (DatasetSentences(self.splits[name], replace(columns, tag=tag)) for tag in columns.tags)
+        read = [column for each in (sentences, *further) for column in each.column_order]
+        if keep_all and (unread := [column for column in self.splits[name].column_names if column not in read]):
             logger.warning(f"leaving out {printable(', '.join(unread))}: keep a list of strings with --extra-column")
-        return sentences
+        if not further:
+            return sentences
+        tags = [[each.tags for each in own] for own in zip(*further, strict=True)]
+        return with_all_spans(list(sentences), tags, self.scheme)
 
 
 def concatenated(parts: list[Sequence[Sentence]]) -> Sequence[Sentence]:

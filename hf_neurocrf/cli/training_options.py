@@ -30,6 +30,10 @@ class ModelOptions:
     """The options that become `train`'s `model_settings`. Each field has the name of its setting."""
 
     constrained: options.Constrained = None
+    span_layers: Annotated[
+        int | None,
+        Option(help="How deep spans may lie inside spans; by default as the data needs. 1 keeps the longest."),
+    ] = None
     vectors: Annotated[
         list[str] | None,
         _encoder(

@@ -13,7 +13,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
-from hf_neurocrf.tags.spans import Span, read_spans
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, read_spans
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.units import Range, cut_at, find_units
 
@@ -56,6 +56,14 @@ def with_text_spans(sentence: Sentence, spans: Iterable[Span], scheme: Scheme) -
     return replace(sentence, words=new.words, tags=scheme.rewrite(new.tags), source=source)
 
 
+def with_word_spans(sentence: Sentence, spans: Iterable[Span], scheme: Scheme) -> Sentence:
+    """Return a sentence with these spans of its words, and a text that holds them. Other unknown tags stay."""
+    source = joined_text(sentence.words, sorted(spans), sentence.source and sentence.source.text)
+    written = scheme.write(over_units(without_overlaps(source.spans), source.ranges), len(sentence.words))
+    tags = [old if (old, new) == (UNKNOWN, OUTSIDE) else new for old, new in zip(sentence.tags, written, strict=True)]
+    return replace(sentence, tags=tags, source=replace(sentence.source or source, spans=source.spans))
+
+
 def joined_text(words: Sequence[str], spans: Sequence[Span], own_text: Any = None) -> AnnotatedText:
     """Make a text of split words, and turn their spans, which count words, into spans of that text's characters.
 
@@ -88,7 +96,7 @@ def read_text(
         scheme: the scheme to write the tags in.
         ids: the fields that identify the record.
         place: the file and record, for messages.
-        changes: where to count split words and dropped spans.
+        changes: where to count split words and empty spans.
         unit: what the offsets count.
     """
     offsets = offsets_in(text, unit)
@@ -96,9 +104,8 @@ def read_text(
     distinct = dict.fromkeys(span for span in is_wrong if not is_wrong[span])
     spans = [span for span in distinct if span.start < span.stop]
     kept = set(without_overlaps(spans))
-    for span in sorted(distinct.keys() - kept, key=lambda span: (span.start - span.stop, span)):
-        why = "for holding no text" if span.start == span.stop else "of the tags for overlapping one that is no shorter"
-        changes.add(f"spans left out {why}", f"{place}, {text[span.start : span.stop]!r:.40} as {span.type!r}")
+    for span in sorted(distinct.keys() - set(spans)):
+        changes.add("spans left out for holding no text", f"{place}, '' as {span.type!r}")
     whole = _word_ranges(text, tokens, place)
     ranges = _cut(whole, kept)
     for start, stop in sorted(set(whole) - set(ranges)):

@@ -12,7 +12,9 @@ from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.loading import loading
 from hf_neurocrf.tags.label_lists import may_have_position_last, with_position_first
+from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import UNKNOWN
+from hf_neurocrf.tags.statistics import Statistics, describe_tags
 
 _ROWS_PER_READ = 1000
 
@@ -54,6 +56,13 @@ def as_sentences(data: Any, scheme: str | None = None) -> Sequence[Sentence]:
     return [replace(each, tags=[turned.get(tag, tag) for tag in each.tags]) for each in sentences]
 
 
+def describe_corpus(sentences: Sequence[Sentence], scheme: Scheme) -> Statistics:
+    """Compute the statistics of a list of sentences, or of a dataset's, which has nothing but tags."""
+    listed = () if isinstance(sentences, DatasetSentences) else sentences
+    inner = [span for sentence in listed for span in sentence.inner_spans()]
+    return describe_tags((sentence.tags for sentence in sentences), scheme, inner)
+
+
 def _turned_tags(sentences: Iterable[Sentence]) -> dict[str, str]:
     """Return what `with_position_first` makes of all the tags. In most data, the first span ends the search."""
     tags: set[str] = set()
@@ -91,6 +100,8 @@ class DatasetSentences(Sequence[Sentence]):
         if isinstance(dataset, Mapping) or not hasattr(dataset, "__len__"):
             raise NeuroCRFError("give one split of a dataset, and not a streamed one")
         self.dataset, self.columns = dataset, columns or Columns()
+        if len(self.columns.tags) > 1:
+            raise NeuroCRFError("this takes one column of tags: for several, read the dataset's file with read_corpus")
         names = dataset.column_names
         self.column_order = [names[index] for index in find_columns(corpus_roles(self.columns), names, "the dataset")]
         self._classes = [_class_names(name, dataset.features[name]) for name in self.column_order]

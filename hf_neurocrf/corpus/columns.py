@@ -1,6 +1,6 @@
 """The choice of the columns that a corpus is read from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 
@@ -14,7 +14,8 @@ class Columns:
         word: the column of the words. By default it is found by a usual name, such as "tokens" or "word", or else is
             a table's first, after any that number the rows.
         tag: the column of the tags. By default it is found by a usual name, such as "ner_tags" or "label", or else is
-            a table's last. In CoNLL-U it is UPOS.
+            a table's last. In CoNLL-U it is UPOS. A list of columns gives the spans of them all, which may overlap.
+            By default any other column whose spans lie inside or around those of the usual one is read too.
         extra: further columns to read into `Sentence.columns`, keyed by the name to give each, such as `{"pos": 2}`.
         unknown_tag: the tag, such as "?", that marks a word left unlabelled. It is read as the empty string.
         sentence: a table's column of sentence ids. A sentence ends where the id changes. By default it is found by a
@@ -29,7 +30,12 @@ class Columns:
     """
 
     word: int | str | None = None
-    tag: int | str | None = None
+    tag: int | str | Sequence[int | str] | None = None
     extra: Mapping[str, int | str] = field(default_factory=dict)
     unknown_tag: str | None = None
     sentence: int | str | None = None
+
+    @property
+    def tags(self) -> list[int | str | None]:
+        """`tag` as a list of one or more columns."""
+        return [self.tag] if self.tag is None or isinstance(self.tag, int | str) else [*self.tag] or [None]

@@ -21,7 +21,7 @@ from hf_neurocrf.files.streams import check_new_file, whole_file
 from hf_neurocrf.messages import argument, printable
 from hf_neurocrf.tags.known import certain_tags, rewritten_tags
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_data
-from hf_neurocrf.tags.spans import UNKNOWN
+from hf_neurocrf.tags.spans import UNKNOWN, read_spans
 
 logger = logging.getLogger(__name__)
 
@@ -114,6 +114,7 @@ def write_corpus(
     keeps_texts = format in OF_SPANS or (FORMATS[format].holds_text and not as_tags)
     had_text = sum(sentence.source is not None for sentence in sentences)
     ruled_out = sum(len(sentence.source.ruled_out) for sentence in sentences if sentence.source)
+    inner = 0 if keeps_texts else sum(map(_count_inner_spans, sentences))
     # A record has room for a text and columns too, so only changes to the words and tags count against the text.
     sentences = [
         replace(each, source=replace(each, columns={}).annotation if keeps_texts else None) if each.source else each
@@ -133,12 +134,20 @@ def write_corpus(
         _compare(sentences, _read_back(draft, sentences, format, mark, scheme), format)
     if ruled_out and not keeps_texts:
         logger.warning(f"tags cannot hold the {ruled_out:,} spans that were ruled out, which the format spans can")
+    if inner:
+        logger.warning(f"tags cannot hold the {inner:,} spans that overlap a longer one, which the format spans can")
     if had_text > has_text:
         why = "their words were changed, or tags made unknown" if keeps_texts else "the format spans would keep them"
         logger.warning(
             f"{had_text - has_text:,} texts with character spans are written as lists of words and tags, which can "
             f"train a worse model for raw text: {why}"
         )
+
+
+def _count_inner_spans(sentence: Sentence) -> int:
+    """Count the spans that neither a sentence's tags nor any of its columns hold."""
+    inner = sentence.inner_spans()
+    return len(inner and set(inner).difference(*map(read_spans, sentence.columns.values())))
 
 
 def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str | None, scheme: str) -> list[Sentence]:

@@ -3,10 +3,11 @@
 import html
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from heapq import heappop, heappush
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hf_neurocrf.corpus.annotated_texts import joined_text
 from hf_neurocrf.data.sentence import Sentence
@@ -22,7 +23,7 @@ _HUES = {"PER": 265, "ORG": 195, "LOC": 30, "MISC": 110}  # so that the commones
 _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 # A notebook strips style sheets from some outputs, and typesets text between dollar signs unless it has these classes.
 _TEXT = '<div class="tex2jax_ignore mathjax_ignore" dir="auto" style="white-space:pre-wrap;line-height:2">{}</div>'
-_MARK = '<mark title="{}" style="background:hsl({},85%,84%);color:#111;padding:.15em .3em;border-radius:.3em">{}</mark>'
+_MARK = '<mark title="{}" style="background:hsl({},85%,84%);color:#111;padding:.15em .3em;border-radius:.3em">'
 _LABEL = '<bdi style="font-size:.7em;font-weight:bold;margin-inline-start:.5em;user-select:none">{}</bdi>'
 _PAGE_START = """<!DOCTYPE html>
 <html>
@@ -42,6 +43,15 @@ h3 {{ font-weight: normal }}
 """
 
 
+class Entity(NamedTuple):
+    """An entity to show."""
+
+    start: int
+    end: int
+    kind: str
+    score: str  # as it follows the type, or empty
+
+
 @dataclass(frozen=True)
 class Highlighted:
     """A text with its entities marked, which a notebook shows in colour.
@@ -57,7 +67,7 @@ class Highlighted:
 
 
 def highlight(text: str | Sentence, entities: Iterable[Mapping[str, Any]] | None = None) -> Highlighted:
-    """Show a text with each entity in its type's colour. In a notebook, end a cell with the result.
+    """Show a text with each entity in its type's colour, as boxes inside boxes. In a notebook, end a cell with it.
 
     Args:
         text: a text, or a `Sentence` of a corpus.
@@ -80,15 +90,38 @@ def highlight(text: str | Sentence, entities: Iterable[Mapping[str, Any]] | None
         entities = own if entities is None else entities
     if not isinstance(text, str) or entities is None:
         raise NeuroCRFError("give one text and its entities, or one Sentence")
-    parts, done = [], 0
-    for start, end, kind, score in sorted((_checked(entity, text) for entity in entities), key=lambda e: e[:3]):
-        # An entity that overlaps an earlier one marks only the rest of its text, and has all of it under the pointer.
-        shown, title = text[max(start, done) : end], f"{text[start:end]}: {kind}{score}"
-        hue = _HUES.get(kind, zlib.crc32(ascii(kind).encode()) % 360)
-        marked = _escaped(shown) + _LABEL.format(_escaped(kind))
-        parts += [_escaped(text[done:start]), _MARK.format(_escaped(title), hue, marked)]
-        done = max(done, end)
-    return Highlighted(_TEXT.format("".join([*parts, _escaped(text[done:])])))
+    parts = []
+    for plain, entity, opens in nested_marks(text, entities):
+        parts.append(_escaped(plain))
+        if entity and opens:
+            title = f"{text[entity.start : entity.end]}: {entity.kind}{entity.score}"
+            hue = _HUES.get(entity.kind, zlib.crc32(ascii(entity.kind).encode()) % 360)
+            parts.append(_MARK.format(_escaped(title), hue))
+        elif entity:
+            parts.append(f"{_LABEL.format(_escaped(entity.kind))}</mark>")
+    return Highlighted(_TEXT.format("".join(parts)))
+
+
+def nested_marks(text: str, entities: Iterable[Mapping[str, Any]]) -> Iterator[tuple[str, Entity | None, bool]]:
+    """Yield each stretch of a text, the entity whose mark follows it, and whether that opens. The last has none.
+
+    Marks close in the reverse order of opening. So an entity that crosses the end of another is marked in two parts.
+    """
+    waiting = sorted((each.start, -each.end, each) for each in (_checked(entity, text) for entity in entities))
+    opened: list[tuple[int, Entity]] = []  # each with the place where its mark ends
+    done = 0
+    while waiting or opened:
+        if opened and (not waiting or opened[-1][0] <= waiting[0][0]):
+            (place, entity), opens = opened.pop(), False
+        else:
+            (place, _, entity), opens = heappop(waiting), True
+            end = min(entity.end, opened[-1][0]) if opened else entity.end
+            opened.append((end, entity))
+            if end < entity.end:
+                heappush(waiting, (end, -entity.end, entity))
+        yield text[done:place], entity, opens
+        done = place
+    yield text[done:], None, False
 
 
 def is_page(path: Path) -> bool:
@@ -109,19 +142,20 @@ def section(heading: str, versions: Iterable[tuple[str, Highlighted]]) -> str:
 
 def _text_and_labels(sentence: Sentence) -> tuple[str, list[dict[str, Any]]]:
     if not (source := sentence.annotation):
-        source = joined_text(sentence.words, scheme_of_data([sentence.tags], None).read(sentence.tags))
+        source = joined_text(
+            sentence.words, [*scheme_of_data([sentence.tags], None).read(sentence.tags), *sentence.inner_spans()]
+        )
     return source.text, [{"start": a, "end": b, "entity_group": type_name(kind)} for a, b, kind in source.spans]
 
 
-def _checked(entity: Any, text: str) -> tuple[int, int, str, str]:
-    """Return an entity's start, end and type, and its score as text."""
+def _checked(entity: Any, text: str) -> Entity:
     kind = entity.get("entity_group", entity.get("entity")) if isinstance(entity, Mapping) else None
     if kind is None or entity.get("start") is None or entity.get("end") is None:
         raise NeuroCRFError(f"an entity needs start, end and entity_group; got {entity!r:.80}")
     if not 0 <= entity["start"] <= entity["end"] <= len(text):
         raise NeuroCRFError(f"the entity {entity!r:.80} lies outside this text, of {len(text):,} characters")
     score = "" if entity.get("score") is None else f", {entity['score']:.2f}"
-    return entity["start"], entity["end"], str(kind), score
+    return Entity(entity["start"], entity["end"], str(kind), score)
 
 
 def _escaped(text: str) -> str:

@@ -13,6 +13,7 @@ from hf_neurocrf.corpus.writing import UNKNOWN_MARK, document_starts, format_sen
 from hf_neurocrf.data.sentence import AnnotatedText, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import check_new_file, open_file, whole_file
+from hf_neurocrf.tags.layers import inner_spans
 from hf_neurocrf.tags.offsets import over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES
 from hf_neurocrf.tags.spans import OUTSIDE, Span
@@ -38,6 +39,11 @@ def write_predictions(
     format = choose_format(path, None)
     if found and not FORMATS[format].holds_text:
         logger.warning(f"{format} cannot hold the texts, their ids and their offsets, which a .jsonl file would")
+    in_tags = [
+        each for index, each in enumerate(sentences) if not (FORMATS[format].holds_text and index in (found or ()))
+    ]
+    if any(each.inner_spans() for each in in_tags) or (in_tags and any(map(inner_spans, (found or {}).values()))):
+        logger.warning(f"tags cannot hold spans inside spans, so {path} has only the outermost")
     mark, rows = unknown_tag or UNKNOWN_MARK, []
     for index, (sentence, tags) in enumerate(zip(sentences, predicted, strict=True)):
         words, gold = sentence.words, sentence.tags
@@ -64,7 +70,7 @@ def check_predictions_file(path: Path | None) -> None:
 
 def as_words(source: AnnotatedText, found: Sequence[Span]) -> tuple[list[str], list[str], list[str]]:
     """Return words, gold tags and predicted tags. Words are cut at every span's ends, so the tags lose no boundary."""
-    gold = without_overlaps(source.spans)
+    gold, found = without_overlaps(source.spans), without_overlaps(found)
     ranges = default_ranges(source.text, [*gold, *found])
     gold_tags, found_tags = (SCHEMES["IOB2"].write(over_units(side, ranges), len(ranges)) for side in (gold, found))
     return [source.text[start:end] for start, end in ranges], gold_tags, found_tags

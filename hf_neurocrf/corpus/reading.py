@@ -20,6 +20,7 @@ from hf_neurocrf.corpus.roles import (
     empty_tag_advice,
 )
 from hf_neurocrf.corpus.spellings import usual_spellings
+from hf_neurocrf.corpus.tag_columns import further_layers, with_all_spans
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
@@ -94,11 +95,13 @@ def read_corpus(
 
 def read_predicted(path: Path, columns: Columns, predicted: int | str | None, **options: Any) -> list[Sentence]:
     """Read a file of predictions as `read_corpus` does, but for its predicted labels, should it hold gold ones too."""
-    word, tag, *_ = corpus_roles(columns)
+    word, tag, *others = corpus_roles(columns)
     tag = tag._replace(
         argument_name="predicted=...", chosen=predicted or tag.chosen, usual=(*PREDICTED_NAMES, *tag.usual)
     )
-    return _sentences(path, [word, tag], columns, **options)
+    return _sentences(
+        path, [word, tag, *(each for each in others if each.holds_tags and not predicted)], columns, **options
+    )
 
 
 def read_predicted_texts(path: Path, **options: Any) -> tuple[list[Sentence], list[Sentence]] | None:
@@ -114,16 +117,30 @@ def read_predicted_texts(path: Path, **options: Any) -> tuple[list[Sentence], li
 
 def _sentences(path: Path, roles: list[Role], columns: Columns, **options: Any) -> list[Sentence]:
     sentences, groups = [], _read(path, roles, columns, **options)
+    asked = [role.name for role in roles]
+    unasked = [name for name in dict.fromkeys(name for group in groups for name in group.columns) if name not in asked]
+    layers = [role.name for role in roles[2:] if role.holds_tags]
+    if columns.tag is None and (options.get("scheme") or "").lower() != "plain":
+        layers += further_layers(groups, unasked, columns.unknown_tag)
+    unwanted = [] if options.get("keep_all") else [*layers, *unasked]  # a reader keeps any that may hold spans
     has_documents, document, numbers = any(group.document is not None for group in groups), None, count(1)
     for group in groups:
         if group.document is not None or (has_documents and document is None):
             document = f"{path}, {group.document or UNNAMED + str(next(numbers))}"  # as `own_document` expects
-        values = dict(group.columns)
+        values = {name: column for name, column in group.columns.items() if name not in unwanted}
         words, tags = values.pop("word"), values.pop("tag")
+        if layers and not unwanted:  # the joined tags take this column's place, and cannot hold all its spans
+            values["other_tag"] = [tag or columns.unknown_tag or tag for tag in tags]
         place = f"{group.prefix}{group.numbers[0]}" if group.numbers else None
         marked = group.marked
         tags = [UNKNOWN if tag == OUTSIDE else tag for tag in tags] if marked == {} else tags
         sentences.append(Sentence(words, tags, values, group.notes, group.source, place, document, str(path), marked))
+    if layers and not any(sentence.source for sentence in sentences):
+        by_sentence = ([group.columns[name] for name in layers if name in group.columns] for group in groups)
+        further = [
+            [[UNKNOWN if tag == columns.unknown_tag else tag for tag in tags] for tags in own] for own in by_sentence
+        ]
+        sentences = with_all_spans(sentences, further, options.get("scheme"))
     numbered = [list(map(str, range(1, len(sentence.words) + 1))) == sentence.words for sentence in sentences]
     if columns.word is None and all(numbered) and max(len(sentence.words) for sentence in sentences) > 2:
         raise NeuroCRFError(
@@ -140,8 +157,13 @@ def read_predictions(
     `columns.tag` and `predicted` choose their columns. By default they are found by name, or else are the last two.
     The options are those of `read_corpus`.
     """
+    gold, *further = columns.tags
+    if further:
+        raise NeuroCRFError(
+            f"one file has one column of gold tags: give one {argument('Columns(tag=...)')}, or two files"
+        )
     roles = [
-        Role("gold tag", "Columns(tag=...)", columns.tag, GOLD_NAMES, position=-2, holds_tags=True),
+        Role("gold tag", "Columns(tag=...)", gold, GOLD_NAMES, position=-2, holds_tags=True),
         Role("predicted tag", "predicted=...", predicted, PREDICTED_NAMES, position=-1, holds_tags=True),
     ]
     groups = _read(path, roles, columns, **options)

@@ -56,6 +56,11 @@ class Request:
     label_names: Sequence[str] | None = None
     problems: Problems = field(default_factory=Problems)
 
+    @property
+    def seeks_layers(self) -> bool:
+        """Whether a reader is to keep any other column of span tags too, since no column was chosen for the tags."""
+        return self.roles[1].name == "tag" and self.roles[1].chosen is None and self.roles[1].usual == TAG_NAMES
+
 
 class RawSentence(NamedTuple):
     """One sentence, as a reader found it."""
@@ -70,12 +75,14 @@ class RawSentence(NamedTuple):
 
 
 def corpus_roles(columns: Columns) -> list[Role]:
-    """Return the roles of a tagged corpus: the word, the tag, and then each extra column."""
+    """Return the roles of a tagged corpus: the word, the tag, any further tags, and then each extra column."""
     if taken := {"word", "tag"} & columns.extra.keys():
         raise NeuroCRFError(f"an extra column cannot be called {min(taken)}")
+    tag, *further = columns.tags
     return [
         Role("word", "Columns(word=...)", columns.word, WORD_NAMES, position=1),
-        Role("tag", "Columns(tag=...)", columns.tag, TAG_NAMES, position=-1, holds_tags=True),
+        Role("tag", "Columns(tag=...)", tag, TAG_NAMES, position=-1, holds_tags=True),
+        *(Role(f"tag {n}", "Columns(tag=...)", column, holds_tags=True) for n, column in enumerate(further, 2)),
         *(Role(name, "Columns(extra=...)", column) for name, column in columns.extra.items()),
     ]
 

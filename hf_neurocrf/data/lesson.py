@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_neurocrf.tags.offsets import Ranges
+from hf_neurocrf.tags.spans import Span
 
 
 class UnitLesson(NamedTuple):
@@ -25,6 +26,24 @@ class Lesson(NamedTuple):
     types: Sequence[str]
     spans: np.ndarray  # (S, 4): the start, the stop, the index of the type, and the probability
     ranges: Ranges = ()  # for plain tags, where the teacher's words stand; any other text is split by the student
+
+    def by_layer(self, layers: Sequence[Sequence[Span]], left_out: Sequence[Span]) -> list["Lesson"]:
+        """Deal the likely spans into the layers that hold the best ones, and drop those that were `left_out` of them.
+
+        A span that is in a layer stays there. Any other goes one above the highest layer that has a span inside it.
+        """
+        if len(layers) == 1 and not left_out:
+            return [self]
+        begins, ends = self.spans[:, :2].T
+        places = np.zeros(len(self.spans), int)
+        for number, layer in enumerate(layers[:-1], 1):
+            starts, stops = np.array([*(span[:2] for span in layer), (np.inf, np.inf)]).T
+            first = starts.searchsorted(begins)
+            places[(stops[first] <= ends) & ((starts[first] > begins) | (stops[first] < ends))] = number
+        own = {span: number for number, layer in enumerate([*layers, left_out]) for span in layer}
+        for index, (start, stop, kind) in enumerate(self.spans[:, :3].astype(int).tolist()):
+            places[index] = own.get(Span(start, stop, self.types[kind]), places[index])
+        return [self._replace(spans=self.spans[places == number]) for number in range(len(layers))]
 
     def over(self, ranges: Ranges) -> UnitLesson:
         """Return the lesson of these units. A span that cuts a unit takes in all of it, as a gold span does."""

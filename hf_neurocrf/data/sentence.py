@@ -7,6 +7,7 @@ from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
+from hf_neurocrf.tags.layers import inner_spans
 from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, parse_tag, read_spans
 
@@ -102,7 +103,20 @@ class Sentence:
         if source := self.annotation:
             return source.text, source.spans
         starts = [0, *accumulate(len(word) + 1 for word in self.words)]
-        return " ".join(self.words), [Span(starts[a], starts[b] - 1, kind) for a, b, kind in read_spans(self.tags)]
+        spans = sorted([*read_spans(self.tags), *self.inner_spans()])
+        return " ".join(self.words), [Span(starts[a], starts[b] - 1, kind) for a, b, kind in spans]
+
+    def inner_spans(self) -> list[Span]:
+        """Return the spans of words that its tags cannot hold, since each overlaps a span that is no shorter.
+
+        Only a sentence with a `source` has any, and it loses them if the spans in its tags are changed.
+        """
+        source = self.source
+        if source is None or not (inner := inner_spans(source.spans)) or len(source.ranges) != len(self.words):
+            return []
+        if (tagged := read_spans(self.tags)) != over_units(without_overlaps(source.spans), source.ranges):
+            return []
+        return sorted({span for each in inner for span in over_units([each], source.ranges)}.difference(tagged))
 
     def note_lines(self, name: str) -> list[str]:
         """Return a note that consists of lines of text.

@@ -88,9 +88,7 @@ def _write_weights(tagger: Tagger, folder: Path) -> dict[str, Any]:
     backend.no_padding()
     backend.no_truncation()
     (folder / TOKENIZER_FILE).write_bytes(backend.to_str().encode())
-    (folder / WEIGHTS_FILE).write_bytes(
-        write_arrays(window_arrays(model) if is_window else head_arrays(model.classifier))
-    )
+    (folder / WEIGHTS_FILE).write_bytes(write_arrays(window_arrays(model) if is_window else head_arrays(model)))
     return {
         "format_version": FORMAT_VERSION,
         "labels": core.labels.names,
@@ -103,7 +101,7 @@ def _write_weights(tagger: Tagger, folder: Path) -> dict[str, Any]:
         "splitting": core.splitting.to_dict(),
         "data_columns": tagger.data_columns,
         "hand_features": core.ids.hand.settings,
-    }
+    } | ({"span_layers": core.labels.layers} if core.labels.layers > 1 else {})
 
 
 def _write_graphs(tagger: Tagger, folder: Path) -> dict[str, Any]:
@@ -129,7 +127,7 @@ def _try_out(tagger: Tagger, folder: Path) -> None:
     sentences = [(_TRIAL_WORDS * 12)[:count] for count in (140, 9, 1)]
     for batch in (sentences, sentences[-1:]):
         ours, theirs = (
-            Chains(core.score(core.ids.encode(batch, []), None)).marginals()
+            np.stack([Chains(scores).marginals() for scores in core.score(core.ids.encode(batch, []), None)])
             for core in (load(folder).core, tagger.core)
         )
         if not np.abs(ours - theirs).max() < _TOLERANCE:

@@ -11,6 +11,7 @@ from hf_neurocrf.export.tracing import example_inputs, export_graph, exportable_
 from hf_neurocrf.files.streams import whole_file
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
+from hf_neurocrf.runtime.head import layer_prefix
 
 _MAX_BYTES = 2**31  # protobuf's limit on one file
 _SCORES = ["emissions", "transitions", "start", "end", "steps"]
@@ -71,7 +72,8 @@ def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokeni
 
     The graph takes the tokenizer's outputs, of any batch size and length. Its output, `tags`, has a label id at each
     word and -100 elsewhere. Its metadata holds, as JSON, `labels`, `max_length`, the most tokens in a row, and
-    `splitting`, which says how raw text must be split for it. `tokenizer.split` does that.
+    `splitting`, which says how raw text must be split for it. `tokenizer.split` does that. A model with several
+    layers of spans has an output for each further layer too: `layer2_tags`, `layer3_tags` and so on.
 
     Args:
         model: the model, on any device and in any precision. It is left as it is, and a float32 copy is exported.
@@ -93,14 +95,18 @@ def export_onnx(model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokeni
     if tokenizer.word_features.sizes:
         names.append("feature_ids")
     example = example_inputs(tokenizer)
-    graph = export_graph(_Scores(model), {name: example[name] for name in names}, _SCORES, model).model_proto
-    decoder = onnx.compose.add_prefix_graph(
-        onnx.parser.parse_graph(_VITERBI), "viterbi/", rename_inputs=False, rename_outputs=False
-    )
-    graph.graph.node.extend(decoder.node)
+    prefixes = [layer_prefix(layer) for layer in range(model.config.span_layers)]
+    scores = [prefix + name for prefix in prefixes for name in _SCORES]
+    graph = export_graph(_Scores(model), {name: example[name] for name in names}, scores, model).model_proto
     graph.graph.value_info.extend(graph.graph.output)
     del graph.graph.output[:]
-    graph.graph.output.extend(decoder.output)
+    for prefix in prefixes:
+        decoder = onnx.compose.add_prefix_graph(
+            onnx.parser.parse_graph(_VITERBI), "viterbi/", rename_inputs=False, rename_outputs=False
+        )
+        decoder = onnx.compose.add_prefix_graph(decoder, prefix)
+        graph.graph.node.extend(decoder.node)
+        graph.graph.output.extend(decoder.output)
     splitting = tokenizer.splitting_for(model.config).to_dict()
     metadata = {"labels": model.config.labels, "max_length": model.encoder_window, "splitting": splitting}
     onnx.helper.set_model_props(graph, {name: json.dumps(value) for name, value in metadata.items()})
@@ -124,8 +130,9 @@ class _Scores(nn.Module):
         for_output = pop_features_for_output(model.encoder, inputs)
         hidden = model.encoder(**inputs)[0]
         steps = (attention_mask * word_mask) > 0
-        emissions, transitions, start, end = model.classifier.dense_scores(
-            model.head_input(hidden, steps, for_output), steps
-        )
-        transitions = transitions if transitions.ndim == 4 else transitions[None, None]
-        return emissions, transitions, start.expand(input_ids.shape[0], -1), end, steps
+        hidden, scores = model.head_input(hidden, steps, for_output), []
+        for head in model.heads:
+            emissions, transitions, start, end = head.dense_scores(hidden, steps)
+            transitions = transitions if transitions.ndim == 4 else transitions[None, None]
+            scores += [emissions, transitions, start.expand(input_ids.shape[0], -1), end, steps]
+        return tuple(scores)

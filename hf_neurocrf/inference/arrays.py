@@ -9,15 +9,21 @@ from torch import Tensor, nn
 
 from hf_neurocrf.encoders.window import WindowModel
 from hf_neurocrf.models.heads import FullRankCRFHead, LowRankCRFHead, SoftmaxHead
+from hf_neurocrf.runtime.head import layer_prefix
 from hf_neurocrf.runtime.window_scorer import table_size
 
 PLAIN_HEADS = (SoftmaxHead, LowRankCRFHead, FullRankCRFHead)
 
 
+def head_arrays(model: Any) -> dict[str, np.ndarray]:
+    """Return what `ArrayHeads` takes, for a model on the CPU whose heads are among the `PLAIN_HEADS`."""
+    by_layer = enumerate(map(_of_head, model.heads))
+    return {layer_prefix(layer) + name: array for layer, arrays in by_layer for name, array in arrays.items()}
+
+
 @torch.no_grad()
 @torch.autocast("cpu", enabled=False)
-def head_arrays(head: Any) -> dict[str, np.ndarray]:
-    """Return what `ArrayHead` takes, for one of the `PLAIN_HEADS` on the CPU."""
+def _of_head(head: Any) -> dict[str, np.ndarray]:
     # For a hidden state of 0, the scores are the biases.
     zero = torch.zeros(1, 1, head.hidden_size, dtype=torch.float32, device="cpu")
     bias, transitions, start, end = head.dense_scores(zero, zero.new_ones(1, 1, dtype=torch.bool))
@@ -39,7 +45,8 @@ def activation_bounds(activation: Any) -> tuple[float, float] | None:
 def is_plain_window_model(model: Any) -> bool:
     """Tell whether `WindowScorer` computes what the model does. An adapter or another activation would change that."""
     encoder = model.encoder
-    if type(encoder) is not WindowModel or type(model.classifier) not in PLAIN_HEADS or model.config.has_word_layers:
+    has_plain_heads = all(type(head) in PLAIN_HEADS for head in model.heads)
+    if type(encoder) is not WindowModel or not has_plain_heads or model.config.has_word_layers:
         return False
     tables = [encoder.words, encoder.boundary, *encoder.features]
     return (
@@ -65,7 +72,7 @@ def window_arrays(model: Any) -> dict[str, np.ndarray]:
         scale = config.feature_scale if column else config.word_update_scale
         tensors[f"embeddings.{column}"] = table.weight if column else table.weight[: config.trained_vocab_size]
         arrays[f"scales.{column}"] = np.full(table.weight.shape[1], scale, np.float32)
-    return arrays | _as_arrays(tensors) | head_arrays(model.classifier)
+    return arrays | _as_arrays(tensors) | head_arrays(model)
 
 
 def _as_arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:

@@ -30,7 +30,7 @@ class ModelScorer:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model,)  # a copy's arrays would not share the memory of its model
 
-    def __call__(self, tokens: Tokens, max_tokens: int | None) -> Batch:
+    def __call__(self, tokens: Tokens, max_tokens: int | None) -> list[Batch]:
         try:
             return (self._table() or self._by_model)(tokens, max_tokens)
         except Exception as error:
@@ -47,12 +47,14 @@ class ModelScorer:
         return snapshot.scorer
 
     @torch.inference_mode()
-    def _by_model(self, tokens: Tokens, max_tokens: int | None) -> Batch:
+    def _by_model(self, tokens: Tokens, max_tokens: int | None) -> list[Batch]:
         device = input_device(self.model)
         inputs: dict[str, Any] = {name: torch.from_numpy(ids).to(device) for name, ids in tokens.model_inputs().items()}
         if max_tokens:
             inputs["max_tokens"] = max_tokens
-        return self.model.distribution(**inputs).as_arrays()
+        model = self.model  # a subclass may override `distribution`
+        chains = model.distributions(**inputs) if model.config.span_layers > 1 else [model.distribution(**inputs)]
+        return [chain.as_arrays() for chain in chains]
 
 
 class _Snapshot:
@@ -68,7 +70,7 @@ class _Snapshot:
         holders = [each for module in modules for each in (module._modules, module._parameters, module._buffers)]
         hooks = [each for module in modules for each in (module._forward_hooks, module._forward_pre_hooks)]
         self._counted, self._holders = [*map(vars, modules), *holders, *hooks], list(filter(None, holders))
-        self._settings = vars(model.config.text_config), vars(model.classifier)
+        self._settings = vars(model.config.text_config), list(map(vars, model.heads))
         self._activation = getattr(model.encoder, "activation", None)
         self._tables = [module for module in modules if isinstance(module, nn.Embedding)]
         self._tensors, self._weights = [], []
@@ -77,7 +79,7 @@ class _Snapshot:
         if is_plain_window_model(model) and not any(map(_is_altered, modules)):
             self._tensors = [tensor for tensor in tensors if type(tensor) in (Tensor, nn.Parameter) and tensor.is_cpu]
         if len(self._tensors) == len(tensors) and all(map(_is_plain_tensor, tensors)):
-            layers = [model.encoder.hidden, model.encoder.boundary, model.classifier]
+            layers = [model.encoder.hidden, model.encoder.boundary, *model.heads]
             self._weights = [
                 each.detach().numpy() for layer in layers for each in (*layer.parameters(), *layer.buffers())
             ]
@@ -92,8 +94,12 @@ class _Snapshot:
         return chain.from_iterable(map(dict.values, self._holders))
 
     def _describe(self) -> Iterator[list[Any]]:
-        encoder, head = self._settings
-        yield [encoder["word_update_scale"], encoder["feature_scale"], head.get("transition_scale")]
+        encoder, heads = self._settings
+        yield [
+            encoder["word_update_scale"],
+            encoder["feature_scale"],
+            *[each.get("transition_scale") for each in heads],
+        ]
         yield [activation_bounds(self._activation), *[table.max_norm for table in self._tables]]
         yield list(map(len, self._counted))
         yield list(map(id, self._find_members()))

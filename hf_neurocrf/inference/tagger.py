@@ -53,7 +53,7 @@ class Tagger(TextTagger):
             )
         pairs = int(model.classifier.legal_pairs.sum()) if config.head == "full-rank" else 1
         tokens = _GPU_TOKENS_PER_BATCH if input_device(model).type == "cuda" else profile_of(config).words_per_batch
-        batch_tokens = min(tokens, _PAIR_SCORES_PER_BATCH // pairs)
+        batch_tokens = min(tokens, _PAIR_SCORES_PER_BATCH // (pairs * config.span_layers))
         splitting = self.tokenizer.splitting_for(config)
         core = Core(Labels.of(config), self.tokenizer.new_ids(splitting), self._scorer, splitting, batch_tokens)
         super().__init__(core, config.data_columns)

@@ -65,8 +65,9 @@ def calibrate(
         return 1.0
     best = _mildest_good_fit((found * judged.log_losses()).tolist(), sharpen)
     with torch.no_grad():
-        for parameter in tagger.model.classifier.parameters():  # a head's scores are linear in its parameters
-            parameter.div_(TEMPERATURES[best])
+        for head in tagger.model.heads:
+            for parameter in head.parameters():  # a head's scores are linear in its parameters
+                parameter.div_(TEMPERATURES[best])
     before, after = (
         measure_calibration(judged.scores[:, column], judged.is_right, judged.gold).error
         for column in (TEMPERATURES.index(1), best)

@@ -23,13 +23,14 @@ from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.inference.tagger import Tagger
-from hf_neurocrf.limits import check_positive
+from hf_neurocrf.limits import check_positive, checked_layers
 from hf_neurocrf.messages import argument, shortened
 from hf_neurocrf.runtime.core import Core, Job
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.evaluation import warn_of_missing_input
-from hf_neurocrf.runtime.prediction import Asked
+from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.runtime.prediction import Asked, Decoded
 from hf_neurocrf.tags.known import certain_tags
 from hf_neurocrf.tags.offsets import over_characters
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
@@ -37,7 +38,8 @@ from hf_neurocrf.tags.scoring import labelled_spans
 from hf_neurocrf.tags.spans import OUTSIDE, Span, parse_tag, type_name
 from hf_neurocrf.text.splitting import Splitting, TokenRanges
 from hf_neurocrf.training.preparing.examples import as_examples
-from hf_neurocrf.training.preparing.passages import passages_of
+from hf_neurocrf.training.preparing.layering import needed_layers, with_layers
+from hf_neurocrf.training.preparing.passages import as_example, passages_of
 from hf_neurocrf.training.preparing.run_data import RunData, Sentences
 from hf_neurocrf.training.preparing.splitter_choice import choose_splitting
 from hf_neurocrf.training.run import TrainingRun
@@ -131,7 +133,8 @@ def audit(
     """List the sentences whose labels are likeliest to be wrong, worst first.
 
     A sentence is listed if the model would tag it otherwise, and is ranked by the lowest marginal probability of any
-    label that it was given. A document is judged passage by passage. Unknown tags are not judged.
+    label that it was given, in any layer of spans. A document is judged passage by passage. Unknown tags are not
+    judged.
 
     Args:
         sentences: the corpus: a list of `Sentence`, or a `datasets` split.
@@ -171,13 +174,15 @@ def audit(
         found, splitting = scheme_of_held_out(tags, core.labels.data_scheme, scheme), core.splitting
         warn_of_missing_input(core, examples := as_examples(sentences, found))
         _warn_of_missing_types(core, sentences, found)
-        disputes = _disputes(core, _rows(examples, splitting, token_ranges), found)
+        disputes = _disputes(core, _rows(with_layers(examples, core.labels.layers), splitting, token_ranges), found)
     else:
         found = scheme_of_data(tags, scheme)
         splitting = choose_splitting(examples := as_examples(sentences, found), None)
-        rows, options = _rows(examples, splitting, None), TrainingOptions(encoder or "features", adversarial=0)
+        layers = checked_layers((model_settings or {}).get("span_layers")) or needed_layers(examples)
+        rows = _rows(with_layers(examples, layers), splitting, None)
+        options, settings = TrainingOptions(encoder or "features", adversarial=0), dict(model_settings or {})
         folds = _FOLDS if folds is None else folds
-        disputes = _cross_validate(rows, found, folds, options, model_settings or {}, training_arguments)
+        disputes = _cross_validate(rows, found, folds, options, settings | {"span_layers": layers}, training_arguments)
     worst = nsmallest(count, disputes, key=lambda dispute: (dispute.probability, dispute.row.sentence))
     return [_describe(dispute, sentences[dispute.row.sentence], splitting, token_ranges) for dispute in worst]
 
@@ -203,7 +208,7 @@ def _cross_validate(
         raise NeuroCRFError(
             f"{argument('folds')} must be at least 2, and at most the number of sentences, {len(rows):,}; got {folds!r}"
         )
-    examples = [Example.of(row.passage.as_sentence(scheme), scheme) for row in rows]
+    examples = [as_example(row.passage, scheme) for row in rows]
     for fold in range(folds):
         logger.info(f"fold {fold + 1} of {folds}")
         data = RunData([each for index, each in enumerate(examples) if index % folds != fold], [], None, scheme)
@@ -224,25 +229,33 @@ def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute
         if core.splitting.context:
             job = job._replace(documents=[each.document for each in passages])
         for row, decoded in zip(group, core.decode(job, Asked(tags=own, marginals=True)), strict=True):
-            gold = certain_tags(row.passage.possible_tags(scheme))
-            tags, marginals = decoded.tags, np.asarray(decoded.marginals)
-            # Both sides pass through the other's scheme, since IO cannot keep two spans apart.
-            (given,) = map(set, labelled_spans([own.write(scheme.read(gold), len(gold))], [gold], own, False))
-            (suggested,) = map(set, labelled_spans([scheme.write(own.read(tags), len(tags))], [gold], scheme, False))
+            layers = list(zip(row.passage.layers, decoded.layers or [decoded], strict=False))
+            given, suggested = set[Span](), set[Span]()
+            for passage, layer in layers:
+                gold, tags = certain_tags(passage.possible_tags(scheme)), layer.tags
+                # Both sides pass through the other's scheme, since IO cannot keep two spans apart.
+                given.update(*labelled_spans([own.write(scheme.read(gold), len(gold))], [gold], own, False))
+                suggested.update(*labelled_spans([scheme.write(own.read(tags), len(tags))], [gold], scheme, False))
             known = row.passage.known
             if known.marked is not None:  # a span that was left open is no mistake, unless a given one is in its way
-                in_the_way = {span for span in suggested if any(a < span.stop and span.start < b for a, b, _ in given)}
+                missed = given - suggested
+                in_the_way = {span for span in suggested if any(a < span.stop and span.start < b for a, b, _ in missed)}
                 suggested = {*known.judged(suggested, given), *in_the_way}
             if given != suggested:
-                open_labels = {label for label in core.labels.tags if known.share(parse_tag(label).type or "") < 1}
-                # Beside an unknown tag, a word may have one of several labels. One that the model lacks counts 0.
-                probability = min(
-                    sum(marginal[ids[label]] for label in map(own.meaning, labels) if label in ids)
-                    for marginal, tags in zip(marginals, row.passage.possible_tags(own), strict=True)
-                    for labels in [tags | open_labels if OUTSIDE in tags else tags]
-                    if labels
-                )
-                yield _Dispute(float(probability), row, sorted(given - suggested), sorted(suggested - given))
+                probability = min(_least_probability(passage, layer, core.labels, ids) for passage, layer in layers)
+                yield _Dispute(probability, row, sorted(given - suggested), sorted(suggested - given))
+
+
+def _least_probability(passage: Passage, decoded: Decoded, labels: Labels, ids: Mapping[Any, int]) -> float:
+    """Return the lowest marginal of a word's given label in one layer. `ids` are the labels', by their meaning."""
+    open_labels = {label for label in labels.tags if passage.known.share(parse_tag(label).type or "") < 1}
+    # Beside an unknown tag, a word may have one of several labels. One that the model lacks counts 0.
+    return min(
+        float(sum(marginal[ids[label]] for label in map(labels.scheme.meaning, fitting) if label in ids))
+        for marginal, tags in zip(np.asarray(decoded.marginals), passage.possible_tags(labels.scheme), strict=True)
+        for fitting in [tags | open_labels if OUTSIDE in tags else tags]
+        if fitting
+    )
 
 
 def _warn_of_missing_types(core: Core, sentences: Sentences, scheme: Scheme) -> None:
@@ -262,7 +275,7 @@ def _describe(dispute: _Dispute, sentence: Sentence, splitting: Splitting, token
         ranges = splitting.split(source.text, token_ranges).ranges
         disputed, suggested = over_characters(given, ranges), over_characters(suggested, ranges)
         # The model saw a span widened to whole units, or cut at a break. It is shown as the file has it.
-        given = [span for span in source.spans if any(span.start < b and a < span.stop for a, b, _ in disputed)]
+        given = [span for span in source.spans if _is_among(span, disputed, source.spans)]
         first, last = ranges[first][0], ranges[first + len(passage.words) - 1][1]
         written = source.text[first:last]
 
@@ -276,3 +289,9 @@ def _describe(dispute: _Dispute, sentence: Sentence, splitting: Splitting, token
     return Suspect(
         index + 1, sentence.place, probability, list(passage.words), labelled, predicted, written, first, ids
     )
+
+
+def _is_among(span: Span, disputed: Sequence[Span], written: Sequence[Span]) -> bool:
+    """Tell whether a span of a file is one of the `disputed`, or what one was made from that the file does not have."""
+    changed = (each for each in disputed if each.type == span.type and each not in written)
+    return span in disputed or any(span.start < stop and start < span.stop for start, stop, _ in changed)

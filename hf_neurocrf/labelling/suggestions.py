@@ -44,7 +44,7 @@ class _Candidate(NamedTuple):
     number: int
     text: str
     fields: Mapping[str, Any]
-    doubts: dict[str, float]  # for each distinct word, the highest probability that its label is wrong
+    doubts: dict[str, float]  # for each distinct word, the highest probability that its label in any layer is wrong
     cost: int
 
     def gain(self, covered: Mapping[str, float]) -> float:
@@ -126,7 +126,7 @@ def _candidates(tagger: TextTagger, items: Iterator[Any], options: Mapping[str, 
     tagged = tagger.stream((text for _, text, _ in to_tag), by_word=True, ignore_labels=(), **options)
     for (index, text, fields), words in zip(items, tagged, strict=True):
         doubts = {word["word"].casefold(): 1 - word["score"] for word in sorted(words, key=lambda w: -w["score"])}
-        yield _Candidate(index, text, fields, doubts, len(words) + _OVERHEAD)
+        yield _Candidate(index, text, fields, doubts, len(words) // tagger.core.labels.layers + _OVERHEAD)
 
 
 def _choose(candidates: list[_Candidate], count: int) -> Iterator[tuple[_Candidate, float]]:

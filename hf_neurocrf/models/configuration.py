@@ -12,11 +12,13 @@ from transformers import AutoConfig, PreTrainedConfig
 from hf_neurocrf.encoders.config_fields import Number, derived, own_fields, rate, scale, setting, size, validated
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.hub.shim import reference, write_shim
-from hf_neurocrf.limits import MAX_LABELS
+from hf_neurocrf.limits import MAX_LABELS, checked_layers
+from hf_neurocrf.messages import argument
 from hf_neurocrf.models.constraints import Constraints
 from hf_neurocrf.models.heads import HEADS, Head
 from hf_neurocrf.tags.label_lists import FILLER, bare_fillers, usual_tags, with_fillers, with_position_last
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme, get_scheme, scheme_of_model
+from hf_neurocrf.tags.spans import OUTSIDE
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +53,8 @@ class NeuroCRFConfig(PreTrainedConfig):
             PER-B means B-PER, and beside span tags a filler such as PAD, UNK or X is never predicted.
         head: "low-rank", "full-rank" or "softmax".
         label_term: whether the full-rank head's pairs share a term for the label that they lead to.
+        span_layers: how many chains share the encoder and the labels, each for one layer of spans that overlap,
+            innermost first. `train` and `build_model` choose it from the data.
         scheme: IO, IOB1, IOB2, BIOES, BILOU, BMES or plain. By default it is recognised from the labels.
         fillers: the labels that are fillers beside bare types, as PAD is in O, PER, PAD. They are recognised along
             with the scheme: if that is named, every such label is a type.
@@ -95,6 +99,7 @@ class NeuroCRFConfig(PreTrainedConfig):
     head: str = validated_field(_check_head, default="low-rank", metadata={"expected": "a name"})
     # A saved config may hold 0 or 1 for true or false.
     label_term: bool | int = setting(True, "true or false", lambda value: value in (0, 1))
+    span_layers: int = validated_field(checked_layers, default=1, metadata={"expected": "a whole number"})
     scheme: str | None = setting(None, "a name")
     fillers: list[str] | tuple[str, ...] = derived(())
     constrained: bool | int | None = setting(None, "true or false", lambda value: value in (0, 1))
@@ -125,6 +130,8 @@ class NeuroCRFConfig(PreTrainedConfig):
         if not self.scheme:
             self.fillers = _recognised_fillers(self.labels)
         self.scheme = self.tag_scheme.name
+        if self.span_layers > 1 and not (self.tag_scheme.has_spans and OUTSIDE in self.tags):
+            raise NeuroCRFError(f"{argument('span_layers')} is for the labels of spans, with O among them")
         tagger = reference("NeuroCRFForTokenClassification")
         self.auto_map = {
             "AutoConfig": reference("NeuroCRFConfig"),
@@ -162,8 +169,9 @@ class NeuroCRFConfig(PreTrainedConfig):
         return vars(self).get(_AS_READ)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the fields as they are saved."""
-        return {name: value for name, value in super().to_dict().items() if name != _AS_READ}
+        """Return the fields as they are saved. `span_layers` is among them only if there are several."""
+        unsaved = (_AS_READ,) if self.span_layers > 1 else (_AS_READ, "span_layers")
+        return {name: value for name, value in super().to_dict().items() if name not in unsaved}
 
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         """Write `config.json`, and the small file that lets `trust_remote_code=True` find this package."""

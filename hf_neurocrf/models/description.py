@@ -19,6 +19,8 @@ def describe(config: NeuroCRFConfig, name: str) -> Card:
     settings: dict[str, object] = {"head": config.head, "constrained": config.constrained}
     if config.head == "full-rank":
         settings["label_term"] = config.label_term
+    if config.span_layers > 1:
+        settings["span_layers"] = config.span_layers
     settings |= {field: getattr(encoder, field) for field in profile.card_fields}
     if config.lstm_size:
         settings["lstm_size"] = config.lstm_size

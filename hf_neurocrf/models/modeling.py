@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -57,6 +58,9 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
     path, so code written for a softmax tagger works unchanged. The backbone is `model.encoder`, and also has the name
     that a stock tagger gives it, such as `model.bert`.
 
+    For spans that overlap it has several heads, each with a chain for one layer of them, innermost first. `logits`
+    and `labels` are then those of the first layer. `Tagger` and the pipeline return the spans of all.
+
     Make one with `from_encoder_pretrained`, `from_token_classifier` or `hf_neurocrf.build_model`, and open a saved one
     with `from_pretrained`.
 
@@ -103,7 +107,11 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
             width = layers.width
         head = HEADS[config.head]
         own = {"label_term": bool(config.label_term)} if issubclass(head, FullRankCRFHead) else {}
-        self.classifier = head(width, len(config.labels), config.constraints, config.transition_scale, **own)
+        new_head = partial(head, width, len(config.labels), config.constraints, config.transition_scale, **own)
+        self.classifier = new_head()
+        self.outer_layers = nn.ModuleList(
+            nn.ModuleDict({"classifier": new_head()}) for _ in range(1, config.span_layers)
+        )
         self._token_limit = token_limit(self.encoder)
         self._checked_window(config.encoder_window)
         self._word_starts = WordStarts([config.name_or_path, config.base_model_id])
@@ -123,6 +131,11 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
     def _own_name(self, name: str) -> str:
         """Return "encoder" for a stock tagger's name for its backbone, such as "bert", and any other name as it is."""
         return "encoder" if name == self._stock_name else name
+
+    @property
+    def heads(self) -> list[Head]:
+        """The head of each layer of spans. The first is `classifier`, and a flat model has no other."""
+        return [self.classifier, *(head for layer in self.outer_layers for head in layer.children())]  # type: ignore[list-item]
 
     @property
     def holds_training_words(self) -> bool:
@@ -224,6 +237,7 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         Args:
             labels: labels to add. They start out unlikely.
             **settings: fields of `NeuroCRFConfig` to change. `head` may move from softmax to low-rank to full-rank.
+                Each layer that `span_layers` adds starts as a copy of the last, and so finds no other spans.
 
         Returns:
             A new model, with its own copy of the encoder.
@@ -244,9 +258,10 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         model._word_starts = self._word_starts
         model.trained_layers.load_state_dict(self.trained_layers.state_dict())
         model.word_layers.load_state_dict(self.word_layers.state_dict())
-        transfer(self.classifier, model.classifier)
-        if config.tag_scheme.has_spans and OUTSIDE in self.config.tags:
-            start_like_outside(model.classifier, len(self.config.labels), self.config.tags.index(OUTSIDE))
+        for layer, head in enumerate(model.heads):
+            transfer(self.heads[: layer + 1][-1], head)
+            if config.tag_scheme.has_spans and OUTSIDE in self.config.tags:
+                start_like_outside(head, len(self.config.labels), self.config.tags.index(OUTSIDE))
         return model.train(self.training)
 
     def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
@@ -260,10 +275,11 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
             *args, **kwargs: the other arguments of `PreTrainedModel.save_pretrained`, such as `push_to_hub`.
 
         Raises:
-            NeuroCRFError: if the config's constraints or `transition_scale` were changed after the head was built.
+            NeuroCRFError: if the config's constraints, layers or `transition_scale` were changed after it was built.
         """
         head, config = self.classifier, self.config
-        if not head.constraints.equals(config.constraints) or head.transition_scale != config.transition_scale:
+        has_same_sizes = (head.transition_scale, len(self.heads)) == (config.transition_scale, config.span_layers)
+        if not (has_same_sizes and head.constraints.equals(config.constraints)):
             raise NeuroCRFError(
                 "the config no longer describes the head, which would reload changed: use model.extended(...)"
             )
@@ -341,6 +357,7 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         document_ids: Tensor | None = None,
         tag_weights: Tensor | None = None,
         ruled_out: Tensor | None = None,
+        outer_tags: Tensor | None = None,
         **encoder_inputs: Tensor | None,
     ) -> TokenClassifierOutput | tuple[Tensor, ...]:
         """Compute the loss of a batch if it has labels, and decode it unless this is a training step.
@@ -368,6 +385,9 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
                 or between if it would probably have been marked. The loss sums over the paths, each weighted by the
                 product of its labels' weights. `labels` are needed too, and then only count the words.
             ruled_out: (B, T, R, K), R sets of allowed labels. A path that keeps to any one of them is wrong.
+            outer_tags: (B, T, L - 1), for a model with L layers of spans, what `labels` are for the first layer.
+                Without them the other layers are unknown. `allowed_tags`, `teacher_scores` and `tag_weights` may be
+                (B, T, L, K), and are otherwise of the first layer. What is `ruled_out` is so in every layer.
             position_ids, **encoder_inputs: any further inputs that the encoder takes, such as LayoutLM's `bbox`.
 
         Returns:
@@ -394,23 +414,25 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
                 wanted[name] = True
         gold, fillers = labels, self.classifier.unused_labels
         labels = without_fillers(gold, fillers)
-        chain, encoded = self._chain(inputs, attention_mask, word_mask, labels, document_ids, wanted)
-        is_softmax = self.config.head == "softmax"
+        chains, encoded = self._chains(inputs, attention_mask, word_mask, labels, document_ids, wanted)
+        chain, is_softmax = chains[0], self.config.head == "softmax"
         if labels is None and num_items_in_batch is not None and not is_softmax:
             raise NeuroCRFError(
                 "the Trainer kept the labels for a loss of its own, which would replace the CRF's: unset "
                 "label_smoothing_factor and compute_loss_func, and build a custom loss on model.distribution(**batch)"
             )
         further = {"teacher_scores": teacher_scores, "tag_weights": tag_weights, "ruled_out": ruled_out}
-        if labels is None and (names := [name for name, tensor in further.items() if tensor is not None]):
+        needing = further | {"outer_tags": outer_tags}
+        if labels is None and (names := [name for name, tensor in needing.items() if tensor is not None]):
             raise NeuroCRFError(f"{names[0]} need labels too, such as the likeliest path, to count the words")
         loss: Any = None
         if labels is not None or allowed_tags is not None:
             supervision = Supervision(labels, allowed_tags, sentence_weights=sentence_weights, **further)
-            loss = batch_loss(chain, supervision, num_items_in_batch, self.config)
+            by_layer = supervision.by_layer(outer_tags, tuple(chain.mask.shape), len(chains))
+            loss = batch_loss(chains, by_layer, num_items_in_batch, self.config)
         logits: Any
         if allowed_tags is not None and labels is None and not self.training:
-            logits = chain.given(allowed=allowed_tags).viterbi_logits()
+            logits = chain.given(allowed=by_layer[0].allowed_tags).viterbi_logits()
         elif is_softmax and (self.training or not self.config.constrained):
             logits = softmax_logits(chain, labels, fillers)
         elif self.training and loss is not None:
@@ -437,6 +459,7 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         document_ids: Tensor | None = None,
         tag_weights: Tensor | None = None,
         ruled_out: Tensor | None = None,
+        outer_tags: Tensor | None = None,
         **encoder_inputs: Tensor | None,
     ) -> ChainCRF:
         """Return a batch's distribution over label paths: for posteriors, n-best paths, or a loss of your own.
@@ -446,20 +469,35 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         Args:
             input_ids, attention_mask, token_type_ids, feature_ids, word_mask: the tokenizer's outputs.
             labels: (B, T), used only to find the words when there is no `word_mask`.
-            allowed_tags, sentence_weights, teacher_scores, tag_weights, ruled_out: not used, but accepted so that a
-                batch can be passed whole.
+            allowed_tags, sentence_weights, teacher_scores, tag_weights, ruled_out, outer_tags: not used, but accepted
+                so that a batch can be passed whole.
             max_tokens: a smaller `encoder_window`, for this call.
             document_ids: (B,), as `forward` takes them.
             **encoder_inputs: any further inputs that the encoder takes.
 
         Returns:
-            The `ChainCRF` over all paths. Its `given(labels, allowed_tags)` keeps only those that fit.
+            The `ChainCRF` over all paths. Its `given(labels, allowed_tags)` keeps only those that fit. Of several
+            layers of spans it is the first's, and `distributions` returns each one's.
         """
         inputs = {"input_ids": input_ids, "token_type_ids": token_type_ids, "feature_ids": feature_ids}
-        labels = without_fillers(labels, self.classifier.unused_labels)
-        return self._chain(inputs | encoder_inputs, attention_mask, word_mask, labels, document_ids, {}, max_tokens)[0]
+        steps = {"attention_mask": attention_mask, "word_mask": word_mask, "labels": labels}
+        return self.distributions(
+            max_tokens=max_tokens, document_ids=document_ids, **inputs, **steps, **encoder_inputs
+        )[0]
 
-    def _chain(
+    def distributions(self, **batch: Any) -> list[ChainCRF]:
+        """Return the distribution of each layer of spans, innermost first. They are independent, given the text.
+
+        Args:
+            **batch: the arguments of `distribution`, by name. The encoder reads the batch once for all the layers.
+        """
+        names = ("attention_mask", "word_mask", "labels", "document_ids", "max_tokens")
+        attention_mask, word_mask, labels, document_ids, max_tokens = (batch.pop(name, None) for name in names)
+        inputs = {name: tensor for name, tensor in batch.items() if name not in (*Supervision._fields, "outer_tags")}
+        labels = without_fillers(labels, self.classifier.unused_labels)
+        return self._chains(inputs, attention_mask, word_mask, labels, document_ids, {}, max_tokens)[0]
+
+    def _chains(
         self,
         optional: dict[str, Tensor | None],
         attention_mask: Tensor | None,
@@ -468,8 +506,8 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
         document_ids: Tensor | None,
         wanted: dict[str, Any],
         max_tokens: int | None = None,
-    ) -> tuple[ChainCRF, dict[str, Any]]:
-        """Return the chain and the encoder's output. `wanted` asks the encoder for attentions or hidden states."""
+    ) -> tuple[list[ChainCRF], dict[str, Any]]:
+        """Return each layer's chain, and the encoder's output, in which `wanted` asks for attentions or states."""
         inputs = {name: tensor for name, tensor in optional.items() if tensor is not None}
         check_inputs(inputs, ("input_ids", "inputs_embeds", "token_type_ids", "feature_ids", *self.encoder_inputs))
         feature_ids = pop_features_for_output(self.encoder, inputs)
@@ -501,7 +539,8 @@ class NeuroCRFForTokenClassification(PrivateByDefault, KernelsOfEncoder, PreTrai
             hidden = encoded["last_hidden_state"][:, : shape[1]]
         else:
             raise NeuroCRFError(f"{min(wanted)} is for rows of up to {window} tokens, which need one window")
-        return self.classifier(self.head_input(hidden, steps, feature_ids), steps), encoded
+        hidden = self.head_input(hidden, steps, feature_ids)
+        return [head(hidden, steps) for head in self.heads], encoded
 
     def head_input(self, hidden_states: Tensor, steps: Tensor, feature_ids: Tensor | None) -> Tensor:
         """Turn the encoder's output into the head's input: apply dropout, and any hand features and BiLSTM.

@@ -44,7 +44,7 @@ def check_finite(model: torch.nn.Module, subject: str) -> None:
     for name, weight in model.state_dict().items():
         if weight.is_floating_point() and weight.element_size() > 1 and weight.numel() and not weight.is_meta:
             least, most = weight.aminmax()  # unlike `isfinite`, this makes no copy
-            may_forbid = name.startswith("classifier.") and name.endswith("bias")
+            may_forbid = "classifier." in name and name.endswith("bias")
             if not (most < inf and (least > -inf or may_forbid)):
                 raise DivergedError(f"{subject} is broken: {name} holds NaN or infinite weights. Train it again")
 

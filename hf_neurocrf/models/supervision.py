@@ -65,9 +65,40 @@ class Supervision(NamedTuple):
     teacher_scores: Tensor | None
     sentence_weights: Tensor | None
 
+    def by_layer(self, outer_tags: Tensor | None, shape: tuple[int, ...], count: int) -> list["Supervision"]:
+        """Return what is said of each of `count` layers of a batch (B, T). A tensor (B, T, K) is of the first alone."""
+        if count == 1 and outer_tags is None:
+            return [self]
+        layers = [self._asdict() for _ in range(count)]
+        if outer_tags is not None:
+            check_shape("outer_tags", outer_tags, (*shape, count - 1))
+        for number, layer in enumerate(layers[1:]):
+            layer["labels"] = None if outer_tags is None else outer_tags[..., number]
+        for name in ("allowed_tags", "tag_weights", "teacher_scores"):
+            if has_layers := (tensor := getattr(self, name)) is not None and tensor.ndim == 4:
+                check_shape(name, tensor, (*shape, count, tensor.shape[3]))
+            for number, layer in enumerate(layers):
+                layer[name] = tensor[:, :, number] if has_layers else None if number else tensor
+        return [Supervision(**layer) for layer in layers]
 
-def batch_loss(chain: ChainCRF, given: Supervision, count: Tensor | int | None, config: NeuroCRFConfig) -> Tensor:
-    """Return sum(weight * nll) / max(count, 1). Without the Trainer's `count`, it is the number of labelled words."""
+
+def batch_loss(
+    chains: Sequence[ChainCRF], given: Sequence[Supervision], count: Tensor | int | None, config: NeuroCRFConfig
+) -> Tensor:
+    """Return sum(weight * nll) / max(count, 1), over the rows and their layers, which are independent.
+
+    Without the Trainer's `count`, it is the number of labelled words.
+    """
+    first, *outer = (_row_losses(chain, own, config) for chain, own in zip(chains, given, strict=True))
+    total = sum(outer, first).sum()
+    if count is None:
+        labels, steps = given[0].labels, chains[0].mask
+        count = 0 if labels is None else ((labels.to(steps.device) != NO_TAG) & steps).sum()
+    count = torch.as_tensor(count, device=total.device)
+    return total / count.reshape(()).clamp(min=1)  # `DataParallel` gives each replica a count of shape (1, 1)
+
+
+def _row_losses(chain: ChainCRF, given: Supervision, config: NeuroCRFConfig) -> Tensor:
     labels, allowed, tag_weights, ruled_out, teacher_scores, weights = given
     labels = torch.full_like(chain.mask, NO_TAG, dtype=torch.long) if labels is None else labels
     labels = labels.to(chain.mask.device).masked_fill(~chain.mask, NO_TAG)
@@ -95,8 +126,7 @@ def batch_loss(chain: ChainCRF, given: Supervision, count: Tensor | int | None, 
     if weights is not None:
         check_shape("sentence_weights", weights, (len(labels),))
         losses = losses * weights.to(losses.device)
-    count = (labels != NO_TAG).sum() if count is None else torch.as_tensor(count, device=losses.device)
-    return losses.sum() / count.reshape(()).clamp(min=1)  # `DataParallel` gives each replica a count of shape (1, 1)
+    return losses
 
 
 def _log_prob_of_none(chain: ChainCRF, ruled_out: Tensor) -> Tensor:

@@ -21,6 +21,7 @@ from hf_neurocrf.hub.privacy import PrivateByDefault, tokenizer_holds_words
 from hf_neurocrf.hub.push import take_push
 from hf_neurocrf.hub.saving import finish_save, staged
 from hf_neurocrf.hub.shim import reference, write_shim
+from hf_neurocrf.kernels.batch import NO_TAG
 from hf_neurocrf.models.token_offsets import point_into_text
 from hf_neurocrf.tags.spans import OUTSIDE
 from hf_neurocrf.text.hand_features import ColumnValues, HandFeatures, Words
@@ -338,8 +339,9 @@ class NeuroCRFTokenizer(PrivateByDefault, TokenizersBackend):
     def _pad(self, encoded_inputs: Any, padding_side: str | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
         padded = super()._pad(encoded_inputs, padding_side=padding_side, **kwargs)
         fillers = {"word_mask": 0, "feature_ids": [0] * len(self.word_features.sizes)}
-        if len(padded.get("allowed_tags", ())):
-            fillers["allowed_tags"] = [True] * len(padded["allowed_tags"][0])
+        for name, value in [("allowed_tags", True), ("outer_tags", NO_TAG)]:
+            if len(padded.get(name, ())):
+                fillers[name] = np.full(np.shape(padded[name][0]), value).tolist()
         for name, filler in fillers.items():
             if name in padded:
                 values, padding = list(padded[name]), [filler] * (len(padded["input_ids"]) - len(padded[name]))

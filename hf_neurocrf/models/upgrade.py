@@ -100,10 +100,10 @@ def _is_by_edge(head: Head, name: str) -> bool:
 
 
 @torch.no_grad()
-def start_as_identity(head: Head) -> None:
-    """Make a head with K inputs take its k-th input as the score of label k."""
-    identity = nn.Linear(head.num_labels, head.num_labels)
-    identity.weight.copy_(torch.eye(head.num_labels))
+def start_as_identity(head: Head, inputs: Sequence[int]) -> None:
+    """Make a head take these inputs as the scores of its last labels, in order, and give the other labels no score."""
+    identity = nn.Linear(head.hidden_size, head.num_labels)
+    identity.weight.zero_()[range(head.num_labels - len(inputs), head.num_labels), inputs] = 1
     identity.bias.zero_()
     transfer(identity, head)
 

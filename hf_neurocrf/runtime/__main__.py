@@ -17,7 +17,7 @@ def compile_kernels() -> None:
     matrices = ("embeddings.0", "hidden_weight", "weight", "transitions")
     shapes = dict.fromkeys(vectors, (1,)) | dict.fromkeys(matrices, (1, 1)) | {"bounds": (2,)}
     score = WindowScorer({name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
-    chains = Chains(score(Tokens(np.zeros((1, 1), np.int64), np.array([1])), None))
+    chains = Chains(score(Tokens(np.zeros((1, 1), np.int64), np.array([1])), None)[0])
     reader = PathReader(Labels(["X"], SCHEMES["PLAIN"], SCHEMES["PLAIN"], False))
     reader.read(chains, chains.argmax(), Asked(spans=True))
     chains.beam_search(1)

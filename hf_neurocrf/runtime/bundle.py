@@ -11,10 +11,11 @@ from safetensors.numpy import load as read_arrays
 from tokenizers import Tokenizer
 
 from hf_neurocrf.errors import DivergedError, NeuroCRFError
+from hf_neurocrf.limits import checked_layers
 from hf_neurocrf.runtime.core import Core, Score
 from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.graphs import ENCODER_FILE, LAYERS_FILE, GraphScorer
-from hf_neurocrf.runtime.head import ArrayHead
+from hf_neurocrf.runtime.head import ArrayHeads, layer_prefix
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.window_scorer import WindowScorer
 from hf_neurocrf.tags.label_lists import usual_tags
@@ -80,18 +81,19 @@ def _core(folder: Path, settings: dict[str, Any]) -> Core:
     splitting = saved_splitting(settings["splitting"], backend, OUTSIDE in tags)
     ids = PieceIds(backend, hand, splitting, TokenSettings(**tokens)) if tokens else WordIds(backend, hand, splitting)
     arrays = read_arrays((folder / WEIGHTS_FILE).read_bytes())
-    _check_shapes(arrays, len(names), None if settings["graphs"] else hand)
+    layers = checked_layers(settings.get("span_layers", 1))
+    _check_shapes(arrays, len(names), layers, None if settings["graphs"] else hand)
     for name, array in arrays.items():
         # -inf forbids a label or a pair, and the activation may have no upper bound.
-        allowed = -np.inf if name in ("transitions", "start", "end", "bias", "pair_bias") else 0
+        allowed = -np.inf if name.endswith(("transitions", "start", "end", "bias")) and name != "hidden_bias" else 0
         if name != "bounds" and not (np.isfinite(array) | (array == allowed)).all():
             raise DivergedError(f"the bundle {folder} is broken: {name} holds NaN or infinite weights")
     score: Score
     if graphs := settings["graphs"]:
-        score = GraphScorer(folder, ArrayHead(arrays), **graphs, batch_tokens=settings["batch_tokens"])
+        score = GraphScorer(folder, ArrayHeads(arrays), **graphs, batch_tokens=settings["batch_tokens"])
     else:
         score = WindowScorer(arrays)
-    labels = Labels(names, scheme, data_scheme, settings["constrained"])
+    labels = Labels(names, scheme, data_scheme, settings["constrained"], layers)
     return Core(labels, ids, score, splitting, settings["batch_tokens"])
 
 
@@ -105,7 +107,7 @@ def checksums(folder: Path) -> dict[str, int]:
     return found
 
 
-def _check_shapes(arrays: dict[str, Any], labels: int, hand: HandFeatures | None) -> None:
+def _check_shapes(arrays: dict[str, Any], labels: int, layers: int, hand: HandFeatures | None) -> None:
     """Refuse arrays that do not fit together, since the kernels check no bounds. A window model gives `hand`."""
     hidden = arrays["weight"].shape[-1]
     expected = {"weight": (labels, hidden), "bias": (labels,), "start": (labels,), "end": (labels,)}
@@ -115,6 +117,9 @@ def _check_shapes(arrays: dict[str, Any], labels: int, hand: HandFeatures | None
         expected |= {"first_weight": (labels, hidden)}
     else:
         expected |= {"transitions": (labels, labels)}
+    expected = {layer_prefix(layer) + name: shape for layer in range(layers) for name, shape in expected.items()}
+    if missing := expected.keys() - arrays.keys():
+        raise ValueError(f"it has no array {min(missing)!r}")
     if hand is not None:
         feature_sizes = hand.sizes[PIECES_PER_WORD * len(hand.pieces) :]
         for column, size in enumerate([max(len(arrays["embeddings.0"]), 1), *feature_sizes]):
@@ -129,5 +134,5 @@ def _check_shapes(arrays: dict[str, Any], labels: int, hand: HandFeatures | None
         expected |= {"hidden_bias": (hidden,), "hidden_weight": (hidden, arrays["hidden_weight"].shape[-1])}
         expected |= {"boundary": (len(arrays["boundary"]),), "bounds": (2,)}
     for name, array in arrays.items():
-        if array.shape != expected.get(name) or array.dtype != ("bool" if name == "legal" else "float32"):
+        if array.shape != expected.get(name) or array.dtype != ("bool" if name.endswith("legal") else "float32"):
             raise ValueError(f"its array {name!r:.40} does not fit the others")

@@ -10,21 +10,25 @@ import numpy as np
 
 from hf_neurocrf.errors import DivergedError, NeuroCRFError, OutOfMemoryError
 from hf_neurocrf.kernels.batch import Batch
-from hf_neurocrf.limits import MAX_WORDS
+from hf_neurocrf.limits import MAX_PATHS, MAX_WORDS
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.groups import by_length, neighbours, whole_runs
-from hf_neurocrf.runtime.label_sets import LabelSets
+from hf_neurocrf.runtime.label_sets import LabelSet, LabelSets
 from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.runtime.layers import joined_paths, joined_rows
 from hf_neurocrf.runtime.path_reader import PathReader
-from hf_neurocrf.runtime.prediction import Asked, Decoded
+from hf_neurocrf.runtime.prediction import Asked, Decoded, RankedPath
+from hf_neurocrf.tags.spans import OUTSIDE
 from hf_neurocrf.text.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import PieceIds, SentenceColumns, Tokens, WordIds
 
 FixedTags = Sequence[Sequence[str | None] | None]
-Score = Callable[[Tokens, int | None], Batch]  # its second argument is the most tokens that the encoder may see at once
+# It gives each layer's scores. Its second argument is the most tokens that the encoder may see at once.
+Score = Callable[[Tokens, int | None], list[Batch]]
 
+_PATHS_PER_TAGGING = 4  # that a nested model tries, to find its n best taggings
 _SENTENCES_PER_CALL = 4096  # that a transformer's tokenizer gets together, and whose ids are then held at once
 
 
@@ -40,21 +44,13 @@ class Job(NamedTuple):
     documents: Sequence[Hashable] | None = None  # the one that each sentence is in, for a model that reads context
 
 
-class RankedPath(NamedTuple):
-    """One of a sentence's n best paths."""
-
-    rank_score: float  # its log-probability under any bias
-    log_prob: float  # the model's own
-    decoded: Decoded
-
-
 class Core:
     """Tags sentences in batches of like length, so that a long one costs only its own share.
 
     Args:
         labels: the model's labels.
         ids: turns words into ids.
-        score: turns a batch of ids into the scores of its chains.
+        score: turns a batch of ids into the scores of its chains, layer by layer.
         splitting: how the model's raw text is split.
         batch_tokens: how many tokens a batch holds by default, padding included.
     """
@@ -73,45 +69,65 @@ class Core:
 
     def decode(self, job: Job, asked: Asked) -> list[Decoded]:
         """Decode each sentence, and return what was asked about its path: nothing, for a sentence without words."""
-        bias, threshold = job.decoding.bias_over(self.labels), job.decoding.threshold
-        results = [Decoded()] * len(job.sentences)
+        bias, results = job.decoding.bias_over(self.labels), [Decoded()] * len(job.sentences)
+
+        def best(chains: Chains) -> list[Decoded]:
+            paths = job.decoding.best_path(chains if bias is None else chains.biased(bias))
+            return self._reader.read(chains, paths, asked, job.decoding.threshold)
+
         with _naming_faults(job.sentences):
-            for indices, chains in self._chains(job):
-                paths = job.decoding.best_path(chains if bias is None else chains.biased(bias))
-                for index, found in zip(indices, self._reader.read(chains, paths, asked, threshold), strict=True):
-                    results[index] = found
+            for indices, layers in self._chains(job):
+                found = best(layers[0]) if len(layers) == 1 else joined_rows(map(best, layers), asked, job.decoding)
+                for index, decoded in zip(indices, found, strict=True):
+                    results[index] = decoded
         return results
 
     def rank_paths(self, job: Job, asked: Asked, n: int) -> list[list[RankedPath]]:
-        """Find each sentence's `n` best paths, and return what was asked about each, with its scores."""
+        """Find each sentence's `n` best paths, and return what was asked about each, with its scores.
+
+        Paths that differ only in the layer of a span count as one, so a nested model looks further, and may find fewer.
+        """
         job.decoding.check(self.labels, n, job.batch_size)
-        bias, threshold = job.decoding.bias_over(self.labels), job.decoding.threshold
-        results = [[] if words else [RankedPath(0.0, 0.0, Decoded())] for words in job.sentences]
+        tried = n if self.labels.layers == 1 else min(_PATHS_PER_TAGGING * n, MAX_PATHS)
+        results = [[RankedPath(0.0, 0.0, Decoded())] for _ in job.sentences]
         with _naming_faults(job.sentences):
-            for indices, chains in self._chains(job):
-                ranked, log_probs = (chains if bias is None else chains.biased(bias)).topk(n)
-                for rank in range((log_probs > -inf).sum(1).max()):
-                    paths, biased = ranked[:, rank].copy(), log_probs[:, rank]
-                    own = biased if bias is None else chains.log_prob(paths)
-                    found = map(
-                        RankedPath, biased.tolist(), own.tolist(), self._reader.read(chains, paths, asked, threshold)
-                    )
-                    for index, path in zip(indices, found, strict=True):
-                        if path.rank_score > -inf:
-                            results[index].append(path)
+            for indices, layers in self._chains(job):
+                by_layer = [self._ranked(chains, job.decoding, asked, tried) for chains in layers]
+                for index, *paths in zip(indices, *by_layer, strict=True):
+                    results[index] = (paths[0] if len(paths) == 1 else joined_paths(paths, asked, job.decoding, tried))[
+                        :n
+                    ]
         return results
 
-    def _chains(self, job: Job) -> Iterator[tuple[list[int], Chains]]:
-        """Yield each batch's indices among the sentences, and its chains."""
+    def _ranked(self, chains: Chains, decoding: Decoding, asked: Asked, n: int) -> list[list[RankedPath]]:
+        """Return each row's `n` best paths, or all of them if fewer are legal."""
+        bias, rows = decoding.bias_over(self.labels), [list[RankedPath]() for _ in chains.mask]
+        ranked, log_probs = (chains if bias is None else chains.biased(bias)).topk(n)
+        for rank in range((log_probs > -inf).sum(1).max()):
+            paths, biased = ranked[:, rank].copy(), log_probs[:, rank]
+            own = biased if bias is None else chains.log_prob(paths)
+            decoded = self._reader.read(chains, paths, asked, decoding.threshold)
+            for row, path in zip(rows, map(RankedPath, biased.tolist(), own.tolist(), decoded), strict=True):
+                if path.rank_score > -inf:
+                    row.append(path)
+        return rows
+
+    def _chains(self, job: Job) -> Iterator[tuple[list[int], list[Chains]]]:
+        """Yield each batch's indices among the sentences, and its chains in each layer."""
         self._check(job)
         for indices, tokens in self._batches(job):
-            chains = Chains(self.score(tokens, job.max_tokens))
+            layers = list(map(Chains, self.score(tokens, job.max_tokens)))
             if job.fixed and any(job.fixed[i] is not None for i in indices):
                 sets = [
                     labels for i in indices for labels in self._label_sets.read_fixed(job.sentences[i], job.fixed[i])
                 ]
-                chains = chains.given(np.array(list(map(self._label_sets.allowed, sets))))
-            yield indices, chains
+                layers[0] = layers[0].given(np.array(list(map(self._label_sets.allowed, sets))))
+                layers[1:] = [chains.given(self._outside_if_fixed(sets)) for chains in layers[1:]]
+            yield indices, layers
+
+    def _outside_if_fixed(self, sets: Sequence[LabelSet]) -> np.ndarray:
+        """Return the labels (N, K) that an outer layer allows: no span may go round a word whose tag is fixed."""
+        return np.logical_or.outer([not labels for labels in sets], [tag == OUTSIDE for tag in self.labels.tags])
 
     def _check(self, job: Job) -> None:
         if any(map(isinstance, job.sentences, repeat(str))):

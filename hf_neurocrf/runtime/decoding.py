@@ -31,6 +31,7 @@ class Decoding:
         beam_size: how many prefixes the beam decoder keeps; 8 by default.
         label_bias: nats added to a label, or to every label of a type, at each word. `{"O": -2}` finds more spans.
         threshold: spans, or words, whose posterior is lower than this are left out.
+        outermost: whether to leave out each span that overlaps a longer one. Only a nested model finds any.
 
     Raises:
         NeuroCRFError: for an unknown decoder, or a value out of range.
@@ -45,6 +46,7 @@ class Decoding:
     beam_size: int | None = None
     label_bias: Mapping[str, float] = field(default_factory=dict)
     threshold: float = 0.0
+    outermost: bool = False
 
     def __post_init__(self) -> None:
         if self.decoder not in DECODERS:
@@ -53,6 +55,8 @@ class Decoding:
             raise NeuroCRFError(f"{argument('beam_size')} is for the beam decoder alone")
         if not (isinstance(self.threshold, Real) and 0 <= self.threshold <= 1):
             raise NeuroCRFError(f"the threshold must be a probability, from 0 to 1, got {self.threshold!r}")
+        if self.outermost not in (True, False):
+            raise NeuroCRFError(f"{argument('outermost')} must be true or false, got {self.outermost!r:.40}")
         biases = self.label_bias
         if not (isinstance(biases, Mapping) and all(map(_is_bias, biases.items()))):
             raise NeuroCRFError(

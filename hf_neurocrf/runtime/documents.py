@@ -3,17 +3,15 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from heapq import nlargest
 from itertools import islice
 from math import exp
-from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.runtime.core import Core, Job, RankedPath
+from hf_neurocrf.runtime.core import Core, Job
 from hf_neurocrf.runtime.decoding import Decoding
-from hf_neurocrf.runtime.prediction import Asked, Decoded, Prediction
+from hf_neurocrf.runtime.prediction import Asked, Prediction, best_combinations
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import parse_tag
 from hf_neurocrf.text.splitting import DOCUMENT_WORDS, SplitText, Splitting
@@ -64,7 +62,10 @@ class DocumentReader:
     def predict_n_best(self, documents: Sequence[Document], asked: Asked, n: int) -> list[list[Prediction]]:
         """Return each document's `n` best taggings, best first."""
         ranked = self._by_document(partial(self.core.rank_paths, asked=asked, n=n), documents)
-        return [_best_combinations(each.split, paths, n) for each, paths in zip(documents, ranked, strict=True)]
+        return [
+            [Prediction(each.split, passages, exp(log_prob)) for _, log_prob, passages in best_combinations(paths, n)]
+            for each, paths in zip(documents, ranked, strict=True)
+        ]
 
     def _document(self, split: SplitText, columns: Mapping[str, Any] | None, fixed: Any, in_windows: bool) -> Document:
         if columns:
@@ -117,25 +118,3 @@ def _rejoined(passages: list[slice], fixed: Sequence[str | None], scheme: Scheme
         else:
             joined.append(passage)
     return joined
-
-
-def _best_combinations(split: SplitText, passages: list[list[RankedPath]], n: int) -> list[Prediction]:
-    """Return the `n` best ways to take one path from each passage, whose own paths are in order."""
-    best: list[tuple[float, float, Any]] = [(0.0, 0.0, None)]  # two scores, and a linked list with the last path first
-    for paths in passages:
-        # The i-th of one list with the j-th of the other is beaten by i * j - 1 pairs, so most need not be tried.
-        options = (
-            (rank_score + path.rank_score, log_prob + path.log_prob, (earlier, path.decoded))
-            for place, (rank_score, log_prob, earlier) in enumerate(best, 1)
-            for path in islice(paths, n // place)
-        )
-        best = nlargest(n, options, key=itemgetter(0))
-    return [Prediction(split, _unlinked(linked), exp(log_prob)) for _, log_prob, linked in best]
-
-
-def _unlinked(linked: Any) -> list[Decoded]:
-    found = []
-    while linked:
-        linked, last = linked
-        found.append(last)
-    return found[::-1]

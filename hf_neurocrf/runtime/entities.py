@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
 from functools import lru_cache, partial
+from operator import itemgetter
 from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
@@ -12,7 +13,7 @@ from hf_neurocrf.runtime.core import Core
 from hf_neurocrf.runtime.decoding import VITERBI, Decoding
 from hf_neurocrf.runtime.documents import Document, DocumentReader
 from hf_neurocrf.runtime.groups import read_ahead
-from hf_neurocrf.runtime.prediction import Asked, Prediction
+from hf_neurocrf.runtime.prediction import Asked, Prediction, ScoredLabel
 from hf_neurocrf.runtime.split_words import SplitWordsTagger, is_iterable
 from hf_neurocrf.tags.spans import OUTSIDE, type_name
 
@@ -55,8 +56,8 @@ class TextTagger(SplitWordsTagger):
                 and `text_unit`, `word_pattern`, `breaks` and `max_tokens`.
 
         Returns:
-            For one text, a list of dicts with `entity_group`, `score`, `word`, `start` and `end`. For many, a list of
-            those lists.
+            For one text, a list of dicts with `entity_group`, `score`, `word`, `start` and `end`. They are
+            ordered by their starts, the longer first. For many texts, a list of those lists.
 
         Raises:
             NeuroCRFError: if a text is not a string or is past a limit, or an option is unknown or out of range.
@@ -70,7 +71,8 @@ class TextTagger(SplitWordsTagger):
 
         Args:
             texts, **options: as a call takes them.
-            by_word: whether to give each word's label and its probability, rather than spans.
+            by_word: whether to give each word's label and its probability, rather than spans. A model with several
+                layers of spans gives a word's label in each, with the number of the `layer`, from 1.
         """
         ignored = (OUTSIDE,) if options.get("ignore_labels") is None else options["ignore_labels"]
         asked = Asked(labels=True) if by_word else Asked(spans=True, outside=OUTSIDE not in ignored)
@@ -90,6 +92,7 @@ class TextTagger(SplitWordsTagger):
         """
         scheme, results = self.core.labels.data_scheme, []
         for taggings in self._taggings(texts, Asked(tags=scheme), options):
+            self._warn_of_inner_spans(decoded for each in taggings for decoded in each.passages)
             split = taggings[0].split
             words = [" ".join(split.text[start:end].split()) for start, end in split.ranges]
             results.append((words, [each.tags(scheme) for each in taggings]))
@@ -149,11 +152,19 @@ class TextTagger(SplitWordsTagger):
         if len(prediction.passages) > 1:  # `index` counts the tokens of the whole text, and not of a passage
             starts = self.core.ids.encode([split.words], [split.columns]).starts
             tokens = list(range(len(words))) if starts is None else starts.nonzero()[0].tolist()
-        return [
-            {"entity": label, "score": score, "index": token, "word": split.text[start:end], "start": start, "end": end}
-            for (label, score, _), token, (start, end) in zip(words, tokens, split.ranges, strict=True)
-            if label not in ignored and score >= threshold
-        ]
+
+        def described(labels: Iterable[ScoredLabel]) -> Entities:
+            return [
+                {"entity": label, "score": score, "index": token, "word": split.text[a:b], "start": a, "end": b}
+                for (label, score, _), token, (a, b) in zip(labels, tokens, split.ranges, strict=True)
+                if label not in ignored and score >= threshold
+            ]
+
+        if not (layers := list(zip(*(decoded.layers for decoded in prediction.passages), strict=False))):
+            return described(words)
+        by_layer = (described(word for decoded in layer for word in decoded.labels) for layer in layers)
+        found = (word | {"layer": number} for number, own in enumerate(by_layer, 1) for word in own)
+        return sorted(found, key=itemgetter("start"))
 
 
 def _is_series(value: Any) -> bool:

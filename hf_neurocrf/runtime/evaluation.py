@@ -17,11 +17,12 @@ from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.documents import DocumentReader
 from hf_neurocrf.runtime.prediction import Asked, Prediction
 from hf_neurocrf.tags.calibration import Calibration, Judged, measure_calibration
+from hf_neurocrf.tags.layers import count_left_out
 from hf_neurocrf.tags.mistakes import Mistakes
 from hf_neurocrf.tags.offsets import Ranges, over_units, reachable, without_overlaps
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_held_out
 from hf_neurocrf.tags.scoring import Scores, labelled_spans, score_tags, with_spans
-from hf_neurocrf.tags.spans import OUTSIDE, Span
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span
 from hf_neurocrf.text.splitting import SplitText
 
 logger = logging.getLogger(__name__)
@@ -64,6 +65,8 @@ def evaluate(
     gold = [sentence.tags for sentence in sentences]
     schemes = core.labels.scheme, scheme_of_held_out(gold, core.labels.data_scheme, scheme)
     examples = [Example.of(sentence, schemes[1]) for sentence in sentences]
+    if decoding.outermost:
+        examples = [replace(each, spans=without_overlaps(each.spans)) for each in examples]
     texts = {index: each for index, each in enumerate(examples) if each.text is not None}
     warn_of_missing_input(core, examples)
     reader = DocumentReader(core, core.splitting, decoding)
@@ -76,7 +79,7 @@ def evaluate(
     predicted, *spans = ([each[field] for each in compared] for field in range(len(_Compared._fields)))
     scores = with_spans(score_tags(gold, predicted, schemes[1], strict), *spans)  # type: ignore[arg-type]
     if texts:
-        scores = _with_offset_counts(scores, texts, [document.split for document in documents])
+        scores = _with_offset_counts(scores, texts, [document.split for document in documents], core.labels.layers)
     judged = _judge(predictions, texts, compared, len(temperatures)) if temperatures else None
     return Evaluated(scores, [each.tags for each in compared], {i: compared[i].predicted for i in texts}, judged)
 
@@ -117,11 +120,14 @@ def _by_words(example: Example, prediction: Prediction, own: Scheme, scheme: Sch
     if scheme != own:
         # Rewriting repairs illegal tags, so the spans that were legal as the model wrote them are kept apart.
         tags, well_formed = (scheme.write(own.read(tags, strictly), len(tags)) for strictly in (strict, True))
-    return _Compared(
-        tags,
-        *labelled_spans([gold, tags], [gold, gold], scheme, strict),
-        *labelled_spans([gold, well_formed], [gold, gold], scheme, strict=True),
-    )
+    sides = labelled_spans([gold, tags], [gold, gold], scheme, strict)
+    sides += labelled_spans([gold, well_formed], [gold, gold], scheme, strict=True)
+    inner = map(Span._make, prediction.by_units(decoded.inner for decoded in prediction.passages))
+    judged = [
+        span for span in example.known.judged(inner, example.spans) if UNKNOWN not in gold[span.start : span.stop]
+    ]
+    hidden = [span for span in example.origin.inner_spans() if span in example.spans]
+    return _Compared(tags, *(sorted([*side, *more]) for side, more in zip(sides, [hidden, judged] * 2, strict=True)))
 
 
 def _by_offsets(example: Example, prediction: Prediction, own: Scheme, scheme: Scheme, strict: bool) -> _Compared:
@@ -136,13 +142,13 @@ def _word_ranges(example: Example) -> Ranges:
     return example.origin.source.ranges if example.origin.source else ()
 
 
-def _with_offset_counts(scores: Scores, texts: dict[int, Example], splits: list[SplitText]) -> Scores:
+def _with_offset_counts(scores: Scores, texts: dict[int, Example], splits: list[SplitText], layers: int) -> Scores:
     """Count the gold spans that were bound to be missed, and give each mistake's place as a word's number."""
     unreachable = overlapping = 0
     for index, text in texts.items():
         within_reach = reachable(text.spans, splits[index].ranges, splits[index].passages)
         unreachable += len(text.spans) - len(within_reach)
-        overlapping += len(within_reach) - len(without_overlaps(within_reach))
+        overlapping += count_left_out(within_reach, layers)
     assert scores.errors
     commonest = [
         replace(mistake, word=1 + bisect_right(_word_ranges(own), mistake.word - 1, key=itemgetter(1)))

@@ -11,7 +11,7 @@ import numpy as np
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.kernels.batch import Batch
 from hf_neurocrf.runtime.groups import by_length
-from hf_neurocrf.runtime.head import ArrayHead
+from hf_neurocrf.runtime.head import ArrayHeads
 from hf_neurocrf.text.token_ids import Tokens
 from hf_neurocrf.text.windows import CPU_CALL_COST, length_groups, token_windows
 
@@ -24,13 +24,13 @@ class GraphScorer:
 
     Args:
         folder: where the graphs are.
-        head: the head.
+        head: the head of each layer of spans.
         has_layers: whether there are layers between the encoder and the head. They see a long row whole.
         limit: the most tokens that the encoder sees at once.
         batch_tokens: the most tokens that are encoded together.
     """
 
-    def __init__(self, folder: Path, head: ArrayHead, has_layers: bool, limit: int, batch_tokens: int) -> None:
+    def __init__(self, folder: Path, head: ArrayHeads, has_layers: bool, limit: int, batch_tokens: int) -> None:
         self._arguments = folder.absolute(), head, has_layers, limit, batch_tokens
         self._encoder = _open_graph(folder / ENCODER_FILE)
         self._mixes_rows = _quantises_activations(folder / ENCODER_FILE)
@@ -40,7 +40,7 @@ class GraphScorer:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments  # a session cannot be pickled, so a copy opens the graphs again
 
-    def __call__(self, tokens: Tokens, max_tokens: int | None) -> Batch:
+    def __call__(self, tokens: Tokens, max_tokens: int | None) -> list[Batch]:
         inputs = tokens.model_inputs()
         joined, steps = tokens.joined(), inputs["word_mask"] > 0
         states = self._encode(joined, min(self._limit, max_tokens or self._limit))

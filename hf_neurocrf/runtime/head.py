@@ -1,12 +1,15 @@
-"""A head over numpy's arrays: from each word's hidden state to the scores of the chains."""
+"""The heads over numpy's arrays: from each word's hidden state to the scores of the chains."""
 
 from collections.abc import Iterable, Mapping
+from itertools import count, takewhile
 
 import numpy as np
 
 from hf_neurocrf.kernels.batch import Batch, new_batch
 from hf_neurocrf.kernels.products import apply_layer, pack
 from hf_neurocrf.limits import check_pair_scores
+
+Scores = tuple[np.ndarray, np.ndarray]
 
 
 class ArrayHead:
@@ -32,24 +35,54 @@ class ArrayHead:
             self._pairs, self._first = layer(arrays["pair_weight"], arrays["pair_bias"]), layer(arrays["first_weight"])
             self._pair_count = len(arrays["pair_bias"])
 
-    def __call__(self, pieces: Iterable[np.ndarray], mask: np.ndarray, positions: np.ndarray) -> Batch:
-        """Score a batch. `pieces` hold a hidden state for each of the flat `positions` at which `mask` is true."""
+    def new_scores(self, mask: np.ndarray, words: int) -> Scores:
+        """Return the emissions and the transitions of a batch with so many words, for `fill`."""
         emissions = np.zeros((mask.size, len(self._start)), np.float32)
-        transitions = self._transitions if self._legal is None else self._new_pair_scores(len(positions))
-        done = 0
-        for states in pieces:
-            rows = positions[done : done + len(states)]
-            apply_layer(self._labels, states, emissions, rows)
-            if self._legal is not None:
-                steps = np.arange(done, done + len(states))
-                apply_layer(self._pairs, states, transitions, steps)
-                is_first = (steps == 0) | (rows // mask.shape[1] != positions[steps - 1] // mask.shape[1])
-                apply_layer(self._first, states[is_first], emissions, rows[is_first])
-            done += len(states)
         if self._legal is None:
-            return self._shared._replace(emissions=emissions, mask=mask)
-        return new_batch(emissions, transitions, self._start, self._end, mask, self._legal)
-
-    def _new_pair_scores(self, words: int) -> np.ndarray:
+            return emissions, self._transitions
         check_pair_scores(words * self._pair_count)
-        return np.empty((words, self._pair_count), np.float32)
+        return emissions, np.empty((words, self._pair_count), np.float32)
+
+    def fill(self, scores: Scores, states: np.ndarray, done: int, positions: np.ndarray, length: int) -> None:
+        """Score the `states` of the words after the first `done`, at their flat `positions` in rows of a `length`."""
+        (emissions, transitions), rows = scores, positions[done : done + len(states)]
+        apply_layer(self._labels, states, emissions, rows)
+        if self._legal is not None:
+            steps = np.arange(done, done + len(states))
+            apply_layer(self._pairs, states, transitions, steps)
+            is_first = (steps == 0) | (rows // length != positions[steps - 1] // length)
+            apply_layer(self._first, states[is_first], emissions, rows[is_first])
+
+    def as_batch(self, scores: Scores, mask: np.ndarray) -> Batch:
+        if self._legal is None:
+            return self._shared._replace(emissions=scores[0], mask=mask)
+        return new_batch(*scores, self._start, self._end, mask, self._legal)
+
+
+class ArrayHeads:
+    """The head of each layer of spans.
+
+    Args:
+        arrays: what `ArrayHead` takes, for each layer under its `layer_prefix`.
+        width: the size of the hidden states that they will get, if those are padded.
+    """
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], width: int | None = None) -> None:
+        prefixes = takewhile(lambda prefix: f"{prefix}weight" in arrays, map(layer_prefix, count()))
+        by_layer = ({name[len(p) :]: array for name, array in arrays.items() if name.startswith(p)} for p in prefixes)
+        self._heads = [ArrayHead(own, width) for own in by_layer]
+        self.width = self._heads[0].width
+
+    def __call__(self, pieces: Iterable[np.ndarray], mask: np.ndarray, positions: np.ndarray) -> list[Batch]:
+        """Score a batch. `pieces` hold a hidden state for each of the flat `positions` at which `mask` is true."""
+        layers, done = [(head, head.new_scores(mask, len(positions))) for head in self._heads], 0
+        for states in pieces:
+            for head, scores in layers:
+                head.fill(scores, states, done, positions, mask.shape[1])
+            done += len(states)
+        return [head.as_batch(scores, mask) for head, scores in layers]
+
+
+def layer_prefix(layer: int) -> str:
+    """Return what the names of a layer's arrays start with: nothing for the first, and then "layer2_" and so on."""
+    return f"layer{layer + 1}_" if layer else ""

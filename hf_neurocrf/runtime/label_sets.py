@@ -18,7 +18,7 @@ class LabelSets:
     """Turns a sentence's tags into the set of the model's labels that each word may have."""
 
     def __init__(self, labels: Labels) -> None:
-        names, self._scheme, self._data_scheme, self._constrained = labels
+        names, self._scheme, self._data_scheme, self._constrained, _ = labels
         self._labels = labels.tags
         self._tag_of = dict(zip(names, self._labels, strict=True))
         self._ids = {self._scheme.meaning(label): index for index, label in enumerate(self._labels)}

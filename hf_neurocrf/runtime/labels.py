@@ -13,6 +13,7 @@ class Labels(NamedTuple):
     scheme: Scheme
     data_scheme: Scheme  # the training data's, in which tags are written
     constrained: bool  # whether transitions that `scheme` forbids are impossible
+    layers: int = 1  # of spans, each a chain over these labels
 
     @property
     def tags(self) -> list[str]:
@@ -23,4 +24,4 @@ class Labels(NamedTuple):
     def of(cls, config: Any) -> "Labels":
         """Take them from a `NeuroCRFConfig`."""
         names = with_fillers(config.labels, config.fillers)
-        return cls(names, config.tag_scheme, config.data_tag_scheme, bool(config.constrained))
+        return cls(names, config.tag_scheme, config.data_tag_scheme, bool(config.constrained), config.span_layers)

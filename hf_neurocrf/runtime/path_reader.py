@@ -50,6 +50,8 @@ class PathReader:
             map(np.ndarray.__getitem__, chains.marginals(), chains.mask) if asked.marginals else repeat(None),
             self._tempered(chains, paths, asked.temperatures) if asked.temperatures else nothing,
             self._likely_spans(chains.tempered(asked.likely[0]), asked.likely[1]) if asked.likely else nothing,
+            nothing,  # these two are for layers that were joined
+            nothing,
         )
         return list(map(_new_decoded, islice(zip(*fields, strict=False), len(paths))))
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from heapq import nlargest
+from itertools import chain, islice, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +38,20 @@ class Decoded(NamedTuple):
     marginals: np.ndarray | None = None  # (T, K)
     tempered: Sequence[Sequence[ScoredSpan]] = ()  # the path's spans at each of the temperatures, with no threshold
     likely: Sequence[ScoredSpan] = ()  # spans on any path, which may overlap
+    inner: Sequence[Span] = ()  # a nested model's spans that its `tags` cannot hold
+    layers: Sequence["Decoded"] = ()  # for such a model, what each chain gave, if labels or marginals were asked
+
+    def spans_in_tags(self, scheme: Scheme, strict: bool = False) -> list[Span]:
+        """Return the spans that the tags mark, and those inside them. The arguments are as `Scheme.read` has them."""
+        return sorted([*scheme.read(self.tags, strict), *self.inner])
+
+
+class RankedPath(NamedTuple):
+    """One of a sentence's n best paths."""
+
+    rank_score: float  # its log-probability under any bias
+    log_prob: float  # the model's own
+    decoded: Decoded
 
 
 @dataclass(slots=True)
@@ -65,8 +81,8 @@ class Prediction:
         return self.by_characters(decoded.spans for decoded in self.passages)
 
     def spans_in_tags(self, scheme: Scheme, strict: bool = False) -> list[Span]:
-        """Return the spans that the tags mark, by characters. `scheme` and `strict` are as `Scheme.read` has them."""
-        return list(map(Span._make, self.by_characters(scheme.read(each.tags, strict) for each in self.passages)))
+        """Return the passages' `spans_in_tags`, by characters."""
+        return list(map(Span._make, self.by_characters(each.spans_in_tags(scheme, strict) for each in self.passages)))
 
     def by_units(self, by_passage: Iterable[Sequence[tuple[Any, ...]]]) -> list[Any]:
         """Turn each passage's spans into spans that count the whole text's units. Their other fields stay."""
@@ -84,3 +100,28 @@ class Prediction:
             for passage, spans in zip(self.split.passages, by_passage, strict=True)
             for span in spans
         ]
+
+
+def best_combinations(chains: Iterable[Sequence[RankedPath]], n: int) -> list[tuple[float, float, list[Decoded]]]:
+    """Return the `n` best ways to take one path from each of some independent chains, whose own paths are in order.
+
+    Each comes with the sums of its paths' `rank_score` and `log_prob`.
+    """
+    best: list[tuple[float, float, Any]] = [(0.0, 0.0, None)]  # two scores, and a linked list with the last path first
+    for paths in chains:
+        # The i-th of one list with the j-th of the other is beaten by i * j - 1 pairs, so most need not be tried.
+        options = (
+            (rank_score + path.rank_score, log_prob + path.log_prob, (earlier, path.decoded))
+            for place, (rank_score, log_prob, earlier) in enumerate(best, 1)
+            for path in islice(paths, n // place)
+        )
+        best = nlargest(n, options, key=itemgetter(0))
+    return [(rank_score, log_prob, _unlinked(linked)) for rank_score, log_prob, linked in best]
+
+
+def _unlinked(linked: Any) -> list[Decoded]:
+    found = []
+    while linked:
+        linked, last = linked
+        found.append(last)
+    return found[::-1]

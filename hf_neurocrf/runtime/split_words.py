@@ -1,5 +1,6 @@
 """Tags, spans and their posteriors for sentences of split words, and a tagger's scores on labelled data."""
 
+import logging
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from math import exp
 from typing import Any
@@ -9,13 +10,15 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.runtime.core import Core, FixedTags, Job
 from hf_neurocrf.runtime.decoding import VITERBI, Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
-from hf_neurocrf.runtime.prediction import Asked
+from hf_neurocrf.runtime.prediction import Asked, Decoded
 from hf_neurocrf.tags.calibration import Calibration
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.spans import UNKNOWN, Span
 from hf_neurocrf.text.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import SentenceColumns
+
+logger = logging.getLogger(__name__)
 
 WordLists = Iterable[Words | Sentence]
 
@@ -28,7 +31,7 @@ class SplitWordsTagger:
     """
 
     def __init__(self, core: Core) -> None:
-        self.core = core
+        self.core, self._has_warned = core, False
 
     @property
     def splitting(self) -> Splitting:
@@ -58,10 +61,13 @@ class SplitWordsTagger:
             documents: for a model that was trained with `context`, a name for the document of each sentence.
 
         Returns:
-            Each sentence's tags, in the scheme of the training data.
+            Each sentence's tags, in the scheme of the training data. Of spans that overlap they hold the outermost,
+            with a warning: `scored_spans` returns them all.
         """
         job = self._job(sentences, columns, decoding, fixed, documents)
-        return [list(decoded.tags) for decoded in self.core.decode(job, Asked(tags=self.core.labels.data_scheme))]
+        found = self.core.decode(job, Asked(tags=self.core.labels.data_scheme))
+        self._warn_of_inner_spans(found)
+        return [list(decoded.tags) for decoded in found]
 
     def n_best(
         self,
@@ -88,6 +94,7 @@ class SplitWordsTagger:
         """
         job = self._job(sentences, columns, decoding, fixed, documents)
         ranked = self.core.rank_paths(job, Asked(tags=self.core.labels.data_scheme), n)
+        self._warn_of_inner_spans(path.decoded for paths in ranked for path in paths)
         return [[(list(path.decoded.tags), exp(path.log_prob)) for path in paths] for paths in ranked]
 
     def scored_words(
@@ -110,6 +117,7 @@ class SplitWordsTagger:
 
         Returns:
             For each word of each sentence: the model's own label, its probability, and the word's first token's index.
+            Of a model with several layers of spans, it is the label in the outermost span that the word is in.
         """
         job = self._job(sentences, columns, decoding, fixed, documents)
         return [list(decoded.labels) for decoded in self.core.decode(job, Asked(labels=True))]
@@ -176,6 +184,15 @@ class SplitWordsTagger:
             The `Calibration`: its `error`, the `bins` of a reliability diagram, and precision and recall at `cutoffs`.
         """
         return evaluate(self.core, _labelled(sentences), scheme, False, decoding, temperatures=[1.0]).calibration()
+
+    def _warn_of_inner_spans(self, found: Iterable[Decoded]) -> None:
+        """Say that tags lack some spans, the first time that they do."""
+        if self.core.labels.layers > 1 and not self._has_warned and any(decoded.inner for decoded in found):
+            self._has_warned = True
+            logger.warning(
+                "one tag for each word cannot hold spans inside spans, so the tags have only the outermost: "
+                "entities, as in JSON, have them all"
+            )
 
     def _job(
         self,

@@ -12,7 +12,7 @@ from hf_neurocrf.kernels.products import apply_layer, pack
 from hf_neurocrf.kernels.support.memory import aligned_empty
 from hf_neurocrf.kernels.window_table import BOUNDARY, LANES, Table, fill_states
 from hf_neurocrf.limits import MAX_TABLE_BYTES
-from hf_neurocrf.runtime.head import ArrayHead
+from hf_neurocrf.runtime.head import ArrayHeads
 from hf_neurocrf.text.token_ids import Tokens
 from hf_neurocrf.text.word_pieces import PIECES_PER_WORD
 
@@ -33,7 +33,7 @@ class WindowScorer:
     first met, and kept in a table, which is emptied when it is full.
 
     Args:
-        arrays: the head's, and the encoder's. `hidden_weight` and `hidden_bias` are the hidden layer's, whose outputs
+        arrays: the heads', and the encoder's. `hidden_weight` and `hidden_bias` are the hidden layer's, whose outputs
             are clipped to the two `bounds`, and `boundary` is its input beyond a sentence. `embeddings.0` is the words'
             table, each further `embeddings.N` a hand feature's, and `scales.N` multiplies it. To a word's are added any
             `vectors`, times `vector_scales`, and beside those the mean of its rows of each `pieces.N`. These
@@ -46,7 +46,7 @@ class WindowScorer:
         embeddings = list(_describe_tables(arrays, self._ones))
         width = sum(len(scales) for name, scales in arrays.items() if name.startswith("scales."))
         hidden_size, window = len(arrays["hidden_bias"]), arrays["hidden_weight"].shape[1] // width
-        self._head = ArrayHead(arrays, _padded(hidden_size))
+        self._head = ArrayHeads(arrays, _padded(hidden_size))
         weight = np.zeros((window, self._head.width, width), np.float32)
         weight[:, :hidden_size] = arrays["hidden_weight"].reshape(hidden_size, window, width).transpose(1, 0, 2)
         bias = np.pad(arrays["hidden_bias"], (0, window * self._head.width - hidden_size))
@@ -66,7 +66,7 @@ class WindowScorer:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._arrays,)  # a copy's arrays are at other addresses
 
-    def __call__(self, tokens: Tokens, max_tokens: int | None) -> Batch:
+    def __call__(self, tokens: Tokens, max_tokens: int | None) -> list[Batch]:
         """Score a batch. The encoder sees one window at a time, so `max_tokens` need cut no row."""
         ids, lengths = tokens.ids, tokens.lengths
         mask, places = np.empty((len(lengths), max(lengths.tolist())), bool), np.empty((2, len(ids)), np.int64)

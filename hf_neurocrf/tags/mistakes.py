@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hf_neurocrf.tags.layers import overlapping_groups
 from hf_neurocrf.tags.spans import Span, type_name
 
 KINDS = ("type", "boundary", "type and boundary", "missed", "spurious")
@@ -66,11 +67,10 @@ def find_mistakes(gold: Sequence[list[Span]], predicted: Sequence[list[Span]]) -
     first_places: dict[_Pattern, tuple[int, int]] = {}
     for sentence, (gold_spans, predicted_spans) in enumerate(zip(gold, predicted, strict=True), 1):
         for wanted, found in _overlapping_groups(gold_spans, predicted_spans):
-            if wanted != found:
-                pattern = _Pattern(_kind(wanted, found), _detail(wanted, found), _types(wanted), _types(found))
-                counts[pattern] += 1
-                word = 1 + min(span.start for span in wanted + found)
-                first_places.setdefault(pattern, (sentence, word))
+            pattern = _Pattern(_kind(wanted, found), _detail(wanted, found), _types(wanted), _types(found))
+            counts[pattern] += 1
+            word = 1 + min(span.start for span in wanted + found)
+            first_places.setdefault(pattern, (sentence, word))
     by_kind = {kind: sum(count for pattern, count in counts.items() if pattern.kind == kind) for kind in KINDS}
     commonest = []
     for pattern, count in counts.most_common(_MISTAKES_LISTED):
@@ -123,15 +123,9 @@ def _unmatched(gold: list[Span], predicted: list[Span]) -> list[tuple[Span, int]
 
 def _overlapping_groups(gold: list[Span], predicted: list[Span]) -> Iterator[Group]:
     """Yield each group of unmatched spans that overlap, directly or through others, from left to right."""
-    group: Group = ([], [])
-    reach = 0  # where the spans seen so far end
-    for span, side in _unmatched(gold, predicted):
-        if reach and span.start >= reach:
-            yield group
-            group = ([], [])
-        group[side].append(span)
-        reach = max(reach, span.stop)
-    yield group
+    wanted = set(gold)
+    for group in overlapping_groups(wanted.symmetric_difference(predicted)):
+        yield [span for span in group if span in wanted], [span for span in group if span not in wanted]
 
 
 def _kind(gold: list[Span], predicted: list[Span]) -> str:

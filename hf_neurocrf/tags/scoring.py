@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby
-from statistics import fmean
+from statistics import fmean, harmonic_mean
+from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.tags.layers import inner_spans
 from hf_neurocrf.tags.mistakes import Mistakes, find_mistakes, partial_credit
+from hf_neurocrf.tags.offsets import without_overlaps
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import UNKNOWN, Span, type_name
 
@@ -85,7 +88,9 @@ class Scores:
         partial: the figures with MUC's partial credit: half for exact boundaries, and half for the right type.
         errors: the mistakes, counted by kind, with the commonest listed.
         unreachable: for texts with character spans, how many gold spans cut a unit or cross a break, and so are misses.
-        overlapping: for the same, how many gold spans overlap one that is no shorter. Only one of the two can be found.
+        overlapping: for the same, how many gold spans overlap more deeply than the model has layers, and so are misses.
+        inner, outer: if any spans overlap, the scores of those that overlap one that is no shorter, and of the others.
+            Recall is of the spans that are so among the gold ones, and precision of those that are so as predicted.
     """
 
     mode: str
@@ -102,6 +107,12 @@ class Scores:
     errors: Mistakes | None = None
     unreachable: int | None = None
     overlapping: int | None = None
+    inner: TypeScores | None = None
+    outer: TypeScores | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields as plain values, for JSON. `inner` and `outer` are among them only if spans overlap."""
+        return {name: value for name, value in asdict(self).items() if value or name not in ("inner", "outer")}
 
     def headline(self) -> dict[str, float]:
         """Collect the overall scores, for a log or a table.
@@ -163,14 +174,33 @@ def with_spans(scores: Scores, gold: Spans, predicted: Spans, strict_gold: Spans
     scores = replace(scores, types=types, macro=_macro_average(types), errors=find_mistakes(gold, predicted))
     if scores.f1 is None:
         return scores
+    inner, outer = _by_depth(gold, predicted)
     return replace(
         scores,
+        inner=inner,
+        outer=outer,
         precision=overall.precision,
         recall=overall.recall,
         f1=overall.f1,
         strict=_figures(_exact_matches, strict_gold, strict_predicted),
         partial=_figures(partial_credit, gold, predicted),
     )
+
+
+def _by_depth(gold: Spans, predicted: Spans) -> tuple[TypeScores | None, TypeScores | None]:
+    """Return the scores of the inner spans and of the outer ones, or None for each if no spans overlap."""
+    inner = [list(map(inner_spans, side)) for side in (gold, predicted)]
+    if not any(map(any, inner)):
+        return None, None
+    outer = [list(map(without_overlaps, side)) for side in (gold, predicted)]
+
+    def scores(own_gold: Spans, own_predicted: Spans) -> TypeScores:
+        wanted, found = sum(map(len, own_gold)), sum(map(len, own_predicted))
+        precision = sum(map(_exact_matches, gold, own_predicted)) / max(found, 1)
+        recall = sum(map(_exact_matches, own_gold, predicted)) / max(wanted, 1)
+        return TypeScores(precision, recall, float(harmonic_mean([precision, recall])), wanted, found)
+
+    return scores(*inner), scores(*outer)
 
 
 def _known_stretches(sentences: Sentences, gold: Sentences) -> Sentences:

@@ -54,13 +54,12 @@ def read_spans(tags: Sequence[str]) -> list[Span]:
     Every tag but O is in a span. A tag that cannot continue the span before it opens a new one.
     """
     spans: list[Span] = []
-    previous = parse_tag(OUTSIDE)
-    for position, tag in enumerate(map(parse_tag, tags)):
-        if joins(previous, tag):
-            spans[-1] = spans[-1]._replace(stop=position + 1)
+    for position in [position for position, tag in enumerate(tags) if tag != OUTSIDE]:
+        tag = parse_tag(tags[position])
+        if position and joins(parse_tag(tags[position - 1]), tag):
+            spans[-1] = Span(spans[-1].start, position + 1, spans[-1].type)
         elif tag.type is not None:
             spans.append(Span(position, position + 1, tag.type))
-        previous = tag
     return spans
 
 

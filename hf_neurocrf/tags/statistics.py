@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from math import log2
+from statistics import fmean
 from typing import Any
 
 from hf_neurocrf.messages import printable
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
-from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, parse_tag, type_name
+from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, parse_tag, type_name
 
 _LABELS_SHOWN = 50
 _STRONG_DEPENDENCE = 1.0  # bits: full rank gains at CoNLL-2000's 1.5, and not at CoNLL-2003's 0.4
@@ -38,6 +39,7 @@ class Statistics:
     conditional_entropy: float  # of a label, given the one before
     mutual_information: float
     types: dict[str, int]  # the number of spans of each type
+    inner_segments: int  # the spans that overlap one that is no shorter
 
     def summary(self, rows: str = "sentences") -> str:
         """Describe the sizes and the labels in one line. `rows` is what to call the sentences."""
@@ -57,12 +59,15 @@ class Statistics:
         return "A label says much about the next, so try the full-rank head beside the default, low-rank one."
 
 
-def describe_tags(sentences: Iterable[Sequence[str]], scheme: Scheme) -> Statistics:
-    """Compute a corpus's statistics in one pass over its tags. No span or pair of labels crosses an unknown tag."""
+def describe_tags(sentences: Iterable[Sequence[str]], scheme: Scheme, inner: Sequence[Span] = ()) -> Statistics:
+    """Compute a corpus's statistics in one pass over its tags, with the `inner` spans, which those cannot hold.
+
+    No span or pair of labels crosses an unknown tag.
+    """
     labels: Counter[str] = Counter()
     sentence_lengths: Counter[int] = Counter()
     span_lengths: Counter[int] = Counter()
-    types: Counter[str] = Counter()
+    types: Counter[str] = Counter(type_name(span.type) for span in inner)
     pairs: Counter[tuple[str, str]] = Counter()
     start_state = OUTSIDE if scheme.has_spans else UNKNOWN
     illegal = 0
@@ -84,6 +89,7 @@ def describe_tags(sentences: Iterable[Sequence[str]], scheme: Scheme) -> Statist
     words = labels.total()
     unknown_tags = labels.pop(UNKNOWN, 0)
     words_in_spans = sum(length * count for length, count in span_lengths.items())
+    span_lengths.update(span.stop - span.start for span in inner)
     return Statistics(
         sentences=sentence_lengths.total(),
         words=words,
@@ -94,12 +100,13 @@ def describe_tags(sentences: Iterable[Sequence[str]], scheme: Scheme) -> Statist
         repaired_transitions=illegal,
         longest_sentence=max(sentence_lengths, default=0),
         words_in_segments=words_in_spans,
-        mean_segment_length=words_in_spans / max(span_lengths.total(), 1),
+        mean_segment_length=fmean(span_lengths, span_lengths.values()) if span_lengths else 0.0,
         one_word_segments=span_lengths[1] / max(span_lengths.total(), 1),
         label_entropy=label_entropy,
         conditional_entropy=conditional_entropy,
         mutual_information=max(label_entropy - conditional_entropy, 0.0),
         types=dict(sorted(types.items())),
+        inner_segments=len(inner),
     )
 
 

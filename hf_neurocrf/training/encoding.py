@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -19,11 +20,13 @@ from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.runtime.groups import neighbours
 from hf_neurocrf.runtime.label_sets import LabelSets
 from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.tags.known import Known
 from hf_neurocrf.tags.schemes import scheme_of_held_out
 from hf_neurocrf.tags.spans import UNKNOWN
 from hf_neurocrf.text.token_ids import PieceIds, Tokens, WordIds
 from hf_neurocrf.training.open_labels import OpenLabels
 from hf_neurocrf.training.preparing.examples import OnDisk, as_examples
+from hf_neurocrf.training.preparing.layering import report_layers, with_layers
 from hf_neurocrf.training.preparing.passages import as_passages, whole_passages
 from hf_neurocrf.training.preparing.splitter_choice import report
 from hf_neurocrf.training.teacher.lessons import can_learn_lessons, teacher_scores
@@ -45,8 +48,9 @@ def encode_sentences(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer
         config: the model's config, which has its labels.
 
     Returns:
-        A row for each sentence or passage, with the tokenizer's outputs and `labels`, and with `allowed_tags` if any
-        tag is unknown. The rows are a `datasets.Dataset` if the sentences came from one, and otherwise a list.
+        A row for each sentence or passage, with the tokenizer's outputs and `labels`, with `allowed_tags` if any tag
+        is unknown, and with `outer_tags` if the model has several layers of spans. The rows are a `datasets.Dataset`
+        if the sentences came from one, and otherwise a list.
 
     Raises:
         NeuroCRFError: if a tag needs a label that the model lacks.
@@ -68,6 +72,7 @@ def encode_sentences(sentences: Sequence[Sentence], tokenizer: NeuroCRFTokenizer
         one_corpus(as_sentences(sentences, config.scheme), None if config.tag_scheme.has_spans else "plain")
     )
     examples, splitting = examples_for(sentences, config), tokenizer.splitting_for(config)
+    report_layers(examples, config.span_layers)
     if not any(example.text is not None for example in examples):
         return encode_passages(whole_passages(examples, splitting), tokenizer, config)
     report(splitting, examples, tokenizer.token_ranges)
@@ -79,7 +84,7 @@ def examples_for(sentences: Sequence[Sentence], config: NeuroCRFConfig) -> Seque
     sentences, scheme = as_sentences(sentences, config.scheme), config.tag_scheme
     if any(UNKNOWN in sentence.tags for sentence in sentences):  # only then does it matter which scheme they came in
         scheme = scheme_of_held_out((sentence.tags for sentence in sentences), config.data_tag_scheme)
-    return as_examples(sentences, scheme)
+    return with_layers(as_examples(sentences, scheme), config.span_layers)
 
 
 class PassageEncoder:
@@ -90,7 +95,7 @@ class PassageEncoder:
 
     def __init__(self, passages: Sequence[Passage], tokenizer: NeuroCRFTokenizer, config: NeuroCRFConfig) -> None:
         self._tokenizer, self._scheme, self._tags = tokenizer, config.tag_scheme, config.tags
-        self._splitting = tokenizer.splitting_for(config)
+        self._splitting, self._layers = tokenizer.splitting_for(config), config.span_layers
         self._label_sets, self._open_labels = LabelSets(Labels.of(config)), OpenLabels(config)
         self._is_partial = any(passage.known.unknown for passage in passages)
         listed = () if isinstance(passages, OnDisk) else passages  # a dataset holds nothing but tags
@@ -99,8 +104,8 @@ class PassageEncoder:
         self._most_ruled_out = max((len(each.known.ruled_out) for each in listed), default=0) if self._is_open else 0
 
     def has_a_row(self, passage: Passage) -> bool:
-        """Tell whether a passage gets a row. One without tokens would not show how wide its `allowed_tags` are."""
-        return bool(passage.words) or not self._is_partial
+        """Tell whether a passage gets a row. One without tokens would not show how wide its fields are."""
+        return bool(passage.words) or not (self._is_partial or self._layers > 1)
 
     def __call__(self, passages: Iterable[Passage]) -> list[dict[str, Any]]:
         group = list(filter(self.has_a_row, passages))
@@ -132,7 +137,19 @@ class PassageEncoder:
         return self._tokenizer.new_ids(self._splitting)
 
     def _supervision(self, passage: Passage, word_mask: list[int]) -> dict[str, Any]:
-        """Return what is known of a passage's labels, at each word's first token."""
+        """Return what is known of a passage's labels in every layer, at each word's first token."""
+        if self._layers == 1:
+            return self._of_layer(passage, word_mask)
+        unknown = Known(unknown=frozenset(range(len(passage.words))))
+        layers = [*passage.layers, *[replace(passage, spans=(), known=unknown, lesson=None)] * self._layers]
+        first, *outer = (self._of_layer(layer, word_mask) for layer in layers[: self._layers])
+        fields = first | {"outer_tags": np.stack([each["labels"] for each in outer], 1).tolist()}
+        for name in first.keys() - {"labels", "ruled_out"}:  # what is ruled out is so in every layer
+            stacked = np.stack([each[name] for each in (first, *outer)], 1)
+            fields[name] = stacked.tolist() if isinstance(first[name], list) else stacked
+        return fields
+
+    def _of_layer(self, passage: Passage, word_mask: list[int]) -> dict[str, Any]:
         label_sets, open_labels = self._label_sets, self._open_labels
         word_sets = label_sets.read(passage.words, passage.possible_tags(self._scheme))
         by_word = iter(word_sets)

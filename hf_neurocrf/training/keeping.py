@@ -33,12 +33,16 @@ def keeping_recipe(recipe: Recipe, words: int) -> Recipe:
 
 
 @contextmanager
-def fixed_labels(model: NeuroCRFForTokenClassification, types: Collection[str]) -> Iterator[None]:
-    """Inside the block, give no gradient to the head's weights for these types and for O. With no type, do nothing."""
+def fixed_labels(model: NeuroCRFForTokenClassification, types: Collection[str], layers: int) -> Iterator[None]:
+    """Inside the block, give no gradient to the weights for these types and for O, in the first heads, of `layers`.
+
+    With no type, do nothing.
+    """
     is_fixed = torch.tensor([parse_tag(tag).type in (None, *types) for tag in model.config.tags])
     with ExitStack() as hooks:
-        for name, places in places_of_labels(model.classifier, is_fixed).items() if types else ():
-            hooks.enter_context(model.classifier.get_parameter(name).register_hook(partial(_without, places)))
+        for head in model.heads[:layers] if types else ():
+            for name, places in places_of_labels(head, is_fixed).items():
+                hooks.enter_context(head.get_parameter(name).register_hook(partial(_without, places)))
         yield
 
 

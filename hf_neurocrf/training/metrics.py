@@ -33,6 +33,7 @@ def span_metrics(
         A function from predictions (logits, or their argmax) and label ids to "precision", "recall" and "f1" over
         spans, and "accuracy" over labelled words. Plain tags, such as POS, have accuracy alone. Given logits, it cuts
         spans at a word whose tag is unknown, as `Tagger.evaluate` does. Their argmax cannot show where such a word is.
+        Of a model with several layers of spans it scores the first, the innermost: `Tagger.evaluate` scores them all.
 
     Examples:
         >>> import numpy as np

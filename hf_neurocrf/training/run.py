@@ -25,6 +25,7 @@ from hf_neurocrf.hub.privacy import check_before_training
 from hf_neurocrf.hub.push import push_folder
 from hf_neurocrf.hub.saving import discard_drafts, sole_writer, staged
 from hf_neurocrf.inference.tagger import Tagger
+from hf_neurocrf.limits import checked_layers
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
@@ -71,10 +72,12 @@ class TrainingRun:
         model_settings: Mapping[str, Any],
         training_arguments: Mapping[str, Any],
     ) -> None:
-        self._data, self._output, self._pushes = data, output, training_arguments.get("push_to_hub")
+        self._output, self._pushes = output, training_arguments.get("push_to_hub")
         config, hub = encoder_config(options.encoder, model_settings), hub_options(model_settings)
         recipe = profile_of(config, options.freeze_encoder).recipe
         saved = Tagger.from_pretrained(options.encoder, **hub) if isinstance(config, NeuroCRFConfig) else None
+        self._saved_layers = saved.model.config.span_layers if saved else 1
+        self._data = data = data.in_layers(checked_layers(model_settings.get("span_layers")), self._saved_layers)
         splitting, rows = split_training_data(data, options, saved, hub)
         recipe = context_recipe(recipe, rows, training_arguments) if splitting.context else recipe
         has_usual_rates = not options.freeze_encoder and "learning_rate" not in training_arguments
@@ -126,7 +129,7 @@ class TrainingRun:
         checkpoints.set_resumption(arguments, self._fingerprint, must_claim=own_folder is not None)
         metrics = validation_metrics(model, self.tokenizer, self._data)
         try:
-            with fixed_labels(model, self._data.kept_types):
+            with fixed_labels(model, self._data.kept_types, self._saved_layers):
                 kept = run_trainer(
                     model,
                     self.tokenizer,
@@ -190,8 +193,7 @@ def first_round(
     own = {name: value for name, value in training_arguments.items() if name not in _OF_THE_LAST_ROUND}
     run = TrainingRun(data, output / _FIRST_ROUND, options, model_settings, own)
     tagger = Tagger(run.fit()[0], run.tokenizer)
-    if data.is_partial:
-        balance(tagger, data)
+    balance(tagger, data, data.is_partial)
     return tagger
 
 
@@ -226,7 +228,7 @@ def _initial_model(
     if reserved := model_settings.keys() & _NOT_SETTINGS:
         others = f"{argument('model_scheme')}, {argument('scheme')} and {argument('encoder')}"
         raise NeuroCRFError(f"{min(reserved)} is not a model setting here: see {others}")
-    settings = {**model_settings, "data_scheme": data.scheme.name}
+    settings = {**model_settings, "data_scheme": data.scheme.name, "span_layers": data.span_layers}
     if saved and not data.has_own_spans:  # O alone shows no scheme
         del settings["data_scheme"]
     if options.head:

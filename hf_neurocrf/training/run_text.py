@@ -64,8 +64,10 @@ def with_max_tokens(
 def validation_metrics(
     model: NeuroCRFForTokenClassification, tokenizer: NeuroCRFTokenizer, data: RunData
 ) -> Callable[[Any], dict[str, float]]:
-    """Return the Trainer's `compute_metrics`. Documents and partial labels are tagged anew, as `evaluate` tags them."""
+    """Return the Trainer's `compute_metrics`. What the logits cannot show is tagged anew, as `evaluate` tags it."""
     examples = (Example.of(sentence, data.scheme) for sentence in data.validation)
-    if not any(each.is_document or each.known != Known() for each in examples):
+    if len(model.heads) == 1 and not any(
+        each.is_document or each.known != Known() or each.origin.source for each in examples
+    ):
         return span_metrics(model.config)
     return lambda _rows: Tagger(whole_model(model), tokenizer).evaluate(data.validation)[0].headline()

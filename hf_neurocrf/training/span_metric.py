@@ -3,7 +3,6 @@
 `evaluate` reads this file's imports line by line, so each stands on a line of its own.
 """
 
-from dataclasses import asdict
 from typing import Any
 
 import datasets
@@ -36,4 +35,4 @@ class SpanMetric(evaluate.Metric):
                 words = [place for place, tag in enumerate(truth) if tag != FILLER]
                 gold[row] = [truth[place] for place in words]
                 predicted[row] = [OUTSIDE if guess[place] == FILLER else guess[place] for place in words]
-        return asdict(score_tags(gold, predicted, scheme_of_data(gold, scheme), strict))
+        return score_tags(gold, predicted, scheme_of_data(gold, scheme), strict).to_dict()

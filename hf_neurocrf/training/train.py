@@ -184,8 +184,7 @@ def train(
         card = with_training(describe(model.config, output.resolve().name), run.arguments, run.options, run.tokenizer)
         card = replace(teaching.on_card(with_sources(card, given)), data=data.sizes(), command=command)
         tagger = Tagger(model, run.tokenizer)
-        if given.is_partial:
-            balance(tagger, data)
+        balance(tagger, data, given.is_partial)
         if calibrate and data.validation:
             card = with_temperature(card, temperature.calibrate(tagger, data.validation, scheme))
         run.save(model, card)  # before it is scored, which may fail

@@ -35,7 +35,7 @@ class Page(HTMLParser):
 
     def __init__(self, html):
         super().__init__()
-        self.open, self.texts, self.marks, self.headings = [], [], [], []
+        self.open, self.open_marks, self.texts, self.marks, self.headings = [], [], [], [], []
         self.feed(html)
         assert not self.open
 
@@ -43,16 +43,20 @@ class Page(HTMLParser):
         assert tag in OWN_TAGS
         self.open += [tag] * (tag != "meta")
         self.texts += [""] * (tag == "div")
-        self.marks += [["", ""]] * (tag == "mark")
+        if tag == "mark":
+            self.marks.append(["", ""])
+            self.open_marks.append(self.marks[-1])
 
     def handle_endtag(self, tag):
         assert self.open.pop() == tag
+        if tag == "mark":
+            self.open_marks.pop()
 
     def handle_data(self, data):
         inside = self.open[-1] if self.open else None
         self.headings += [data] * (inside in ("h2", "h3"))
-        if inside in ("mark", "bdi"):
-            self.marks[-1][inside == "bdi"] += data
+        for mark in self.open_marks[-1:] if inside == "bdi" else self.open_marks:
+            mark[inside == "bdi"] += data
         if inside in ("div", "mark"):
             self.texts[-1] += data
 
@@ -75,7 +79,8 @@ def test_a_sentence_shows_its_own_labels_and_overlaps_repeat_no_text():
     assert Page(highlight(SENTENCES[0]).html).marks == [["Ada Okafor", "PER"], ["New Harbour", "LOC"]]
     assert Page(highlight(Sentence(["It", "is"], ["PRON", "AUX"])).html).marks == [["It", "PRON"], ["is", "AUX"]]
     page = Page(highlight(sentence_from_text("Bank of  Arden Hill", [(0, 14, "ORG"), (9, 19, "LOC")])).html)
-    assert (page.texts, page.marks) == (["Bank of  Arden Hill"], [["Bank of  Arden", "ORG"], [" Hill", "LOC"]])
+    assert page.texts == ["Bank of  Arden Hill"]
+    assert page.marks == [["Bank of  Arden", "ORG"], ["Arden", "LOC"], [" Hill", "LOC"]]
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,6 @@ def test_a_format_that_we_do_not_read_is_refused_as_that(name):
     [
         ("interleaved.csv", {}, "whose id comes back"),
         ("ner_in_misc.conllu", {"columns": Columns(tag="misc")}, "is read as a label of its own"),
-        ("germeval.tsv", {}, "column 3 holds span tags and column 4 is taken"),
         ("empty_word.conll", {"on_error": "skip"}, "bad rows passed over: 1"),
         ("utf16_offsets.jsonl", {}, "reading the offsets as utf-16"),
     ],
@@ -116,6 +115,14 @@ def test_a_format_that_we_do_not_read_is_refused_as_that(name):
 def test_what_may_be_misread_draws_a_warning(caplog, name, options, warning):
     read_corpus(FILES / name, **options)
     assert warning in caplog.text
+
+
+def test_two_columns_of_spans_are_joined_if_they_nest_and_otherwise_draw_a_warning(tmp_path, caplog):
+    assert [each.inner_spans() for each in read_corpus(FILES / "germeval.tsv")] == [[], [(1, 2, "LOC")]]
+    assert "is taken for the tags" not in caplog.text
+    (tmp_path / "both.txt").write_text("Ada B-PER B-PER\nleft O O\nBonn B-LOC B-ORG\n")
+    assert spans_of(read_corpus(tmp_path / "both.txt")) == ["PER Ada", "ORG Bonn"]
+    assert "column 2 holds span tags and column 3 is taken" in caplog.text
 
 
 def test_offsets_that_the_spans_do_not_settle_are_refused_and_the_option_settles_them(read):

@@ -106,7 +106,9 @@ def test_cut_words_overlaps_and_rejected_records_follow_the_rule_and_are_reporte
     spans = [[0, 6, "LOC"], [7, 12, "LOC"], [13, 21, "LOC"], [13, 27, "ORG"], [12, 13, "X"]]
     text = lines({"text": "no", "answer": "reject"}, {"text": "London-Paris New York Times", "label": spans})
     words, tags = "London - Paris New York Times", "B-LOC O B-LOC B-ORG I-ORG I-ORG"
-    assert read(text, name="a.jsonl") == [Sentence(words.split(), tags.split())]
+    (sentence,) = read(text, name="a.jsonl")
+    assert sentence == Sentence(words.split(), tags.split())
+    assert sentence.inner_spans() == [(3, 5, "LOC")]
     reported = [
         message.replace(message[message.index(" at ") : message.index("a.jsonl")], " at ")
         for _, level, message in caplog.record_tuples
@@ -114,8 +116,6 @@ def test_cut_words_overlaps_and_rejected_records_follow_the_rule_and_are_reporte
     ]
     assert reported == [
         "records left out for the answer reject or ignore: 1, the first at a.jsonl:1",
-        "spans left out of the tags for overlapping one that is no shorter: "
-        "1, the first at a.jsonl:2, 'New York' as 'LOC'",
         "spans left out for holding no text: 1, the first at a.jsonl:2, '' as 'X'",
         "words split where a span cuts them: 1, the first at a.jsonl:2, 'London-Paris'",
     ]

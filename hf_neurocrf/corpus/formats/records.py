@@ -75,7 +75,7 @@ def _groups(given: Iterator[tuple[Any, Any]], prefix: str, request: Request) -> 
         with problems.row():
             text = _text_field(record, request, place := f"{prefix}{number}")
             # Prodigy omits the field of spans if it is empty.
-            has_labels |= text is None or bool(_span_fields(record, request.roles[1], place))
+            has_labels |= text is None or bool(_span_fields(record, request, place))
             texts.append((number, record, text, [] if text is None else _spans(record, request, place)))
     if texts and not has_labels:
         raise NeuroCRFError(
@@ -146,8 +146,8 @@ def _document(fields: Record) -> str | None:
 
 def _spans(record: Record, request: Request, place: str) -> list[Marked]:
     values, spans = list(record.values()), []
-    filled = [values[index] for index in _span_fields(record, request.roles[1], place) if values[index]]
-    if len(filled) > 1:
+    filled = [values[index] for index in _span_fields(record, request, place) if values[index]]
+    if len(filled) > 1 and request.roles[1].chosen is None:
         advice = f"to read one, choose it with {argument(request.roles[1].argument_name)}"
         request.problems.add(f"records whose spans come from several fields ({advice})", place)
     for item in chain.from_iterable(filled):
@@ -214,7 +214,9 @@ def _from_lists(record: Record, request: Request, place: str) -> tuple[dict[str,
     for index in indices:
         if len(record[names[index]]) != count:
             raise NeuroCRFError(f"{place}: {count} {names[indices[0]]} but {len(record[names[index]])} {names[index]}")
-    return _with_others(columns, record, indices, request, count) if request.keep_all else (columns, {})
+    if request.keep_all or (request.seeks_layers and len(names) > len(indices)):
+        return _with_others(columns, record, indices, request, count)
+    return columns, {}
 
 
 def _from_text(
@@ -222,8 +224,8 @@ def _from_text(
 ) -> tuple[dict[str, list[str]], Record, AnnotatedText | None]:
     """Return the columns, notes and source of a record with character spans. `text` names the text's field."""
     names = list(record)
-    word, tag, *extra = request.roles
-    fields = _span_fields(record, tag, place)
+    word, *others = request.roles
+    fields, extra = _span_fields(record, request, place), [role for role in others if not role.holds_tags]
     scheme = get_scheme(request.scheme or "IOB2")
     if not scheme.has_spans:
         raise NeuroCRFError(f"{place}: these are spans, which the plain scheme cannot hold")
@@ -235,7 +237,8 @@ def _from_text(
         used.append(tokens_index)
     sentence = read_text(record[text], tokens, spans, scheme, ids, place, request.problems, unit)
     words = list(sentence.words)
-    columns, indices = {"word": words, "tag": list(sentence.tags)}, find_columns(extra, names, place)
+    columns = {"word": words} | {role.name: list(sentence.tags) for role in others if role.holds_tags}
+    indices = find_columns(extra, names, place)
     for role, index in zip(extra, indices, strict=True):
         if index == tokens_index:
             raise NeuroCRFError(f"{place}: {names[index]} cannot be both the words and the {role.name}")
@@ -248,17 +251,17 @@ def _from_text(
     return *_with_others(columns, record, [*used, *indices], request, count), sentence.source
 
 
-def _span_fields(record: Record, tag: Role, place: str) -> list[int]:
+def _span_fields(record: Record, request: Request, place: str) -> list[int]:
     """Return the indices of the fields that hold spans.
 
     A list of strings is passed over: doccano keeps a text's categories under "label" when its spans are in "entities".
     """
-    names, values = list(record), list(record.values())
+    names, values, tag = list(record), list(record.values()), request.roles[1]
     if tag.chosen is None:
         named = [index for index, name in enumerate(names) if is_among(name, SPAN_NAMES, TAG_NAMES)]
     else:
-        chosen = named_column(tag, names, place)
-        named = [] if chosen is None else [chosen]
+        chosen = (named_column(role, names, place) for role in request.roles if role.holds_tags)
+        named = [index for index in chosen if index is not None]
     fields = [i for i in named if isinstance(values[i] or [], list) and str not in map(type, values[i] or [])]
     if named and not fields:
         raise NeuroCRFError(

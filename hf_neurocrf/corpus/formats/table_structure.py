@@ -22,6 +22,7 @@ from hf_neurocrf.corpus.roles import (
     other_columns,
     plain_name,
 )
+from hf_neurocrf.corpus.tag_columns import layered_columns
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.spans import OUTSIDE, parse_tag
@@ -116,10 +117,11 @@ def find_structure(header: Row | None, rows: Sequence[Row], request: Request, pr
         ids.insert(0, sentence_id)
     indices = find_columns(roles, names, place, free)
     columns = dict(zip((role.name for role in request.roles), indices, strict=False))
+    of_spans = [index for index in free if index not in indices and all(map(is_span_tag, table[index]))]
     if "tag" in columns and rows:
         first_place = f"{prefix}{rows[0].number}"
         _refuse_whole_sentences(table[columns["word"]], table[columns["tag"]], first_place)
-        if named["tag"] is None:
+        if named["tag"] is None and not layered_columns({i: table[i] for i in (columns["tag"], *of_spans)}):
             _check_rival_columns(table, columns, request, first_place)
         if header is None and request.header is None:
             _check_first_tag(table[columns["tag"]], request, first_place)
@@ -127,6 +129,8 @@ def find_structure(header: Row | None, rows: Sequence[Row], request: Request, pr
     if request.keep_all:
         needless = [index for index, kind in kinds.items() if kind == "empty" or index == document]
         columns |= other_columns(request.roles, names, [*indices, *needless])
+    elif request.seeks_layers:
+        columns |= other_columns(request.roles, names, [index for index in range(width) if index not in of_spans])
     counters = [index for index, kind in kinds.items() if kind == "counter"]
     return TableStructure(header, width, columns, sentence_id, ids, counters, document)
 
@@ -234,7 +238,7 @@ def _check_rival_columns(table: list[list[str]], columns: dict[str, int], reques
         if types and not has_spans and not request.scheme:
             raise NeuroCRFError(f"{rivals} does not: say which to use with {argument('Columns(tag=...)')}")
         shares_types = has_spans and types & {parse_tag(value).type for value in values}
-        if not types or shares_types:  # the two may be layers of nested spans, or gold and predicted tags
+        if not types or shares_types:  # the two may be gold and predicted tags
             logger.warning(f"{rivals} is taken for the tags: if that is wrong, give {argument('Columns(tag=...)')}")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from numbers import Real
 
-from hf_neurocrf.corpus.annotated_texts import with_text_spans
+from hf_neurocrf.corpus.annotated_texts import with_text_spans, with_word_spans
 from hf_neurocrf.corpus.arrow import DatasetSentences, as_sentences
 from hf_neurocrf.corpus.sources.sightings import marked_share
 from hf_neurocrf.data.sentence import Sentence, file_name, marked_types
@@ -51,11 +51,17 @@ def only_types(sentences: Iterable[Sentence], types: Collection[str]) -> list[Se
         )
     kept, left_out = [], Counter[str]()
     for each in sentences:
-        spans = each.source.spans if each.source and each.annotation is each.source else scheme.read(each.tags)
+        spans = (
+            each.source.spans
+            if each.source and each.annotation is each.source
+            else [*scheme.read(each.tags), *each.inner_spans()]
+        )
         if others := [span.type for span in spans if span.type not in types]:
             left_out.update(others)
             if each.annotation:
                 each = with_text_spans(each, [span for span in each.as_text()[1] if span.type in types], scheme)
+            elif each.inner_spans():
+                each = with_word_spans(each, [span for span in spans if span.type in types], scheme)
             else:
                 each = replace(each, tags=[OUTSIDE if parse_tag(tag).type in others else tag for tag in each.tags])
         shares = {name: 1.0 if each.marked is None else each.marked.get(name, 0.0) for name in types}

@@ -35,6 +35,7 @@ from hf_neurocrf.training.building.storable import storable_counts, without_copi
 from hf_neurocrf.training.building.tokenizer_settings import tokenizer_settings
 from hf_neurocrf.training.building.vector_sources import load_all_vectors
 from hf_neurocrf.training.preparing.examples import as_examples
+from hf_neurocrf.training.preparing.layering import inner_tags, needed_layers
 from hf_neurocrf.training.preparing.passages import as_passages
 from hf_neurocrf.training.preparing.splitter_choice import choose_splitting, report
 
@@ -56,7 +57,8 @@ def build_model(
 ) -> ModelAndTokenizer:
     """Build an untrained tagger and its tokenizer for some training data, to train with a Trainer of your own.
 
-    The model takes the sentences' words, and every column that they have, such as POS.
+    The model takes the sentences' words, and every column that they have, such as POS. If more than a few of their
+    spans overlap, it has as many `span_layers` as they need.
 
     Args:
         sentences: a list of `Sentence`, or a `datasets` split.
@@ -92,10 +94,13 @@ def build_model(
     scheme = (
         scheme_of_data((each.tags for each in sentences), named and str(named)) if labels is None else SCHEMES["IOB2"]
     )
+    examples = as_examples(sentences, scheme)
+    if settings.get("span_layers") is None and (labels is None or OUTSIDE in labels):
+        settings["span_layers"] = needed_layers(examples)
     if labels is None:
         tags = {tag for each in sentences for tag in (each.tags if each.marked is None else [*each.tags, OUTSIDE])}
+        tags |= inner_tags(sentences, scheme) if settings["span_layers"] != 1 else set()
         labels, settings["scheme"] = scheme.complete_labels(tags), scheme.name
-    examples = as_examples(sentences, scheme)
     token_ranges = transformer_tokens(encoder, transformer.hub_options(settings))
     if splitting is None:
         splitting = choose_splitting(examples, token_ranges)
@@ -192,14 +197,15 @@ def _on_small_encoder(
     tokenizer = WordTokenizer.from_vocabulary(vocabulary.words, inputs.lowercase, **learnt)
     config.update(_hand_feature_fields(tokenizer.word_features))
 
-    data = TrainingData(
-        vocabulary, tokenizer.word_features, len(corpus.labels), passage_batches(corpus.passages, tokenizer)
-    )
+    labels = len(corpus.labels)
+    scores = labels * tagger_config.span_layers
+    data = TrainingData(vocabulary, tokenizer.word_features, scores, passage_batches(corpus.passages, tokenizer))
     with torch.no_grad():
         encoder = transformer.as_encoder(model_class.from_data(config, data, given))
     model = NeuroCRFForTokenClassification(tagger_config, encoder)
-    if profile.outputs_label_scores and model.classifier.hidden_size == len(corpus.labels):
-        start_as_identity(model.classifier)
+    if profile.outputs_label_scores and model.classifier.hidden_size == scores:
+        for layer, head in enumerate(model.heads):
+            start_as_identity(head, range(layer * labels, (layer + 1) * labels))
     return model.eval(), tokenizer
 
 

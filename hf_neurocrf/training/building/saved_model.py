@@ -48,7 +48,9 @@ def extend_saved_model(
     old = _without_types(saved.model.float(), data.forgotten_types)
     model = old.extended(data.labels(config.tag_scheme), **settings)
     if isinstance(saved.tokenizer, WordTokenizer) and not options.freeze_encoder:
-        return grown(model, saved.tokenizer, passages, len(model.config.labels) - len(old.config.labels))
+        labels = len(model.config.labels)
+        new_labels = [labels - len(old.config.labels) * (layer < len(old.heads)) for layer in range(len(model.heads))]
+        return grown(model, saved.tokenizer, passages, new_labels)
     return model, saved.tokenizer
 
 
@@ -62,7 +64,8 @@ def _without_types(model: NeuroCRFForTokenClassification, types: Collection[str]
     config.name_or_path = model.name_or_path
     smaller = NeuroCRFForTokenClassification(config, model.encoder)
     smaller.trained_layers, smaller.word_layers = model.trained_layers, model.word_layers
-    old, new = model.classifier.state_dict(), smaller.classifier.state_dict()
-    for name, places in places_of_labels(model.classifier, torch.tensor(is_kept)).items():
-        new[name].copy_(old[name][places].view_as(new[name]))
+    for head, smaller_head in zip(model.heads, smaller.heads, strict=True):
+        old, new = head.state_dict(), smaller_head.state_dict()
+        for name, places in places_of_labels(head, torch.tensor(is_kept)).items():
+            new[name].copy_(old[name][places].view_as(new[name]))
     return smaller

@@ -21,6 +21,7 @@ class Collator(DataCollatorForTokenClassification):
             "input_ids": tokenizer.pad_token_id,
             "token_type_ids": tokenizer.pad_token_type_id,
             "labels": self.label_pad_token_id,
+            "outer_tags": self.label_pad_token_id,
             "allowed_tags": True,
         }
         batch = {}

@@ -12,13 +12,14 @@ from hf_neurocrf.corpus.annotated_texts import sentence_from_text
 from hf_neurocrf.corpus.leaks import text_key
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.limits import MAX_SPAN_LAYERS
 from hf_neurocrf.messages import argument
 from hf_neurocrf.runtime.groups import blocks_of_neighbours
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.text.breaks import find_breaks
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.training.preparing.examples import OnDisk, select
-from hf_neurocrf.training.preparing.passages import as_passages
+from hf_neurocrf.training.preparing.passages import as_example, as_passages
 
 Examples = Sequence[Example]
 
@@ -49,9 +50,8 @@ def hold_out_of_documents(examples: Examples, count: int | None, scheme: Scheme)
         return (starts, ends) if ends else hold_out(examples)
     if any(example.text is not None for example in examples) or not any(each.is_document for each in examples):
         return hold_out(examples, count)
-    return hold_out(
-        [Example.of(row.as_sentence(scheme), scheme) for row in as_passages(examples, Splitting(), None)], count
-    )
+    whole = [replace(example, layers=MAX_SPAN_LAYERS) if example.origin.source else example for example in examples]
+    return hold_out([as_example(row, scheme) for row in as_passages(whole, Splitting(), None)], count)
 
 
 def hold_out(examples: Examples, count: int | None = None) -> tuple[Examples, Examples]:

@@ -2,11 +2,15 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from operator import attrgetter
 
+from hf_neurocrf.corpus.annotated_texts import with_word_spans
 from hf_neurocrf.data.example import Example, Passage
-from hf_neurocrf.tags.offsets import over_units, reachable, without_overlaps
+from hf_neurocrf.data.lesson import UnitLesson
+from hf_neurocrf.tags.offsets import over_units, reachable
+from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text.addresses import in_address
 from hf_neurocrf.text.splitting import DOCUMENT_WORDS, Splitting, TokenRanges
@@ -52,26 +56,43 @@ def passages_of(example: Example, number: int, splitting: Splitting, token_range
         edges = [part.start for part in splitting.join(example.words).passages if part.start in free]
         return list(_cut(whole, map(slice, edges, [*edges[1:], len(example.words)]), document))
     split = splitting.split(example.text, token_ranges)
-    spans = over_units(without_overlaps(example.spans), split.ranges)
-    lesson = example.lesson.over(split.ranges) if example.lesson else None
     private = in_address(example.text, split.ranges)
     known = example.known
     if known.ruled_out:  # one that cuts a unit cannot be found anyway
         exact = reachable(known.ruled_out, split.ranges, split.passages)
         known = known._replace(ruled_out=[over_units([span], split.ranges)[0] for span in exact])
-    whole = Passage(split.words, spans, known, split.columns, None, lesson, in_address=private)
+    layers = [
+        (over_units(spans, split.ranges), lesson.over(split.ranges) if lesson else None)
+        for spans, lesson in example.by_layer()
+    ]
+    whole = _with_layers(Passage(split.words, (), known, split.columns, None, in_address=private), layers)
     return list(_cut(whole, split.passages, document))
 
 
+def as_example(passage: Passage, scheme: Scheme) -> Example:
+    """Return a passage as an example of given words, with the spans of all its layers."""
+    example = Example.of(passage.as_sentence(scheme), scheme)
+    if not (outer := [span for layer in passage.outer for span in layer.spans]):
+        return example
+    spans = sorted({*example.spans, *outer})
+    return replace(example, origin=with_word_spans(example.origin, spans, scheme), spans=spans)
+
+
 def _whole(example: Example, splitting: Splitting) -> Passage:
-    lesson = example.lesson.over(example.lesson.ranges) if example.lesson else None
+    layers = [(spans, lesson.over(lesson.ranges) if lesson else None) for spans, lesson in example.by_layer()]
     words = splitting.composed(example.words)
-    return Passage(words, example.spans, example.known, example.columns, example.document, lesson)
+    return _with_layers(Passage(words, (), example.known, example.columns, example.document), layers)
+
+
+def _with_layers(units: Passage, layers: Iterable[tuple[Sequence[Span], UnitLesson | None]]) -> Passage:
+    """Return a passage of these units, with each layer's spans and lesson."""
+    first, *outer = (replace(units, spans=spans, lesson=lesson) for spans, lesson in layers)
+    return replace(first, outer=outer) if outer else first
 
 
 def _free_edges(whole: Passage) -> set[int]:
     """Return the indices of the units into which no span runs, or may run."""
-    inside = {index for span in whole.spans for index in range(span.start + 1, span.stop)}
+    inside = {index for layer in whole.layers for span in layer.spans for index in range(span.start + 1, span.stop)}
     return set(range(len(whole.words))) - inside - whole.known.edges.keys()
 
 
@@ -87,9 +108,11 @@ def _cut(whole: Passage, parts: Iterable[slice], document: Hashable) -> Iterator
         for first, stop in pairwise([*edges, part.stop]):
             row = slice(first, stop)
             columns = {name: values[row] for name, values in whole.columns.items()}
-            spans, lesson = _spans_within(whole.spans, row), whole.lesson.within(row) if whole.lesson else None
-            known = whole.known.within(row)
-            yield Passage(whole.words[row], spans, known, columns, document, lesson, first, whole.in_address[row])
+            known, private = whole.known.within(row), whole.in_address[row]
+            layers = [
+                (_spans_within(each.spans, row), each.lesson and each.lesson.within(row)) for each in whole.layers
+            ]
+            yield _with_layers(Passage(whole.words[row], (), known, columns, document, None, first, private), layers)
 
 
 def _spans_within(spans: Sequence[Span], part: slice) -> list[Span]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from hf_neurocrf.corpus.arrow import DatasetSentences
+from hf_neurocrf.corpus.arrow import DatasetSentences, describe_corpus
 from hf_neurocrf.corpus.leaks import leaked_keys, text_key
 from hf_neurocrf.corpus.sources.coverage import says_something, with_some_share
 from hf_neurocrf.corpus.sources.empty_texts import NEGATIVE
@@ -19,9 +19,10 @@ from hf_neurocrf.limits import MAX_LABELS
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.spans import OUTSIDE
-from hf_neurocrf.tags.statistics import describe_tags, find_problems
+from hf_neurocrf.tags.statistics import find_problems
 from hf_neurocrf.training.preparing.examples import OnDisk, as_examples, origins, select
 from hf_neurocrf.training.preparing.holding_out import hold_out_of_complete
+from hf_neurocrf.training.preparing.layering import inner_tags, needed_layers, report_layers, with_layers
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class RunData:
     kept_types: Collection[str] = ()  # those of a saved model that nothing else teaches
     forgotten_types: Collection[str] = ()  # those that it is to lose
     has_own_spans: bool = True  # false if the user's labels are all O
+    span_layers: int = 1  # that the model is to have
 
     @classmethod
     def prepare(
@@ -95,9 +97,9 @@ class RunData:
             raise NeuroCRFError(f"give {argument('validation')} or {argument('validation_size')}, not both")
         held_out = {name: part for name, part in [("validation", validation), ("test", test)] if part}
         training = _without_held_out(training, held_out)
-        described = {"training": describe_tags(_tags(origins(training)), found)}
+        described = {"training": describe_corpus(origins(training), found)}
         for name, part in held_out.items():  # wrong test tags stop the run now, and not at its end
-            described[name] = describe_tags(_tags(part), scheme_of_held_out(_tags(part), found, scheme))
+            described[name] = describe_corpus(part, scheme_of_held_out(_tags(part), found, scheme))
         for name, part in {"training": origins(training), **held_out}.items():
             logger.info(f"{name} data: {described[name].summary(row_name(part) + 's')}")
         for problem in find_problems(described, spoken_for):
@@ -116,6 +118,19 @@ class RunData:
         elif spoken_for and (unseen := marked_types(validation) - spoken_for - marked_types(origins(training))):
             training = [_without_any(unseen, each, found) for each in training]  # or the model could mark them anywhere
         return cls(training, validation, test, found)
+
+    def in_layers(self, asked: int | None, saved: int) -> "RunData":
+        """Choose the layers of spans: as many as are `asked` for, or else as the data and a `saved` model need."""
+        count = asked or max(saved, needed_layers(self.training), needed_layers(self.taught))
+        if count == 1:  # so that a dataset stays on disk
+            report_layers(self.training, count)
+            return self
+        examples = with_layers([*self.training, *self.taught] if self.taught else self.training, count, saved > 1)
+        report_layers(examples, count)
+        if not self.taught:
+            return replace(self, training=examples, span_layers=count)
+        first_taught = len(self.training)
+        return replace(self, training=examples[:first_taught], taught=examples[first_taught:], span_layers=count)
 
     @cached_property
     def types(self) -> set[str]:
@@ -163,7 +178,9 @@ class RunData:
             raise NeuroCRFError(
                 f"the data's scheme is {self.scheme.name}, which cannot be written in the model's, {scheme.name}"
             )
-        tags = set(chain.from_iterable(_tags(chain(origins(self.training), origins(self.taught), self.validation))))
+        parts = origins(self.training), origins(self.taught), self.validation
+        tags = set(chain.from_iterable(_tags(chain(*parts))))
+        tags |= inner_tags(chain(*parts), scheme) if self.span_layers > 1 else set()
         tags |= {OUTSIDE} if any(each.known.marked is not None for each in _listed(self.training)) else set()
         labels = scheme.complete_labels(tags)
         if len(labels) > MAX_LABELS and scheme.has_spans:

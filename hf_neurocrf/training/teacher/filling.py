@@ -10,8 +10,8 @@ import numpy as np
 from hf_neurocrf.corpus.sources.rounds import with_earlier_copy
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.data.lesson import Lesson
+from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.messages import listed
-from hf_neurocrf.tags.offsets import without_overlaps
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.training.preparing.examples import OnDisk
@@ -42,7 +42,9 @@ def filled_in(
         return filled_in(examples, teacher, cache, types - renamed, scheme)
     kinds = {kind for index in open_ones for kind in types if examples[index].known.share(kind) < 1}
     logger.info(f"{teacher.name} fills in {listed(kinds)}, which {len(open_ones):,} texts do not mark in full")
-    return [_filled(each, answers[i], scheme) if i in answers else each for i, each in enumerate(examples)], types
+    return [
+        _filled(each, answers[i], scheme, teacher.nests) if i in answers else each for i, each in enumerate(examples)
+    ], types
 
 
 def _renamed_types(pairs: Sequence[tuple[Example, Example]], teacher: Teacher) -> set[str]:
@@ -66,13 +68,13 @@ def _renamed_types(pairs: Sequence[tuple[Example, Example]], teacher: Teacher) -
     }
 
 
-def _filled(example: Example, answer: Example, scheme: Scheme) -> Example:
-    lesson = answer.lesson and _beside_labels(answer.lesson, example)
-    return Example.of(with_earlier_copy(example.origin, answer.origin, scheme), scheme, lesson)
+def _filled(example: Example, answer: Example, scheme: Scheme, may_nest: bool) -> Example:
+    filled = with_earlier_copy(example.origin, answer.origin, scheme, may_nest)
+    return Example.of(filled, scheme, answer.lesson and _beside_labels(answer.lesson, example, filled))
 
 
-def _beside_labels(lesson: Lesson, example: Example) -> Lesson:
-    """Return the lesson with the example's own spans as certain, and without any span that its labels contradict."""
+def _beside_labels(lesson: Lesson, example: Example, filled: Sentence) -> Lesson:
+    """Return the lesson with the example's own spans as certain, and with none in their way that `filled` lacks."""
     text, spans = example.origin.as_text()
     starts, stops, kinds = lesson.spans[:, :3].astype(int).T
     is_marked = np.zeros(len(text) + 1, int)
@@ -80,10 +82,13 @@ def _beside_labels(lesson: Lesson, example: Example) -> Lesson:
         is_marked[start + 1 : stop + 1] = 1
     marked_before = is_marked.cumsum()
     is_kept = marked_before[starts] == marked_before[stops]
+    added = set(filled.as_text()[1]).difference(spans)
+    for index in np.flatnonzero(~is_kept):
+        is_kept[index] = (starts[index], stops[index], lesson.types[kinds[index]]) in added
     is_kept &= np.array([example.known.share(kind) < 1 for kind in lesson.types])[kinds]
     for start, stop, kind in example.known.ruled_out:
         is_kept &= (starts != start) | (stops != stop) | (np.array(lesson.types)[kinds] != kind)
     types = list(dict.fromkeys([*lesson.types, *(span.type for span in spans)]))
-    certain = np.reshape([(a, b, types.index(kind), 1) for a, b, kind in without_overlaps(spans)], (-1, 4))
+    certain = np.reshape([(a, b, types.index(kind), 1) for a, b, kind in spans], (-1, 4))
     ranges = Splitting(breaks=()).join(example.words).ranges
     return Lesson(types, np.concatenate([lesson.spans[is_kept], certain]), ranges)

@@ -62,6 +62,7 @@ class Teacher:
     Attributes:
         scheme: the scheme of its own labels.
         types: the types of span that it marks, or its plain tags.
+        nests: whether it has several layers of spans.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class Teacher:
             tagger = Tagger(model.to(_device(model.config, use_cpu)), tagger.tokenizer)  # with batches for that device
             self._core, identity = tagger.core, _digest(tagger)
         self._identity, self._temperature = identity.digest() + repr(float(temperature)).encode(), float(temperature)
-        self.scheme = self._core.labels.scheme
+        self.scheme, self.nests = self._core.labels.scheme, self._core.labels.layers > 1
         self.types = sorted(_types(self._core.labels.tags, self.scheme))
 
     def teach(self, texts: Sequence[Input], cache: Path, types: set[str], scheme: Scheme) -> list[Example]:
@@ -127,7 +128,7 @@ class Teacher:
         if scheme.has_spans:
             marked = [Marked(start, stop, kind, None) for start, stop, kind in spans if kind in types]
             sentence = read_text(text, None, marked, scheme, {}, f"the text {text!r:.30}", Problems())
-            sentence = replace(sentence, marked=dict.fromkeys(sorted(types), 1.0))
+            sentence = replace(sentence, marked=dict.fromkeys(sorted(types), 1.0), file=self.name)
         else:
             ranges = [(start, stop) for start, stop, _ in spans]
             sentence = Sentence([text[a:b] for a, b in ranges], [tag if tag in types else UNKNOWN for *_, tag in spans])
