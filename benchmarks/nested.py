@@ -22,7 +22,7 @@ from hf_neurocrf.tags.layers import inner_spans
 from hf_neurocrf.tags.spans import Span
 
 LAYERS = {"nested": None, "flat": 1}
-ROUNDS = 5
+ROUNDS = 3
 
 Find = Callable[[Sequence[str]], list[list[tuple[int, int, str]]]]
 

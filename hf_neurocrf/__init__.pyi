@@ -39,6 +39,9 @@ from .models.tokenization import NeuroCRFTokenizer as NeuroCRFTokenizer
 from .models.word_tokenization import WindowTokenizer as WindowTokenizer
 from .models.word_tokenization import WordTokenizer as WordTokenizer
 from .runtime.decoding import Decoding as Decoding
+from .runtime.redaction.miss_rate import choose_threshold as choose_threshold
+from .runtime.redaction.redactor import Redactor as Redactor
+from .runtime.rules.rule_set import Rules as Rules
 from .tags.schemes import convert_tags as convert_tags
 from .text.splitting import Splitting as Splitting
 from .training.building.new_model import build_model as build_model

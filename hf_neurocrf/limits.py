@@ -18,6 +18,7 @@ MAX_LAYER_SIZE = 8192  # units of a hidden layer, or dimensions of an embedding
 MAX_PHRASE_CHARACTERS = 1000  # in one entry of a gazetteer
 MAX_TEMPLATE_OFFSET = 10  # words to either side
 MAX_INDICATOR_WEIGHTS = 2**28  # of the features encoder
+MAX_ONCE_STATES = 2**26  # units, times labels, times 2 for each type that a text repeats and that may occur only once
 MAX_PATTERN_SECONDS = 10  # for a user's word pattern, on one text
 MAX_TABLE_BYTES = 2**27  # of the words' products that a window model keeps for tagging; a full table is emptied
 

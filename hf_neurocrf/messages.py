@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from types import MappingProxyType
 
 _option_names: ContextVar[Mapping[str, str]] = ContextVar("option_names", default=MappingProxyType({}))
+_hides_text: ContextVar[bool] = ContextVar("hides_text", default=False)
 
 
 def argument(spelling: str) -> str:
@@ -31,6 +32,26 @@ def showing_options(names: Mapping[str, str]) -> Iterator[None]:
         yield
     finally:
         _option_names.reset(token)
+
+
+@contextmanager
+def hiding_text() -> Iterator[None]:
+    """Inside the block, `unless_hidden` shows nothing, so that no message gives away what is being redacted."""
+    token = _hides_text.set(True)
+    try:
+        yield
+    finally:
+        _hides_text.reset(token)
+
+
+def unless_hidden(text: str) -> str:
+    """Return a part of a message that shows what was to be tagged, unless `hiding_text` is in force."""
+    return "(not shown)" if _hides_text.get() else text
+
+
+def quoted(value: object) -> str:
+    """Return the start of a value's `repr`, through `unless_hidden`."""
+    return unless_hidden(f"{value!r:.60}")
 
 
 def printable(text: str) -> str:

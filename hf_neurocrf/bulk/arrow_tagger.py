@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hf_neurocrf.bulk.arrow_types import added_fields, pa
+from hf_neurocrf.bulk.settings import TRIAL_TEXT, Settings
 from hf_neurocrf.bulk.text_column import ENTITIES, check_unused, find_text_column
-from hf_neurocrf.bulk.texts import TRIAL_TEXT, Settings, as_text, tag_each
+from hf_neurocrf.bulk.texts import as_text, tag_each
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.runtime.entities import TEXT_OPTIONS
@@ -71,7 +72,7 @@ class ArrowTagger:
         is_local = folder.is_dir()
         name = str(folder.absolute() if is_local else model)  # an executor has a working folder of its own
         self._settings = Settings(name, device, revision, dict(sorted(options.items())), entities_column)
-        self._text_column, self._on_error = text_column, on_error
+        self._text_column, self._on_error, self._entity_keys = text_column, on_error, self._settings.entity_keys
         # A model that is saved again is then loaded again, and gives `datasets` a new fingerprint.
         self._version = _version(folder) if is_local else ""
 
@@ -101,7 +102,7 @@ class ArrowTagger:
             NeuroCRFError: if the text's column is missing, or the entities' column exists already.
         """
         self._find_texts(schema.names)
-        added = added_fields(self._settings.added_names)
+        added = added_fields(self._settings.added_names, self._entity_keys)
         if isinstance(schema, pa.Schema):
             return pa.schema([*schema, *added], schema.metadata)
         from pyspark.sql.pandas.types import from_arrow_schema
@@ -119,7 +120,7 @@ class ArrowTagger:
         return type(batch).from_arrays([*batch.columns, *added.columns], schema=self.schema(batch.schema))
 
     def _entities(self, values: list[Any]) -> pa.RecordBatch:
-        schema = pa.schema(added_fields(self._settings.added_names))
+        schema = pa.schema(added_fields(self._settings.added_names, self._entity_keys))
         parts = [pa.record_batch(self._settings.added_columns(found), schema) for found in self._results(values)]
         return pa.concat_batches(parts or [pa.RecordBatch.from_pylist([], schema)])
 

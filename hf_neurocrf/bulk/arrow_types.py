@@ -11,12 +11,12 @@ except ImportError as error:
 
 __all__ = ["added_fields", "pa"]
 
-_ENTITY = pa.struct(
-    {"entity_group": pa.string(), "score": pa.float64(), "word": pa.string(), "start": pa.int64(), "end": pa.int64()}
-)
-_PATH = pa.struct({"score": pa.float64(), "entities": pa.list_(_ENTITY)})
+_TYPES = {"entity_group": pa.string(), "score": pa.float64(), "word": pa.string(), "rule": pa.bool_()}
+_TYPES |= {"start": pa.int64(), "end": pa.int64()}
 
 
-def added_fields(names: Sequence[str]) -> list[pa.Field]:
-    """Return the field of the entities and, if a second name is given, the field of the n best paths."""
-    return [pa.field(name, pa.list_(item)) for name, item in zip(names, (_ENTITY, _PATH), strict=False)]
+def added_fields(names: Sequence[str], keys: Sequence[str]) -> list[pa.Field]:
+    """Return the field of the entities, which have these `keys`, and with a second name, that of the n best paths."""
+    entity = pa.struct({key: _TYPES[key] for key in keys})
+    path = pa.struct({"score": pa.float64(), "entities": pa.list_(entity)})
+    return [pa.field(name, pa.list_(item)) for name, item in zip(names, (entity, path), strict=False)]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from hf_neurocrf.bulk.chunks import Chunk
 from hf_neurocrf.bulk.texts import NoTextError, no_text
 from hf_neurocrf.files.problems import Problems
+from hf_neurocrf.messages import unless_hidden
 
 
 class Census(NamedTuple):
@@ -24,7 +25,9 @@ class Census(NamedTuple):
             if isinstance(text, NoTextError):
                 others.append((index, text))
             elif isinstance(text, str) and chunk.is_number(text):
-                others.append((index, no_text(f"the column {chunk.text_column!r} holds the number {text:.60}")))
+                others.append(
+                    (index, no_text(f"the column {chunk.text_column!r} holds the number {unless_hidden(text[:60])}"))
+                )
             elif isinstance(text, str) and text.strip():
                 count += 1
             elif isinstance(text, str) and chunk.has_columns:

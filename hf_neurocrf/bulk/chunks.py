@@ -1,11 +1,12 @@
 """What passes between a reader, the model and a writer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from hf_neurocrf.bulk.text_column import check_unused
 from hf_neurocrf.bulk.texts import as_text, no_text
@@ -59,6 +60,18 @@ class Chunk(ABC):
     def place(self, index: int) -> str:
         return f"{self.prefix}{self.numbers[index]}"
 
+    def field_names(self) -> set[str]:
+        return set(self.names).union(*(() if self.names else (r for r in self.records if isinstance(r, dict))))
+
+    def with_texts(self, texts: Mapping[int, str]) -> Self:
+        """Return a copy in which the records at these indices have these texts. A null stays one."""
+        changed = copy(self)
+        changed.records = [
+            record | {self.text_column: texts[index]} if texts.get(index) else record
+            for index, record in enumerate(self.records)
+        ]
+        return changed
+
     def check_unused(self, added: Sequence[str]) -> None:
         """Raise if a record has a field with one of these names."""
         check_unused(added, self.names, self.prefix.rpartition(":")[0])
@@ -90,6 +103,7 @@ class Tagged(NamedTuple):
     texts: list[str]  # of those records
     found: list[Any]  # the tagger's result for each text
     added: dict[str, list[Any]]  # the same as columns, for a writer that adds them
+    entity_keys: Sequence[str]  # of each entity in those
 
 
 class Writer(ABC):

@@ -1,15 +1,16 @@
 """Reading and writing JSON Lines, and JSON lists."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
 from hf_neurocrf.bulk.text_column import TEXT, check_unused, find_text_column
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.json_reading import Records, is_json_document, json_document, parse_json, peek_json
-from hf_neurocrf.files.json_text import as_json_list, in_ascii, to_json
+from hf_neurocrf.files.json_text import as_json_list, in_ascii, to_json, with_member
 from hf_neurocrf.files.streams import decoding_error, raw_lines
+from hf_neurocrf.messages import quoted
 
 
 @dataclass
@@ -26,6 +27,14 @@ class JsonChunk(Chunk):
         for index, record in enumerate(self.records):
             if isinstance(record, dict) and not record.keys().isdisjoint(added):
                 check_unused(added, record, self.place(index))
+
+    def with_texts(self, texts: Mapping[int, str]) -> Self:
+        changed = super().with_texts(texts)
+        changed.lines = [
+            with_member(line, self.text_column, changed.records[index][self.text_column]) if index in texts else line
+            for index, line in enumerate(self.lines)
+        ]
+        return changed
 
     def json_object(self, index: int) -> str:
         """Return the line itself, so that each number keeps its digits. A CR in valid JSON is only white space."""
@@ -75,7 +84,7 @@ def _parse(line: str) -> Record | NeuroCRFError:
         record = parse_json(line.rstrip("\r\n"))
     except NeuroCRFError as error:
         return error
-    return record if isinstance(record, dict) else NeuroCRFError(f"expected a JSON object, but found {record!r:.60}")
+    return record if isinstance(record, dict) else NeuroCRFError(f"expected a JSON object, but found {quoted(record)}")
 
 
 @dataclass

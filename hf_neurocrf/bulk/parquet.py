@@ -1,11 +1,11 @@
 """Reading and writing Parquet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from hf_neurocrf.bulk.arrow_types import added_fields, pa
 from hf_neurocrf.bulk.chunks import Chunk, Record, Tagged, TextFile, Writer
@@ -16,6 +16,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.parquet_reading import parquet_batches
 from hf_neurocrf.files.parquet_writing import TYPE_ERRORS, parquet_column
 from hf_neurocrf.files.streams import reading
+from hf_neurocrf.messages import unless_hidden
 
 pq = import_module("pyarrow.parquet")
 
@@ -36,6 +37,13 @@ class ParquetChunk(Chunk):
     def texts(self) -> list[str | NeuroCRFError]:
         with reading(Path(self.prefix.rpartition(":")[0]), ValueError, OverflowError):
             return list(map(as_text, self.batch[self.text_column].to_pylist()))
+
+    def with_texts(self, texts: Mapping[int, str]) -> Self:
+        place, old = self.names.index(self.text_column), self.batch[self.text_column]
+        new = [texts.get(index) if is_valid else None for index, is_valid in enumerate(old.is_valid().to_pylist())]
+        return replace(
+            self, batch=self.batch.set_column(place, self.batch.schema.field(place), pa.array(new, old.type))
+        )
 
 
 def _with_times_as_text(field: pa.Field) -> pa.Field:
@@ -86,7 +94,9 @@ class ParquetWriter(Writer):
         else:
             kind = None if self.spool_in else pa.string()
             own = pa.table({name: _array(name, values, kind, place) for name, values in chunk.columns(kept).items()})
-        return _Piece(own, pa.table(tagged.added, pa.schema(added_fields(list(tagged.added)))), place)
+        return _Piece(
+            own, pa.table(tagged.added, pa.schema(added_fields(list(tagged.added), tagged.entity_keys))), place
+        )
 
     def write(self, pieces: Iterator[_Piece], file: Any) -> None:
         with common_layout(pieces, _widened, self.spool_in) as ((own, added), pieces):
@@ -130,4 +140,6 @@ def _fitting(subject: str) -> Iterator[None]:
     try:
         yield
     except TYPE_ERRORS as error:
-        raise NeuroCRFError(f"{subject} cannot be given Parquet's types ({error}): write JSON Lines") from error
+        raise NeuroCRFError(
+            f"{subject} cannot be given Parquet's types ({unless_hidden(str(error))}): write JSON Lines"
+        ) from error

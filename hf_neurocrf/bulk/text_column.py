@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from hf_neurocrf.corpus.roles import Role, named_column
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.names import TEXT_NAMES
-from hf_neurocrf.messages import argument, shortened
+from hf_neurocrf.messages import argument, quoted, shortened, unless_hidden
 
 TEXT, ENTITIES, N_BEST = "text", "entities", "n_best"
 
@@ -17,7 +17,7 @@ def find_text_column(names: Sequence[str], chosen: int | str | None, place: str)
     index = named_column(Role("text", "text_column=...", chosen, TEXT_NAMES), names, place)
     if index is None:
         raise NeuroCRFError(
-            f"{place}: there is no column {chosen or TEXT!r} among {shortened(', '.join(names))}: "
+            f"{place}: there is no column {chosen or TEXT!r} among {unless_hidden(shortened(', '.join(names)))}: "
             f"name the column of texts with {argument('text_column=...')}"
         )
     return names[index]
@@ -27,7 +27,9 @@ def check_distinct(names: Sequence[str], place: str) -> None:
     """Raise if two columns have one name, since a record could then keep only one of them."""
     for index, name in enumerate(names):
         if (first := names.index(name)) < index:
-            raise NeuroCRFError(f"{place}: columns {first + 1} and {index + 1} are both called {name!r}: rename one")
+            raise NeuroCRFError(
+                f"{place}: columns {first + 1} and {index + 1} are both called {quoted(name)}: rename one"
+            )
 
 
 def check_unused(added: Sequence[str], names: Collection[str], place: str) -> None:

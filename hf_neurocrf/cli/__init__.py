@@ -11,7 +11,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated
@@ -28,6 +28,7 @@ from hf_neurocrf.cli.inspect import inspect
 from hf_neurocrf.cli.manage import export, push, upgrade
 from hf_neurocrf.cli.option_groups import OPEN_ENDED, GroupedHelp, with_groups
 from hf_neurocrf.cli.option_names import option_names
+from hf_neurocrf.cli.redact import redact
 from hf_neurocrf.cli.suggest import suggest
 from hf_neurocrf.cli.tag import tag
 from hf_neurocrf.cli.train_command import train
@@ -37,7 +38,8 @@ from hf_neurocrf.messages import printable, showing_options
 # At Python's default of 700, collecting garbage takes a quarter of the time to import torch and to read a corpus.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 _NOT_IN_SLIM = ("accelerate", "datasets", "pyarrow", "torch", "transformers")
-_COMMANDS = train, evaluate, tag, score, stats, suggest, audit, inspect, search, compare, convert, upgrade, push, export
+_COMMANDS: list[Callable[..., None]] = [train, evaluate, tag, redact, score, stats, suggest, audit, inspect]
+_COMMANDS += [search, compare, convert, upgrade, push, export]
 
 app = typer.Typer(
     help="Train and run CRF taggers.",

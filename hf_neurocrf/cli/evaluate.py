@@ -13,6 +13,7 @@ from typer import Argument, Option
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.calibration_plot import check_plot_file, plot_calibration
 from hf_neurocrf.cli.report import print_scores
+from hf_neurocrf.cli.rule_options import RuleOptions
 from hf_neurocrf.cli.sources import Files, Source, column, concatenated, names_in
 from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format
@@ -27,7 +28,6 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import listed, printable
 from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.scoring import Scores, score_in_detail
-from hf_neurocrf.tags.spans import parse_tag
 
 if TYPE_CHECKING:
     from hf_neurocrf.runtime.entities import TextTagger
@@ -38,6 +38,7 @@ logger = logging.getLogger(__name__)
 def evaluate(
     source: Source,
     choices: options.DecodingOptions,
+    rule_options: RuleOptions,
     text: options.TextOptions,
     model: options.ModelOrBundle,
     files: Annotated[list[str] | None, options.data_argument("test")] = None,
@@ -67,20 +68,26 @@ def evaluate(
     from hf_neurocrf.inference.taggers import open_tagger
     from hf_neurocrf.runtime import evaluation
 
-    decoding = choices.decoding()
+    decoding = replace(choices.decoding(), rules=rule_options.rules(source.encoding))
     tagger = open_tagger(model, device, revision)
+    decoding = tagger.with_own_rules(decoding)
     tagger.core.splitting = tagger.core.splitting.overruled(**asdict(text))
     sentences, scheme, columns = read_for_model(source, files, tagger)
     sentences = one_corpus(sentences, scheme, NEGATIVE)
     sentences = sentences if types is None else only_types(sentences, names_in(types))
     found = evaluation.evaluate(tagger.core, sentences, scheme, strict, decoding, [1.0] if calibration or plot else [])
     _check_types(found.scores, types, tagger)
+    effect = None
+    if decoding.rules:
+        effect = found.changes_from(
+            evaluation.evaluate(tagger.core, sentences, scheme, strict, replace(decoding, rules=None))
+        )
     if (inner := found.scores.inner) and not inner.gold:
         logger.warning(
             f"no spans overlap in the data, and {inner.predicted:,} of the model's lie inside another: if nobody "
             "looked for those, give --outermost"
         )
-    print_scores(found.scores, as_json, found.calibration() if calibration else None, sentences)
+    print_scores(found.scores, as_json, found.calibration() if calibration else None, sentences, effect)
     if predictions:
         write_predictions(predictions, sentences, found.tags, columns.unknown_tag, found.spans)
     if plot:
@@ -91,7 +98,7 @@ def _check_types(scores: Scores, types: str | None, tagger: "TextTagger") -> Non
     """Refuse a named type that neither the model nor the data has, or else say if the data lacks one of the model's."""
     in_data = {name for name, row in scores.types.items() if row.gold}
     if types is not None:
-        in_model = {parse_tag(tag).type or "" for tag in tagger.core.labels.tags} - {""}
+        in_model = set(tagger.core.labels.types) - {""}
         if unknown := set(names_in(types)) - in_data - in_model:
             raise NeuroCRFError(
                 f"neither the data nor the model has {listed(unknown)}; the model has {listed(in_model)}"
@@ -146,8 +153,11 @@ def score(
     chosen = None if predicted_column is None else column(predicted_column)
     if predicted_file:
         columns, reading = files.columns(Columns()), files.reader_options()
+        expected = read_corpus(file, columns, **reading)
+        is_alike = file.suffixes == predicted_file.suffixes and chosen is None and columns.tag is None
+        reading["seeks_layers"] = is_alike and any(each.inner_spans() for each in expected)  # or one may hold gold tags
         found = read_predicted(predicted_file, columns, chosen, **reading)
-        print_scores(score_corpora(read_corpus(file, columns, **reading), found, files.scheme, strict), as_json)
+        print_scores(score_corpora(expected, found, files.scheme, strict), as_json)
         return
     if chosen is None and not files.tag_columns and (texts := read_predicted_texts(file, **files.reader_options())):
         print_scores(score_corpora(*texts, files.scheme, strict), as_json)

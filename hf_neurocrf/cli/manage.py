@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.evaluate import read_for_model
+from hf_neurocrf.cli.rule_options import RuleOptions
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import check_new_file
@@ -85,6 +86,7 @@ def push(
 
 
 def export(
+    rule_options: RuleOptions,
     model: options.Model,
     output: Annotated[Path, Option(help="The new .onnx file, or with --bundle the new folder.")],
     bundle: Annotated[
@@ -93,11 +95,14 @@ def export(
     int8: Annotated[
         bool, Option("--int8", help="Quantise a transformer's bundle: smaller, faster, less exact.")
     ] = False,
+    encoding: Annotated[str, Option(help="The text encoding of the rules' files.")] = "utf-8",
     revision: options.Revision = None,
 ) -> None:
     """Write a model as a bundle to serve, or as one ONNX graph with Viterbi decoding inside."""
     if int8 and not bundle:
         raise NeuroCRFError("--int8 is for a bundle: give --bundle too")
+    if (rules := rule_options.rules(encoding)) and not bundle:
+        raise NeuroCRFError("an ONNX graph cannot hold rules, which a bundle can: give --bundle too")
     (check_new_folder if bundle else check_new_file)(output)
     from hf_neurocrf.export.bundling import export_bundle
     from hf_neurocrf.export.onnx_graph import export_onnx
@@ -105,7 +110,7 @@ def export(
 
     tagger = Tagger.from_pretrained(model, revision=revision)
     if bundle:
-        export_bundle(tagger.model, tagger.tokenizer, output, int8)
+        export_bundle(tagger.model, tagger.tokenizer, output, int8, rules)
     else:
         export_onnx(tagger.model, tagger.tokenizer, output)
     print(f"wrote {output}")

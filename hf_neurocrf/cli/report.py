@@ -20,6 +20,7 @@ from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.statistics import Statistics
 
 if TYPE_CHECKING:
+    from hf_neurocrf.runtime.evaluation import Changes
     from hf_neurocrf.tags.calibration import Calibration
 
 _ERRORS_SHOWN = 10
@@ -58,14 +59,19 @@ def percent(fraction: float | None, sign: str = "") -> str:
 
 
 def print_scores(
-    scores: Scores, as_json: bool, calibration: "Calibration | None" = None, scored: Sequence[Sentence] = ()
+    scores: Scores,
+    as_json: bool,
+    calibration: "Calibration | None" = None,
+    scored: Sequence[Sentence] = (),
+    by_rules: "Changes | None" = None,
 ) -> None:
     """Print the scores as JSON, or as a table of types followed by the commonest errors and any calibration.
 
-    Given the sentences that were `scored`, the table of errors quotes them.
+    Given the sentences that were `scored`, the table of errors quotes them. `by_rules` is what any rules changed.
     """
     if as_json:
-        print(json.dumps(scores.to_dict() | ({"calibration": asdict(calibration)} if calibration else {})))
+        further = {"calibration": calibration and asdict(calibration), "rules": by_rules and by_rules._asdict()}
+        print(json.dumps(scores.to_dict() | {name: value for name, value in further.items() if value}))
         return
     rows: list[Any] = [(name, *astuple(row)) for name, row in scores.types.items()]
     if scores.f1 is not None:
@@ -74,12 +80,19 @@ def print_scores(
     rows += [
         (f"{name} spans", *astuple(row)) for name, row in [("outer", scores.outer), ("inner", scores.inner)] if row
     ]
-    further = {"macro average": scores.macro, "strict": scores.strict, "partial credit": scores.partial}
-    rows += [(name, *astuple(figures), "", "") for name, figures in further.items() if figures]
+    others = {"macro average": scores.macro, "strict": scores.strict, "partial credit": scores.partial}
+    rows += [(name, *astuple(figures), "", "") for name, figures in others.items() if figures]
+    if by_rules:
+        rows.append(("without the rules", *map(by_rules.without.get, ("precision", "recall", "f1")), "", ""))
     header = ["type", "precision", "recall", "F1", "gold", "predicted"]
     print_table(header, ([row[0], *map(percent, row[1:4]), *row[4:]] for row in rows))
     mode = "plain tags, scored by word" if scores.f1 is None else f"{scores.scheme} spans, {scores.mode} mode"
     print(f"accuracy {100 * scores.accuracy:.2f} over {scores.words:,} words; {mode}")
+    if by_rules:
+        print(
+            f"the rules add {by_rules.added:,} spans, of which {by_rules.added_right:,} are right, and remove "
+            f"{by_rules.removed:,}, of which {by_rules.removed_wrong:,} were wrong"
+        )
     if scores.unreachable or scores.overlapping:
         print(
             f"gold spans that count as misses: {scores.unreachable:,} that cut a unit or cross a break, "

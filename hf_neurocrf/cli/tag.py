@@ -12,12 +12,13 @@ from typer import Argument, Option
 from hf_neurocrf.bulk.annotations import ConllWriter, HtmlWriter, LabelStudioWriter
 from hf_neurocrf.bulk.chunks import Tagged, TextFile, Writer
 from hf_neurocrf.bulk.json_lines import JsonLinesWriter, JsonListWriter
+from hf_neurocrf.bulk.settings import Settings
 from hf_neurocrf.bulk.tables import TableWriter
 from hf_neurocrf.bulk.text_column import ENTITIES
-from hf_neurocrf.bulk.texts import Settings
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.options import reading_option
 from hf_neurocrf.cli.report import print_highlighted
+from hf_neurocrf.cli.rule_options import RuleOptions
 from hf_neurocrf.cli.sources import column
 from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.highlighting import is_page
@@ -26,7 +27,7 @@ from hf_neurocrf.files.delimited import FORMAT_DELIMITERS
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.files.streams import check_new_file, unzipped_name
 
-_STANDARD = Path("-")
+STANDARD = Path("-")
 _OTHER_COMPRESSIONS = (".bz2", ".xz", ".zip", ".zst")
 _RECORD_FORMATS = ("jsonl", "csv", "tsv", "parquet")
 
@@ -84,7 +85,7 @@ class Input:
             if is_refused:
                 raise NeuroCRFError(f"{option} is not for {format}: leave it out, or give another --input-format")
         chosen = None if self.text_column is None else column(self.text_column)
-        is_typed = file == _STANDARD and sys.stdin.isatty()
+        is_typed = file == STANDARD and sys.stdin.isatty()
         format = "whole" if self.whole else format
         is_given = self.input_format is not None
         return TextFile(
@@ -92,27 +93,50 @@ class Input:
         )
 
 
-def tag(
-    reading: Input,
-    choices: options.DecodingOptions,
-    text_options: options.TextOptions,
-    model: options.ModelOrBundle,
-    file: Annotated[
-        Path, Argument(help="JSON, JSON Lines, Parquet, CSV, TSV, or a text on each line; - is standard input.")
-    ] = _STANDARD,
+@dataclass
+class Output:
+    """The options that say where the results go, and how many processes make them."""
+
     output: Annotated[
         Path | None,
         Option(help="Write to this new file: .jsonl, .json, .parquet, .csv, .tsv, .conll or .html; any .gz."),
-    ] = None,
+    ] = None
     output_format: Annotated[
         OutputFormat | None,
         Option("--format", help="How to print the results: json by default, but text for lines on a terminal."),
-    ] = None,
-    entities_column: Annotated[str, Option(help="The name of the field that is added to each record.")] = ENTITIES,
-    workers: Annotated[int, Option(help="How many processes tag at once, each with its own model.", min=1)] = 1,
+    ] = None
+    workers: Annotated[int, Option(help="How many processes tag at once, each with its own model.", min=1)] = 1
     batch_size: Annotated[
         int | None, Option(help="Passages in a batch. By default batches are sized by their tokens.", min=1)
-    ] = None,
+    ] = None
+
+    def checked_file(self, source: TextFile) -> Path | None:
+        """Return the new file, or None for standard output. Raise if it cannot be made, or the workers cannot run."""
+        if source.is_typed and self.workers > 1:
+            raise NeuroCRFError("typed lines are answered one by one: leave --workers out")
+        check_new_file(output := None if self.output == STANDARD else self.output)
+        return output
+
+    def writer(self, source: TextFile, n_best: int | None = None) -> Writer:
+        """Return the writer of the format that the options agree on."""
+        output = self.checked_file(source)
+        return _writer(_format_to_write(self.output_format, output, source), output, source, n_best)
+
+
+TextsFile = Annotated[
+    Path, Argument(help="JSON, JSON Lines, Parquet, CSV, TSV, or a text on each line; - is standard input.")
+]
+
+
+def tag(
+    reading: Input,
+    writing: Output,
+    choices: options.DecodingOptions,
+    rule_options: RuleOptions,
+    text_options: options.TextOptions,
+    model: options.ModelOrBundle,
+    file: TextsFile = STANDARD,
+    entities_column: Annotated[str, Option(help="The name of the field that is added to each record.")] = ENTITIES,
     n_best: options.NBest = None,
     device: options.Device = "cpu",
     revision: options.Revision = None,
@@ -120,18 +144,13 @@ def tag(
     """Tag raw text. Each line or record comes back, in order, with its fields and its entities."""
     from hf_neurocrf.bulk.tagging import tag_file
 
-    source, problems = reading.source(file, batch_size), Problems(reading.on_error)
-    if source.is_typed and workers > 1:
-        raise NeuroCRFError("typed lines are answered one by one: leave --workers out")
-    output = None if output == _STANDARD else output
-    check_new_file(output)
-    writer = _writer(_format_to_write(output_format, output, source), output, source, n_best)
+    source, problems = reading.source(file, writing.batch_size), Problems(reading.on_error)
+    output, writer = writing.checked_file(source), writing.writer(source, n_best)
     if entities_column != ENTITIES and not writer.adds_columns:
         raise NeuroCRFError("--entities-column is for JSON, Parquet, CSV and TSV output: leave it out")
-    call_options = {"batch_size": batch_size, "n_best": n_best, **choices.arguments(), **asdict(text_options)}
-    tag_file(
-        Settings(model, device, revision, call_options, entities_column), source, writer, output, workers, problems
-    )
+    given = {"batch_size": writing.batch_size, "n_best": n_best, "rules": rule_options.rules(reading.encoding)}
+    settings = Settings(model, device, revision, given | choices.arguments() | asdict(text_options), entities_column)
+    tag_file(settings, source, writer, output, writing.workers, problems)
 
 
 def _format_to_write(chosen: OutputFormat | None, output: Path | None, source: TextFile) -> str:

@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
@@ -14,10 +13,10 @@ from typer import Context, Option
 from hf_neurocrf.bulk.readers import read_texts
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.report import print_scores
+from hf_neurocrf.cli.rule_options import read_patterns, read_terms
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.cli.tag import Input
 from hf_neurocrf.cli.training_options import DataOptions, ModelOptions, shareable, train_arguments
-from hf_neurocrf.corpus.gazetteer_files import read_gazetteer
 from hf_neurocrf.corpus.predictions import check_predictions_file, write_predictions
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
@@ -75,24 +74,9 @@ class RawTextOptions:
         if self.terms or self.patterns:
             from hf_neurocrf.training.preparing.raw_texts import label_by_terms
 
-            files = _by_type(self.terms, "--terms takes TYPE=FILE")
-            terms = {
-                kind: [term for file in own for term in read_gazetteer(file, source.encoding)]
-                for kind, own in files.items()
-            }
-            matched = label_by_terms(texts, terms, _by_type(self.patterns, "--pattern takes TYPE=REGEX"))
+            matched = label_by_terms(texts, read_terms(self.terms, source.encoding), read_patterns(self.patterns))
             found["sentences"] = [*matched, *(labelled or ())]
         return found | {"unlabelled": texts}
-
-
-def _by_type(given: list[str] | None, usage: str) -> dict[str, list[str]]:
-    values = defaultdict(list)
-    for option in given or ():
-        kind, _, value = option.partition("=")
-        if not (kind.strip() and value):
-            raise NeuroCRFError(f"{usage}; got {option!r}")
-        values[kind.strip()].append(value)
-    return values
 
 
 def train(

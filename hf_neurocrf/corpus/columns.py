@@ -15,7 +15,7 @@ class Columns:
             a table's first, after any that number the rows.
         tag: the column of the tags. By default it is found by a usual name, such as "ner_tags" or "label", or else is
             a table's last. In CoNLL-U it is UPOS. A list of columns gives the spans of them all, which may overlap.
-            By default any other column whose spans lie inside or around those of the usual one is read too.
+            By default any other column of span tags is read too, unless it holds chunks, predictions or finer types.
         extra: further columns to read into `Sentence.columns`, keyed by the name to give each, such as `{"pos": 2}`.
         unknown_tag: the tag, such as "?", that marks a word left unlabelled. It is read as the empty string.
         sentence: a table's column of sentence ids. A sentence ends where the id changes. By default it is found by a

@@ -114,7 +114,7 @@ def write_corpus(
     keeps_texts = format in OF_SPANS or (FORMATS[format].holds_text and not as_tags)
     had_text = sum(sentence.source is not None for sentence in sentences)
     ruled_out = sum(len(sentence.source.ruled_out) for sentence in sentences if sentence.source)
-    inner = 0 if keeps_texts else sum(map(_count_inner_spans, sentences))
+    inner = 0 if keeps_texts else sum(_count_inner_spans(each, format != "conllu") for each in sentences)
     # A record has room for a text and columns too, so only changes to the words and tags count against the text.
     sentences = [
         replace(each, source=replace(each, columns={}).annotation if keeps_texts else None) if each.source else each
@@ -144,10 +144,10 @@ def write_corpus(
         )
 
 
-def _count_inner_spans(sentence: Sentence) -> int:
+def _count_inner_spans(sentence: Sentence, keeps_columns: bool) -> int:
     """Count the spans that neither a sentence's tags nor any of its columns hold."""
     inner = sentence.inner_spans()
-    return len(inner and set(inner).difference(*map(read_spans, sentence.columns.values())))
+    return len(inner and set(inner).difference(*map(read_spans, sentence.columns.values() if keeps_columns else ())))
 
 
 def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str | None, scheme: str) -> list[Sentence]:

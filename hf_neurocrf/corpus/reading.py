@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -85,9 +86,9 @@ def read_corpus(
         (['Mira', 'Oduya', 'will'], ['B-PER', 'I-PER', 'O'])
     """
     columns = columns or Columns()
-    layout = {"encoding": encoding, "delimiter": delimiter, "header": header, "comments": comments}
+    layout: dict[str, Any] = {"encoding": encoding, "delimiter": delimiter, "header": header, "comments": comments}
     meaning = {"scheme": scheme, "offsets": offsets, "label_names": label_names}
-    roles = corpus_roles(columns)
+    roles, layout["seeks_layers"] = corpus_roles(columns), columns.tag is None and (scheme or "").lower() != "plain"
     return _sentences(
         Path(path), roles, columns, format=format, on_error=on_error, keep_all=keep_all, **layout, **meaning
     )
@@ -120,7 +121,7 @@ def _sentences(path: Path, roles: list[Role], columns: Columns, **options: Any) 
     asked = [role.name for role in roles]
     unasked = [name for name in dict.fromkeys(name for group in groups for name in group.columns) if name not in asked]
     layers = [role.name for role in roles[2:] if role.holds_tags]
-    if columns.tag is None and (options.get("scheme") or "").lower() != "plain":
+    if options.get("seeks_layers"):
         layers += further_layers(groups, unasked, columns.unknown_tag)
     unwanted = [] if options.get("keep_all") else [*layers, *unasked]  # a reader keeps any that may hold spans
     has_documents, document, numbers = any(group.document is not None for group in groups), None, count(1)
@@ -141,6 +142,12 @@ def _sentences(path: Path, roles: list[Role], columns: Columns, **options: Any) 
             [[UNKNOWN if tag == columns.unknown_tag else tag for tag in tags] for tags in own] for own in by_sentence
         ]
         sentences = with_all_spans(sentences, further, options.get("scheme"))
+        same = [
+            name for name in ("other_tag", *layers) if all(each.columns.get(name) == each.tags for each in sentences)
+        ]
+        sentences = [
+            replace(each, columns={k: v for k, v in each.columns.items() if k not in same}) for each in sentences
+        ]
     numbered = [list(map(str, range(1, len(sentence.words) + 1))) == sentence.words for sentence in sentences]
     if columns.word is None and all(numbered) and max(len(sentence.words) for sentence in sentences) > 2:
         raise NeuroCRFError(

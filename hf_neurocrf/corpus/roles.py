@@ -55,11 +55,7 @@ class Request:
     offsets: str | None = None
     label_names: Sequence[str] | None = None
     problems: Problems = field(default_factory=Problems)
-
-    @property
-    def seeks_layers(self) -> bool:
-        """Whether a reader is to keep any other column of span tags too, since no column was chosen for the tags."""
-        return self.roles[1].name == "tag" and self.roles[1].chosen is None and self.roles[1].usual == TAG_NAMES
+    seeks_layers: bool = False  # whether to keep any other column of span tags too, which may hold further spans
 
 
 class RawSentence(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from hf_neurocrf.corpus.annotated_texts import with_word_spans
 from hf_neurocrf.corpus.formats.cells import is_span_tag
-from hf_neurocrf.corpus.roles import RawSentence
+from hf_neurocrf.corpus.roles import GOLD_NAMES, PREDICTED_NAMES, RawSentence, is_among
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument, listed
@@ -20,24 +20,49 @@ logger = logging.getLogger(__name__)
 
 Name = TypeVar("Name")
 
+_CHUNK_TYPES = {"NP", "NC", "NX", "VP"}
+_DENSE_SHARE, _MANY_WORDS = 0.75, 200  # a column that has so many of its words in spans may be chunks by other names
+_NO_LAYERS = (GOLD_NAMES[0], *PREDICTED_NAMES)
 
-def layered_columns(columns: Mapping[Name, Sequence[str]]) -> list[Name]:
-    """Return those columns of span tags that are layers of one labelling, or none. The first is the usual column."""
-    with_spans = [name for name, tags in columns.items() if set(tags) - {OUTSIDE, UNKNOWN}]
-    layers = [name for name in with_spans[1:] if _are_layers(columns[with_spans[0]], columns[name])]
-    return [with_spans[0], *layers] if layers else []
+
+def layered_columns(columns: Mapping[Name, Sequence[str]]) -> tuple[list[Name], list[Name]]:
+    """Return the columns whose spans belong with those of the first, which is the usual one, and the doubtful ones.
+
+    A column with the same types does if most of its spans nest with theirs, as predictions' do not. One with other
+    types does unless it holds chunks, or mostly repeats their boundaries, as finer types do.
+    """
+    counts = {name: Counter(tags) for name, tags in columns.items()}
+    types = {name: {parse_tag(tag).type for tag in own} - {None} for name, own in counts.items()}
+    usual, *others = columns
+    others = [name for name in others if types[name] and _CHUNK_TYPES.isdisjoint(types[name] | types[usual])]
+    spans = {name: read_spans(columns[name]) for name in (usual, *others) if others}
+    taken, doubtful = [usual] if types[usual] else others[:1], []
+    for name in (name for name in others if name not in taken):
+        own, theirs = spans[name], [span for each in taken for span in spans[each]]
+        words, bounds = counts[name].total(), {span[:2] for span in theirs}
+        if any(types[name] & types[each] for each in taken):
+            taken += [name] if _mostly_nest(own, theirs) or _mostly_nest(theirs, own) else []
+        elif words >= _MANY_WORDS and words - counts[name][OUTSIDE] > _DENSE_SHARE * words:
+            doubtful.append(name)
+        elif 2 * sum(span[:2] in bounds for span in own) <= len(own):
+            taken.append(name)
+    return [name for name in taken if name != usual and len(taken) > 1], doubtful
 
 
 def further_layers(groups: Sequence[RawSentence], others: Sequence[str], unknown_tag: str | None) -> list[str]:
-    """Return those of a file's `others` columns whose spans nest with those of its tags, and log that they are read."""
+    """Return those of a file's `others` columns whose spans belong with those of its tags, and log that."""
+    others = [name for name in others if not is_among(name, _NO_LAYERS)]
     columns = {}
     for name in ("tag", *others) if others and all(group.source is None for group in groups) else ():
         tags = [tag for group in groups for tag in (*group.columns.get(name, [UNKNOWN] * len(group.numbers)), OUTSIDE)]
         if all(is_span_tag(tag) for tag in set(tags) - {UNKNOWN, unknown_tag}):
             columns[name] = [UNKNOWN if tag == unknown_tag else tag for tag in tags] if unknown_tag else tags
-    names = [name for name in layered_columns(columns) if name != "tag"] if "tag" in columns else []
+    names, doubtful = layered_columns(columns) if "tag" in columns else ([], [])
+    file, option = groups[0].prefix.rpartition(":")[0], argument("Columns(tag=...)")
     if names:
-        logger.info(f"{groups[0].prefix} the spans in {listed(names)} are read too, since they nest with the others")
+        logger.info(f"{file}: the spans in {listed(names)} are read too. To choose the columns, give {option}")
+    if doubtful:
+        logger.warning(f"{file}: {listed(doubtful)} is taken for chunks: to read its spans, give {option} every column")
     return names
 
 
@@ -49,25 +74,17 @@ def with_all_spans(
     found = scheme_of_data((tags for own in columns for tags in own), scheme)
     if not found.has_spans:
         raise NeuroCRFError(f"only columns of span tags can be joined: give one {argument('Columns(tag=...)')}")
-    joined = []
+    joined, unsure = [], 0
     for sentence, own in zip(sentences, columns, strict=True):
         tags = [UNKNOWN if UNKNOWN in of_word else OUTSIDE for of_word in zip(*own, strict=True)]
         spans = {span for layer in own for span in found.read(layer)}
+        for group in overlapping_groups(spans) if UNKNOWN in tags else ():  # its layers cannot be told without them
+            if UNKNOWN in tags[(words := slice(group[0].start, max(span.stop for span in group)))]:
+                tags[words], spans, unsure = [UNKNOWN] * len(tags[words]), spans - set(group), unsure + len(group)
         joined.append(with_word_spans(replace(sentence, tags=tags), spans, found))
+    if unsure:
+        logger.warning(f"spans whose words are made unknown, since another column leaves one unlabelled: {unsure:,}")
     return joined if any(each.inner_spans() for each in joined) else [replace(each, source=None) for each in joined]
-
-
-def _are_layers(first: Sequence[str], second: Sequence[str]) -> bool:
-    """Tell whether most spans of either column lie inside or around the other's.
-
-    Predicted tags, or finer types, mostly repeat the other's boundaries. Chunks have other types, and cover most words.
-    """
-    counts = [Counter(tags) for tags in (first, second)]
-    types = [{parse_tag(tag).type for tag in each} - {None} for each in counts]
-    if types[0].isdisjoint(types[1]) and any(2 * (each[OUTSIDE] + each[UNKNOWN]) < each.total() for each in counts):
-        return False
-    one, other = read_spans(first), read_spans(second)
-    return _mostly_nest(one, other) or _mostly_nest(other, one)
 
 
 def _mostly_nest(spans: Sequence[Span], others: Sequence[Span]) -> bool:

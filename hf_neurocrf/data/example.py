@@ -28,7 +28,7 @@ class Example:
         columns: further values for each given word, by name.
         document: any name for the document that it is part of.
         lesson: what a teacher finds likely in it.
-        layers: how many of a model's layers of spans it speaks for.
+        layers: how many layers its spans are dealt into, which is as many as the model has.
     """
 
     origin: Sentence = field(repr=False)
@@ -78,7 +78,7 @@ class Passage:
         document: a name that it shares with the passages that are its context.
         first_unit: the index of its first unit among the example's.
         in_address: for the units of a text, whether each is part of something like an email address or an id.
-        outer: the same units with the spans and the lesson of each further layer that the example speaks for.
+        outer: the same units with the spans and the lesson of each further layer.
     """
 
     words: Sequence[str]

@@ -28,7 +28,9 @@ from hf_neurocrf.messages import argument
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.runtime.bundle import FORMAT_VERSION, SETTINGS_FILE, TOKENIZER_FILE, WEIGHTS_FILE, checksums, load
 from hf_neurocrf.runtime.chains import Chains
+from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.graphs import ENCODER_FILE, LAYERS_FILE
+from hf_neurocrf.runtime.rules.rule_set import Rules
 from hf_neurocrf.text.token_ids import PieceIds
 
 _TRIAL_WORDS = "Ada Okafor , 36 , flew from Oslo to New Harbour on Monday .".split()
@@ -38,7 +40,11 @@ _ONE_FILE_BYTES = 2**30  # a larger encoder keeps its weights beside its graph, 
 
 @in_plain_torch()
 def export_bundle(
-    model: NeuroCRFForTokenClassification, tokenizer: Any, folder: str | Path, int8: bool = False
+    model: NeuroCRFForTokenClassification,
+    tokenizer: Any,
+    folder: str | Path,
+    int8: bool = False,
+    rules: Rules | None = None,
 ) -> None:
     """Write all that `hf_neurocrf.runtime.load` needs to tag raw text, with neither torch nor Transformers.
 
@@ -49,6 +55,7 @@ def export_bundle(
         tokenizer: the model's tokenizer.
         folder: a new or empty folder. The bundle appears there whole, or not at all.
         int8: whether to quantise a transformer's weights to 8 bits, which is smaller and faster, and less exact.
+        rules: rules that the bundle is to keep to. It holds their terms and phrases as plain text.
 
     Raises:
         NeuroCRFError: if the model cannot be exported, or if its bundle fails a trial against it.
@@ -65,10 +72,11 @@ def export_bundle(
     if int8 and isinstance(model.encoder, WordModel):
         raise NeuroCRFError(f"{argument('int8')} is for a transformer: a small encoder would gain nothing")
     tagger = Tagger(exportable_copy(model), tokenizer)
+    tagger.with_own_rules(Decoding(rules=rules))  # which checks them
     folder.parent.mkdir(parents=True, exist_ok=True)
     with whole_file(folder) as draft:
         draft.mkdir()
-        settings = _write_weights(tagger, draft)
+        settings = _write_weights(tagger, draft) | ({"rules": rules.to_dict()} if rules else {})
         _write_settings(settings, draft)
         _try_out(tagger, draft)
         if int8:

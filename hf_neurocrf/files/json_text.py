@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 _ABOVE_ASCII = re.compile("[^\0-~]+")
+_DECODER, _KEY, _COLON = json.JSONDecoder(), re.compile(r'\s*,?\s*"'), re.compile(r"\s*:\s*")
 
 
 def _as_string(value: Any) -> str:
@@ -46,3 +47,16 @@ def to_cell(value: Any) -> str:
 def in_ascii(text: str) -> str:
     """Escape JSON text for a terminal, which would act on the control characters above ASCII."""
     return _ABOVE_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text)
+
+
+def with_member(line: str, name: str, value: Any) -> str:
+    """Return a valid JSON object's text with a new value for each member of this name. The rest stays as written."""
+    parts, done, place = list[str](), 0, line.index("{") + 1
+    while opening := _KEY.match(line, place):
+        key, place = _DECODER.raw_decode(line, opening.end() - 1)
+        start = _COLON.match(line, place).end()  # type: ignore[union-attr]
+        _, place = _DECODER.raw_decode(line, start)
+        if key == name:
+            parts += line[done:start], to_json(value)
+            done = place
+    return "".join([*parts, line[done:]])

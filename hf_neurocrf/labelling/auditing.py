@@ -32,6 +32,7 @@ from hf_neurocrf.runtime.evaluation import warn_of_missing_input
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.prediction import Asked, Decoded
 from hf_neurocrf.tags.known import certain_tags
+from hf_neurocrf.tags.layers import count_left_out
 from hf_neurocrf.tags.offsets import over_characters
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data, scheme_of_held_out
 from hf_neurocrf.tags.scoring import labelled_spans
@@ -174,7 +175,8 @@ def audit(
         found, splitting = scheme_of_held_out(tags, core.labels.data_scheme, scheme), core.splitting
         warn_of_missing_input(core, examples := as_examples(sentences, found))
         _warn_of_missing_types(core, sentences, found)
-        disputes = _disputes(core, _rows(with_layers(examples, core.labels.layers), splitting, token_ranges), found)
+        layers = core.labels.layers
+        disputes = _disputes(core, _rows(with_layers(examples, layers), splitting, token_ranges), found)
     else:
         found = scheme_of_data(tags, scheme)
         splitting = choose_splitting(examples := as_examples(sentences, found), None)
@@ -183,6 +185,8 @@ def audit(
         options, settings = TrainingOptions(encoder or "features", adversarial=0), dict(model_settings or {})
         folds = _FOLDS if folds is None else folds
         disputes = _cross_validate(rows, found, folds, options, settings | {"span_layers": layers}, training_arguments)
+    if unjudged := sum(count_left_out(example.spans, layers) for example in examples):
+        logger.warning(f"spans that are not judged, since they overlap more deeply than the model marks: {unjudged:,}")
     worst = nsmallest(count, disputes, key=lambda dispute: (dispute.probability, dispute.row.sentence))
     return [_describe(dispute, sentences[dispute.row.sentence], splitting, token_ranges) for dispute in worst]
 
@@ -229,7 +233,7 @@ def _disputes(core: Core, rows: list[_Row], scheme: Scheme) -> Iterator[_Dispute
         if core.splitting.context:
             job = job._replace(documents=[each.document for each in passages])
         for row, decoded in zip(group, core.decode(job, Asked(tags=own, marginals=True)), strict=True):
-            layers = list(zip(row.passage.layers, decoded.layers or [decoded], strict=False))
+            layers = list(zip(row.passage.layers, decoded.layers or [decoded], strict=True))
             given, suggested = set[Span](), set[Span]()
             for passage, layer in layers:
                 gold, tags = certain_tags(passage.possible_tags(scheme)), layer.tags

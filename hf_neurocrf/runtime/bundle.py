@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.graphs import ENCODER_FILE, LAYERS_FILE, GraphScorer
 from hf_neurocrf.runtime.head import ArrayHeads, layer_prefix
 from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.runtime.rules.rule_set import Rules
 from hf_neurocrf.runtime.window_scorer import WindowScorer
 from hf_neurocrf.tags.label_lists import usual_tags
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_labels
@@ -56,7 +58,9 @@ def load(folder: str | Path) -> TextTagger:
         raise NeuroCRFError(f"{folder} holds no {SETTINGS_FILE}: make a bundle with export_bundle or neurocrf export")
     try:
         settings = json.loads((folder / SETTINGS_FILE).read_bytes())
-        return TextTagger(_core(folder, settings), settings.get("data_columns"))
+        tagger = TextTagger(_core(folder, settings), settings.get("data_columns"))
+        tagger.rules = Rules(**settings["rules"]) if "rules" in settings else None
+        return tagger
     except (NeuroCRFError, MemoryError):
         raise
     except Exception as error:  # the readers of a damaged file raise errors of many types
@@ -65,6 +69,13 @@ def load(folder: str | Path) -> TextTagger:
 
 def is_bundle(folder: str | Path) -> bool:
     return Path(folder).is_dir() and Path(folder, SETTINGS_FILE).is_file()
+
+
+def holds_rules(folder: str | Path) -> bool:
+    """Tell whether a folder is a bundle with rules, without opening its model."""
+    with suppress(OSError, ValueError, TypeError):  # `load` says what is wrong
+        return "rules" in json.loads(Path(folder, SETTINGS_FILE).read_bytes())
+    return False
 
 
 def _core(folder: Path, settings: dict[str, Any]) -> Core:

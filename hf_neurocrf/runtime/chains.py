@@ -14,8 +14,10 @@ class Chains:
     def __init__(self, scores: Batch) -> None:
         self.scores, self.mask = scores, scores.mask
 
-    def biased(self, bias: np.ndarray) -> "Chains":
-        """Add `bias` (K,) to the emissions at every step."""
+    def biased(self, bias: np.ndarray | None) -> "Chains":
+        """Add any `bias` (K,) to the emissions at every step."""
+        if bias is None:
+            return self
         emissions = self.scores.emissions
         return Chains(self.scores._replace(emissions=emissions + bias.astype(emissions.dtype)))
 

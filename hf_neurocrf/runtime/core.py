@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import chain, repeat
 from math import inf
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from hf_neurocrf.errors import DivergedError, NeuroCRFError, OutOfMemoryError
 from hf_neurocrf.kernels.batch import Batch
 from hf_neurocrf.limits import MAX_PATHS, MAX_WORDS
+from hf_neurocrf.messages import quoted
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.decoding import Decoding
 from hf_neurocrf.runtime.groups import by_length, neighbours, whole_runs
@@ -19,6 +21,8 @@ from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.layers import joined_paths, joined_rows
 from hf_neurocrf.runtime.path_reader import PathReader
 from hf_neurocrf.runtime.prediction import Asked, Decoded, RankedPath
+from hf_neurocrf.runtime.rules.facts import FactKeeper, Facts
+from hf_neurocrf.runtime.rules.once import Searched, keep_once
 from hf_neurocrf.tags.spans import OUTSIDE
 from hf_neurocrf.text.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
@@ -27,6 +31,7 @@ from hf_neurocrf.text.token_ids import PieceIds, SentenceColumns, Tokens, WordId
 FixedTags = Sequence[Sequence[str | None] | None]
 # It gives each layer's scores. Its second argument is the most tokens that the encoder may see at once.
 Score = Callable[[Tokens, int | None], list[Batch]]
+_Paths = tuple[list[int], list[Chains], list[np.ndarray]]  # a batch's sentences, and each layer's chains and paths
 
 _PATHS_PER_TAGGING = 4  # that a nested model tries, to find its n best taggings
 _SENTENCES_PER_CALL = 4096  # that a transformer's tokenizer gets together, and whose ids are then held at once
@@ -42,6 +47,8 @@ class Job(NamedTuple):
     fixed: FixedTags | None
     max_tokens: int | None = None
     documents: Sequence[Hashable] | None = None  # the one that each sentence is in, for a model that reads context
+    facts: Sequence[Facts] | None = None  # what the decoding's rules say of each sentence
+    texts: Sequence[int] | None = None  # the number of the text that each is a passage of, unless it is a text itself
 
 
 class Core:
@@ -69,16 +76,18 @@ class Core:
 
     def decode(self, job: Job, asked: Asked) -> list[Decoded]:
         """Decode each sentence, and return what was asked about its path: nothing, for a sentence without words."""
-        bias, results = job.decoding.bias_over(self.labels), [Decoded()] * len(job.sentences)
-
-        def best(chains: Chains) -> list[Decoded]:
-            paths = job.decoding.best_path(chains if bias is None else chains.biased(bias))
-            return self._reader.read(chains, paths, asked, job.decoding.threshold)
-
+        results, decoding = [Decoded()] * len(job.sentences), job.decoding
         with _naming_faults(job.sentences):
-            for indices, layers in self._chains(job):
-                found = best(layers[0]) if len(layers) == 1 else joined_rows(map(best, layers), asked, job.decoding)
-                for index, decoded in zip(indices, found, strict=True):
+            batches = self._best_paths(job)
+            if decoding.rules and decoding.rules.once:
+                batches = self._without_repeats(batches, job, decoding.rules.once)
+            for indices, layers, paths in batches:
+                found = [
+                    self._reader.read(*layer, asked, decoding.threshold) for layer in zip(layers, paths, strict=True)
+                ]
+                found[0] = self._with_forced(found[0], indices, job, asked)
+                rows = found[0] if len(found) == 1 else joined_rows(found, asked, decoding)
+                for index, decoded in zip(indices, rows, strict=True):
                     results[index] = decoded
         return results
 
@@ -93,16 +102,51 @@ class Core:
         with _naming_faults(job.sentences):
             for indices, layers in self._chains(job):
                 by_layer = [self._ranked(chains, job.decoding, asked, tried) for chains in layers]
+                if job.facts:
+                    by_layer[0] = [
+                        [
+                            path._replace(decoded=self._keeper.with_forced(path.decoded, job.facts[i], asked))
+                            for path in row
+                        ]
+                        for i, row in zip(indices, by_layer[0], strict=True)
+                    ]
                 for index, *paths in zip(indices, *by_layer, strict=True):
                     results[index] = (paths[0] if len(paths) == 1 else joined_paths(paths, asked, job.decoding, tried))[
                         :n
                     ]
         return results
 
+    @cached_property
+    def _keeper(self) -> FactKeeper:
+        return FactKeeper(self.labels)
+
+    def _best_paths(self, job: Job) -> Iterator[_Paths]:
+        bias = job.decoding.bias_over(self.labels)
+        for indices, layers in self._chains(job):
+            yield indices, layers, [job.decoding.best_path(chains.biased(bias)) for chains in layers]
+
+    def _without_repeats(self, batches: Iterator[_Paths], job: Job, once: Collection[str]) -> Iterator[_Paths]:
+        """Keep the paths to the rule of `once`. If a text has several passages, every batch is held meanwhile."""
+        bias, texts = job.decoding.bias_over(self.labels), np.array(job.texts or range(len(job.sentences)))
+        used_up = {int(texts[index]): facts.used_up for index, facts in enumerate(job.facts or ()) if facts.used_up}
+        for group in [list(batches)] if job.texts else ([batch] for batch in batches):
+            searched = [
+                Searched(chains.biased(bias), own, texts[indices])
+                for indices, layers, paths in group
+                for chains, own in zip(layers, paths, strict=True)
+            ]
+            keep_once(searched, once, used_up, self._reader, self._keeper)
+            yield from group
+
+    def _with_forced(self, rows: list[Decoded], indices: list[int], job: Job, asked: Asked) -> list[Decoded]:
+        if not (facts := job.facts) or not any(facts[index].forced for index in indices):
+            return rows
+        return [self._keeper.with_forced(row, facts[index], asked) for index, row in zip(indices, rows, strict=True)]
+
     def _ranked(self, chains: Chains, decoding: Decoding, asked: Asked, n: int) -> list[list[RankedPath]]:
         """Return each row's `n` best paths, or all of them if fewer are legal."""
         bias, rows = decoding.bias_over(self.labels), [list[RankedPath]() for _ in chains.mask]
-        ranked, log_probs = (chains if bias is None else chains.biased(bias)).topk(n)
+        ranked, log_probs = chains.biased(bias).topk(n)
         for rank in range((log_probs > -inf).sum(1).max()):
             paths, biased = ranked[:, rank].copy(), log_probs[:, rank]
             own = biased if bias is None else chains.log_prob(paths)
@@ -114,7 +158,7 @@ class Core:
 
     def _chains(self, job: Job) -> Iterator[tuple[list[int], list[Chains]]]:
         """Yield each batch's indices among the sentences, and its chains in each layer."""
-        self._check(job)
+        self.check(job)
         for indices, tokens in self._batches(job):
             layers = list(map(Chains, self.score(tokens, job.max_tokens)))
             if job.fixed and any(job.fixed[i] is not None for i in indices):
@@ -123,13 +167,17 @@ class Core:
                 ]
                 layers[0] = layers[0].given(np.array(list(map(self._label_sets.allowed, sets))))
                 layers[1:] = [chains.given(self._outside_if_fixed(sets)) for chains in layers[1:]]
+            if job.facts:
+                facts = [job.facts[index] for index in indices]
+                layers = [self._keeper.given(chains, facts, not layer) for layer, chains in enumerate(layers)]
             yield indices, layers
 
     def _outside_if_fixed(self, sets: Sequence[LabelSet]) -> np.ndarray:
         """Return the labels (N, K) that an outer layer allows: no span may go round a word whose tag is fixed."""
         return np.logical_or.outer([not labels for labels in sets], [tag == OUTSIDE for tag in self.labels.tags])
 
-    def _check(self, job: Job) -> None:
+    def check(self, job: Job) -> None:
+        """Raise unless the job's parts fit each other and the model."""
         if any(map(isinstance, job.sentences, repeat(str))):
             raise NeuroCRFError("give a list of sentences, each a list of words; for raw text, use the pipeline")
         for name, given in [("columns", job.columns), ("fixed tags", job.fixed), ("documents", job.documents)]:
@@ -184,6 +232,6 @@ def _naming_faults(sentences: Sequence[Words]) -> Iterator[None]:
     except MemoryError as error:
         longest = max(sentences, key=len)
         raise (type(error) if isinstance(error, OutOfMemoryError) else OutOfMemoryError)(
-            f"out of memory in tagging: the longest passage, which starts {' '.join(longest[:8])!r:.60}, has "
+            f"out of memory in tagging: the longest passage, which starts {quoted(' '.join(longest[:8]))}, has "
             f"{len(longest):,} words with no break. Split it, or use smaller batches ({error})"
         ) from error

@@ -13,6 +13,7 @@ from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument, shortened
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.runtime.rules.rule_set import Rules
 from hf_neurocrf.tags.spans import parse_tag
 
 DECODERS = ("viterbi", "posterior", "legal-posterior", "beam")
@@ -22,7 +23,7 @@ _BEAM_SIZE = 8
 
 @dataclass(frozen=True)
 class Decoding:
-    """How `Tagger` chooses tags. The scores that come with them are the model's own posteriors, whatever is set here.
+    """How `Tagger` chooses tags. Their scores are the model's own posteriors, given what any rules force or forbid.
 
     Args:
         decoder: "viterbi", the most probable path; "posterior", each word's most probable label, which may break the
@@ -32,6 +33,7 @@ class Decoding:
         label_bias: nats added to a label, or to every label of a type, at each word. `{"O": -2}` finds more spans.
         threshold: spans, or words, whose posterior is lower than this are left out.
         outermost: whether to leave out each span that overlaps a longer one. Only a nested model finds any.
+        rules: spans to force, phrases that are no spans, and types that occur once. They add to a bundle's own.
 
     Raises:
         NeuroCRFError: for an unknown decoder, or a value out of range.
@@ -47,6 +49,7 @@ class Decoding:
     label_bias: Mapping[str, float] = field(default_factory=dict)
     threshold: float = 0.0
     outermost: bool = False
+    rules: Rules | None = None
 
     def __post_init__(self) -> None:
         if self.decoder not in DECODERS:
@@ -57,6 +60,8 @@ class Decoding:
             raise NeuroCRFError(f"the threshold must be a probability, from 0 to 1, got {self.threshold!r}")
         if self.outermost not in (True, False):
             raise NeuroCRFError(f"{argument('outermost')} must be true or false, got {self.outermost!r:.40}")
+        if not isinstance(self.rules, Rules | None):
+            raise NeuroCRFError(f"rules must be a Rules, and not the {type(self.rules).__name__}")
         biases = self.label_bias
         if not (isinstance(biases, Mapping) and all(map(_is_bias, biases.items()))):
             raise NeuroCRFError(
@@ -66,6 +71,11 @@ class Decoding:
     def check(self, labels: Labels, n_best: int | None = None, batch_size: int | None = None) -> None:
         """Raise unless these choices suit a model's labels, and can go with a number of best paths and a batch size."""
         self.bias_over(labels)
+        if self.rules:
+            self.rules.check(labels)
+            if self.rules.once and (n_best is not None or self.decoder != "viterbi"):
+                other = argument("decoder" if n_best is None else "n_best")
+                raise NeuroCRFError(f"{argument('once')} finds the one best path: leave it out, or {other}")
         if self.beam_size is not None:
             check_count("the beam's width", self.beam_size, 1, 1)
         if n_best is not None:

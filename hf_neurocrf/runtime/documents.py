@@ -11,9 +11,10 @@ from hf_neurocrf.data.example import Example
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.runtime.core import Core, Job
 from hf_neurocrf.runtime.decoding import Decoding
-from hf_neurocrf.runtime.prediction import Asked, Prediction, best_combinations
+from hf_neurocrf.runtime.prediction import Asked, Decoded, Prediction, best_combinations
+from hf_neurocrf.runtime.rules.facts import Facts, find_facts
 from hf_neurocrf.tags.schemes import Scheme
-from hf_neurocrf.tags.spans import parse_tag
+from hf_neurocrf.tags.spans import Span, parse_tag
 from hf_neurocrf.text.splitting import DOCUMENT_WORDS, SplitText, Splitting
 
 Result = TypeVar("Result")
@@ -26,6 +27,12 @@ class Document(NamedTuple):
     fixed: Sequence[str | None] | None  # the tag that each unit must have
     in_windows: bool  # whether the splitting's `max_tokens` applies
     part_of: Hashable = None  # for a sentence, the document whose other sentences are its context
+    forced: Sequence[Span] | None = None  # if there are rules, the spans of characters that they force
+    facts: Sequence[Facts] = ()  # and what they say of each passage
+
+    def prediction(self, passages: Sequence[Decoded], probability: float | None = None) -> Prediction:
+        forced_units = [each.forced for each in self.facts] if self.forced else ()
+        return Prediction(self.split, passages, probability, self.forced, forced_units)
 
 
 @dataclass(frozen=True)
@@ -57,13 +64,13 @@ class DocumentReader:
     def predict(self, documents: Sequence[Document], asked: Asked) -> list[Prediction]:
         """Decode every passage, and return what was asked about each document."""
         decoded = self._by_document(partial(self.core.decode, asked=asked), documents)
-        return [Prediction(document.split, passages) for document, passages in zip(documents, decoded, strict=True)]
+        return [each.prediction(passages) for each, passages in zip(documents, decoded, strict=True)]
 
     def predict_n_best(self, documents: Sequence[Document], asked: Asked, n: int) -> list[list[Prediction]]:
         """Return each document's `n` best taggings, best first."""
         ranked = self._by_document(partial(self.core.rank_paths, asked=asked, n=n), documents)
         return [
-            [Prediction(each.split, passages, exp(log_prob)) for _, log_prob, passages in best_combinations(paths, n)]
+            [each.prediction(passages, exp(log_prob)) for _, log_prob, passages in best_combinations(paths, n)]
             for each, paths in zip(documents, ranked, strict=True)
         ]
 
@@ -78,6 +85,8 @@ class DocumentReader:
                     f"give a fixed tag or None for each of the {len(split.words)} words, not {fixed!r:.60}"
                 )
             split = replace(split, passages=_rejoined(split.passages, fixed, self.core.labels.data_scheme))
+        if rules := self.decoding.rules:
+            return Document(split, fixed, in_windows, None, *find_facts(rules, split, fixed))
         return Document(split, fixed, in_windows)
 
     def _by_document(self, read: Callable[[Job], list[Result]], documents: Sequence[Document]) -> list[list[Result]]:
@@ -100,7 +109,14 @@ class DocumentReader:
                 names = [object() if each.part_of is None else each.part_of for each in group]
                 wholes = [name for name, each in zip(names, group, strict=True) for _ in each.split.passages]
             max_tokens = self.splitting.max_tokens if in_windows else None
-            found = iter(read(Job(words, columns, self.batch_size, self.decoding, fixed, max_tokens, wholes)))
+            job = Job(words, columns, self.batch_size, self.decoding, fixed, max_tokens, wholes)
+            if self.decoding.rules:
+                texts = [number for number, each in enumerate(group) for _ in each.facts]
+                has_several = any(len(each.facts) > 1 for each in group)
+                job = job._replace(
+                    facts=[own for each in group for own in each.facts], texts=texts if has_several else None
+                )
+            found = iter(read(job))
             for index, document in zip(indices, group, strict=True):
                 results[index] += islice(found, len(document.split.passages))
         return results

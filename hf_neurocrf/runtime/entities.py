@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from difflib import get_close_matches
 from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.messages import quoted, unless_hidden
 from hf_neurocrf.runtime.core import Core
 from hf_neurocrf.runtime.decoding import VITERBI, Decoding
 from hf_neurocrf.runtime.documents import Document, DocumentReader
 from hf_neurocrf.runtime.groups import read_ahead
 from hf_neurocrf.runtime.prediction import Asked, Prediction, ScoredLabel
+from hf_neurocrf.runtime.rules.rule_set import joined_rules
 from hf_neurocrf.runtime.split_words import SplitWordsTagger, is_iterable
 from hf_neurocrf.tags.spans import OUTSIDE, type_name
 
@@ -57,7 +59,8 @@ class TextTagger(SplitWordsTagger):
 
         Returns:
             For one text, a list of dicts with `entity_group`, `score`, `word`, `start` and `end`. They are
-            ordered by their starts, the longer first. For many texts, a list of those lists.
+            ordered by their starts, the longer first. With rules, `rule` says whether one made the entity. For many
+            texts, a list of those lists.
 
         Raises:
             NeuroCRFError: if a text is not a string or is past a limit, or an option is unknown or out of range.
@@ -98,19 +101,21 @@ class TextTagger(SplitWordsTagger):
             results.append((words, [each.tags(scheme) for each in taggings]))
         return results
 
-    def _reader(self, options: Mapping[str, Any]) -> DocumentReader:
+    def reader(self, options: Mapping[str, Any]) -> DocumentReader:
+        """Check the options of a call, and return what splits and decodes texts by them."""
         if unknown := options.keys() - OPTIONS:
             raise NeuroCRFError(f"a tagger takes no argument {min(unknown)}")
-        if all(value is None for value in options.values()):  # checking defaults would slow a call on one short text
+        if self.rules is None and all(value is None for value in options.values()):  # which spares a short text checks
             return DocumentReader(self.core, self.core.splitting, VITERBI)
         decoding = Decoding(**{name: options[name] for name in _DECODING if options.get(name) is not None})
+        decoding = replace(decoding, rules=joined_rules(self.rules, decoding.rules)) if self.rules else decoding
         decoding.check(self.core.labels, options.get("n_best"), options.get("batch_size"))
         splitting = self.core.splitting.overruled(*map(options.get, _SPLITTING))
         return DocumentReader(self.core, splitting, decoding, options.get("batch_size"))
 
     def _taggings(self, texts: Iterable[Any], asked: Asked, options: Mapping[str, Any]) -> Iterator[list[Prediction]]:
         """Yield each text's `n_best` taggings, or without that option its one."""
-        reader, n_best = self._reader(options), options.get("n_best")
+        reader, n_best = self.reader(options), options.get("n_best")
         if isinstance(texts, str | Mapping):
             texts = [texts]
         check_iterable(texts)
@@ -153,16 +158,24 @@ class TextTagger(SplitWordsTagger):
             starts = self.core.ids.encode([split.words], [split.columns]).starts
             tokens = list(range(len(words))) if starts is None else starts.nonzero()[0].tolist()
 
-        def described(labels: Iterable[ScoredLabel]) -> Entities:
-            return [
+        by_rule = prediction.by_units(prediction.forced_units) if prediction.forced else ()
+        forced = {split.ranges[unit][0] for first, stop, _ in by_rule for unit in range(first, stop)}
+
+        def described(labels: Iterable[ScoredLabel], is_first_layer: bool = True) -> Entities:
+            found = [
                 {"entity": label, "score": score, "index": token, "word": split.text[a:b], "start": a, "end": b}
                 for (label, score, _), token, (a, b) in zip(labels, tokens, split.ranges, strict=True)
                 if label not in ignored and score >= threshold
             ]
+            if prediction.forced is None:
+                return found
+            return [word | {"rule": is_first_layer and word["start"] in forced} for word in found]
 
         if not (layers := list(zip(*(decoded.layers for decoded in prediction.passages), strict=False))):
             return described(words)
-        by_layer = (described(word for decoded in layer for word in decoded.labels) for layer in layers)
+        by_layer = (
+            described((word for each in layer for word in each.labels), not n) for n, layer in enumerate(layers)
+        )
         found = (word | {"layer": number} for number, own in enumerate(by_layer, 1) for word in own)
         return sorted(found, key=itemgetter("start"))
 
@@ -189,23 +202,29 @@ def check_iterable(texts: Any) -> None:
     """Raise unless iterating over `texts` could give texts."""
     is_table = hasattr(texts, "columns") and not hasattr(texts, "with_format")  # it would give its columns' names
     if is_table or isinstance(texts, bytes) or not is_iterable(texts):
-        advice = ": give one of its columns" if is_table else f" {texts!r:.60}"
+        advice = ": give one of its columns" if is_table else f" {quoted(texts)}"
         raise NeuroCRFError(f"expected a text or an iterable of texts, and got the {type(texts).__name__}{advice}")
 
 
 def checked_text(text: str) -> str:
     """Return the text, or raise if it cannot be encoded."""
     if not text.isascii() and (found := _SURROGATE.search(text)):
+        shown = unless_hidden(ascii(text[:40]))
         raise NeuroCRFError(
-            f"the text {text[:40]!a} has half a character, {found[0]!a}, at {found.start()}: it was cut or misdecoded"
+            f"the text {shown} has half a character, {found[0]!a}, at {found.start()}: it was cut or misdecoded"
         )
     return text
 
 
 def _entities(ignored: Sequence[str], prediction: Prediction) -> Entities:
     text = prediction.split.text
-    return [
+    entities = [
         {"entity_group": name, "score": score, "word": text[start:end], "start": start, "end": end}
         for start, end, kind, score in prediction.spans()
         if (name := kind or type_name(kind)) not in ignored
     ]
+    if prediction.forced is not None:
+        forced = set(prediction.forced)
+        for entity in entities:
+            entity["rule"] = bool(forced) and (entity["start"], entity["end"], entity["entity_group"]) in forced
+    return entities

@@ -28,6 +28,16 @@ from hf_neurocrf.text.splitting import SplitText
 logger = logging.getLogger(__name__)
 
 
+class Changes(NamedTuple):
+    """What rules change."""
+
+    without: dict[str, float]  # the overall scores without them
+    added: int  # spans
+    added_right: int
+    removed: int
+    removed_wrong: int
+
+
 class Evaluated(NamedTuple):
     """A tagger's scores on some sentences, and what it predicted."""
 
@@ -35,6 +45,16 @@ class Evaluated(NamedTuple):
     tags: list[list[str]]  # for each sentence's own words, in its own scheme
     spans: dict[int, list[Span]]  # for each text with character spans, by its index: those that were found
     judged: Judged | None = None  # the predicted spans' probabilities, at any temperatures that were asked for
+    compared: Sequence["_Compared"] = ()
+
+    def changes_from(self, other: "Evaluated") -> Changes:
+        """Count the spans that only this or only the `other` found, in the same sentences."""
+        added, removed = [], []
+        for ours, theirs in zip(self.compared, other.compared, strict=True):
+            gold, found, before = map(set, (ours.gold, ours.predicted, theirs.predicted))
+            added += [span in gold for span in found - before]
+            removed += [span not in gold for span in before - found]
+        return Changes(other.scores.headline(), len(added), sum(added), len(removed), sum(removed))
 
     def calibration(self) -> Calibration:
         """Return the calibration at the first of those temperatures."""
@@ -65,23 +85,25 @@ def evaluate(
     gold = [sentence.tags for sentence in sentences]
     schemes = core.labels.scheme, scheme_of_held_out(gold, core.labels.data_scheme, scheme)
     examples = [Example.of(sentence, schemes[1]) for sentence in sentences]
-    if decoding.outermost:
-        examples = [replace(each, spans=without_overlaps(each.spans)) for each in examples]
     texts = {index: each for index, each in enumerate(examples) if each.text is not None}
     warn_of_missing_input(core, examples)
-    reader = DocumentReader(core, core.splitting, decoding)
+    reader = DocumentReader(core, core.splitting, replace(decoding, outermost=False))
     documents = [reader.from_example(example) for example in examples]
     predictions = reader.predict(documents, Asked(tags=core.labels.scheme, temperatures=temperatures))
     compared = [
         (_by_words if example.text is None else _by_offsets)(example, prediction, *schemes, strict)
         for example, prediction in zip(examples, predictions, strict=True)
     ]
+    if decoding.outermost:  # by one rule on both sides, and among the types that are scored
+        compared = [_Compared(each.tags, *(without_overlaps(sorted(side)) for side in each[1:])) for each in compared]
+        texts = {index: replace(each, spans=compared[index].gold) for index, each in texts.items()}
     predicted, *spans = ([each[field] for each in compared] for field in range(len(_Compared._fields)))
     scores = with_spans(score_tags(gold, predicted, schemes[1], strict), *spans)  # type: ignore[arg-type]
     if texts:
         scores = _with_offset_counts(scores, texts, [document.split for document in documents], core.labels.layers)
     judged = _judge(predictions, texts, compared, len(temperatures)) if temperatures else None
-    return Evaluated(scores, [each.tags for each in compared], {i: compared[i].predicted for i in texts}, judged)
+    found = {index: compared[index].predicted for index in texts}
+    return Evaluated(scores, [each.tags for each in compared], found, judged, compared)
 
 
 def _judge(predictions: list[Prediction], texts: Container[int], compared: list[_Compared], width: int) -> Judged:
@@ -126,7 +148,7 @@ def _by_words(example: Example, prediction: Prediction, own: Scheme, scheme: Sch
     judged = [
         span for span in example.known.judged(inner, example.spans) if UNKNOWN not in gold[span.start : span.stop]
     ]
-    hidden = [span for span in example.origin.inner_spans() if span in example.spans]
+    hidden = example.origin.inner_spans()
     return _Compared(tags, *(sorted([*side, *more]) for side, more in zip(sides, [hidden, judged] * 2, strict=True)))
 
 
@@ -134,7 +156,9 @@ def _by_offsets(example: Example, prediction: Prediction, own: Scheme, scheme: S
     """Compare character spans. Every gold span counts, whether or not the model could have found it."""
     gold, ranges = sorted(example.spans), _word_ranges(example)
     predicted, well_formed = (example.known.judged(prediction.spans_in_tags(own, s), gold) for s in (strict, True))
-    return _Compared(scheme.write(over_units(predicted, ranges), len(ranges)), gold, predicted, gold, well_formed)
+    in_tags = set(without_overlaps(example.spans))  # of two spans with the same ends, the gold tags have the first
+    tagged = without_overlaps(sorted(predicted, key=lambda span: span not in in_tags))
+    return _Compared(scheme.write(over_units(tagged, ranges), len(ranges)), gold, predicted, gold, well_formed)
 
 
 def _word_ranges(example: Example) -> Ranges:

@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from hf_neurocrf.tags.label_lists import usual_tags, with_fillers
+from hf_neurocrf.tags.label_lists import FILLER, usual_tags, with_fillers
 from hf_neurocrf.tags.schemes import Scheme
+from hf_neurocrf.tags.spans import parse_tag
 
 
 class Labels(NamedTuple):
@@ -19,6 +20,11 @@ class Labels(NamedTuple):
     def tags(self) -> list[str]:
         """What each of `names` stands for, in the usual spelling."""
         return usual_tags(self.names, self.scheme.name)
+
+    @property
+    def types(self) -> list[str]:
+        """The types of span that the labels mark, in order."""
+        return sorted({kind for tag in self.tags if tag != FILLER and (kind := parse_tag(tag).type) is not None})
 
     @classmethod
     def of(cls, config: Any) -> "Labels":

@@ -6,7 +6,15 @@ from functools import reduce
 from operator import itemgetter
 
 from hf_neurocrf.runtime.decoding import Decoding
-from hf_neurocrf.runtime.prediction import Asked, Decoded, RankedPath, ScoredLabel, ScoredSpan, best_combinations
+from hf_neurocrf.runtime.prediction import (
+    Asked,
+    Decoded,
+    RankedPath,
+    ScoredLabel,
+    ScoredSpan,
+    best_combinations,
+    in_order,
+)
 from hf_neurocrf.tags.offsets import without_overlaps
 from hf_neurocrf.tags.spans import OUTSIDE, Span
 
@@ -26,7 +34,7 @@ def joined_paths(
     for rank_score, log_prob, layers in best_combinations(by_layer, n):
         own = _joined(layers, asked, decoding.outermost)
         labels = (label for each in own.layers or [own] for label, *_ in each.labels)
-        content = tuple(own.tags), tuple(own.inner), frozenset(span[:3] for span in own.spans), tuple(labels)
+        content = tuple(own.tags), frozenset(span[:3] for span in own.spans), tuple(labels)
         distinct.setdefault(content, RankedPath(rank_score, log_prob, own))
     return list(distinct.values())
 
@@ -43,7 +51,7 @@ def _joined(layers: Sequence[Decoded], asked: Asked, outermost: bool) -> Decoded
     if outer and asked.spans:
         spans = _joined_spans((each.spans for each in layers), outermost)
         if asked.outside:
-            spans = sorted([*spans, *_outside_runs(first.spans, spans)], key=_start_and_length)
+            spans = in_order([*spans, *outside_runs(first.spans, spans)])
         joined = joined._replace(spans=spans)
     if asked.temperatures:
         by_temperature = zip(*(each.tempered for each in layers), strict=True)
@@ -64,15 +72,15 @@ def _joined_spans(by_layer: Iterable[Sequence[ScoredSpan]], outermost: bool = Fa
             if kind != OUTSIDE:
                 scores[start, stop, kind] = max(score, scores.get((start, stop, kind), 0))
     kept = without_overlaps(map(Span._make, scores)) if outermost else scores
-    return sorted(((*span, scores[span]) for span in kept), key=_start_and_length)
+    return in_order((*span, scores[span]) for span in kept)
 
 
-def _outside_runs(first_layer: Sequence[ScoredSpan], spans: Sequence[ScoredSpan]) -> Iterable[ScoredSpan]:
-    """Yield what the spans leave of the first layer's runs of O, each part with the score of its run."""
-    covered = bytearray(max(map(itemgetter(1), [*first_layer, *spans]), default=0))
+def outside_runs(of_chain: Sequence[ScoredSpan], spans: Sequence[ScoredSpan]) -> Iterable[ScoredSpan]:
+    """Yield what the spans leave of one chain's runs of O, each part with the score of its run."""
+    covered = bytearray(max(map(itemgetter(1), [*of_chain, *spans]), default=0))
     for start, stop, *_ in spans:
         covered[start:stop] = b"\1" * (stop - start)
-    for start, stop, kind, score in first_layer:
+    for start, stop, kind, score in of_chain:
         if kind == OUTSIDE:
             yield from ((*part.span(), kind, score) for part in _UNCOVERED.finditer(covered, start, stop))
 
@@ -81,7 +89,3 @@ def _outer_labels(inner: Sequence[ScoredLabel], outer: Sequence[ScoredLabel]) ->
     """Return each word's label in the higher of two layers that has it in a span, or else the less certain O."""
     pairs = zip(inner, outer, strict=True)
     return [high if high[0] != OUTSIDE or (low[0] == OUTSIDE and high[1] < low[1]) else low for low, high in pairs]
-
-
-def _start_and_length(span: ScoredSpan) -> tuple[int, int]:
-    return span[0], -span[1]

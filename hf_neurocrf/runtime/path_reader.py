@@ -28,7 +28,7 @@ class PathReader:
         tags, has_spans = list(map(parse_tag, labels.tags)), labels.scheme.has_spans
         types = [OUTSIDE if tag.type is None else tag.type for tag in tags] if has_spans else labels.names
         distinct = list(dict.fromkeys(types))
-        self._types, self._kinds = np.array(distinct, object), np.array([distinct.index(name) for name in types])
+        self.types, self._kinds = np.array(distinct, object), np.array([distinct.index(name) for name in types])
         is_outside = np.array([has_spans and tag.type is None for tag in tags])
         self._wanted = {False: ~is_outside, True: np.ones_like(is_outside)}  # by whether runs of O are
         # True where the second label continues the first one's span. A run of O counts as a span here.
@@ -55,6 +55,10 @@ class PathReader:
         )
         return list(map(_new_decoded, islice(zip(*fields, strict=False), len(paths))))
 
+    def segments(self, paths: np.ndarray, outside: bool = False) -> np.ndarray:
+        """Return (S, 4): each span's row, first step, stop, and index among `types`. `outside` adds the runs of O."""
+        return find_segments(*self._codes(paths), self._kinds, self._wanted[bool(outside)])
+
     def _tempered(self, chains: Chains, paths: np.ndarray, temperatures: Sequence[float]) -> Iterator[Any]:
         return zip(*(self._spans(chains.tempered(each), paths, 0) for each in temperatures), strict=True)
 
@@ -80,7 +84,7 @@ class PathReader:
         self, chains: Chains, paths: np.ndarray, threshold: float, outside: bool = False
     ) -> list[list[ScoredSpan]]:
         """Return each span with the probability of the paths that hold exactly it. `outside` adds the runs of O."""
-        segments = find_segments(*self._codes(paths), self._kinds, self._wanted[bool(outside)])
+        segments = self.segments(paths, outside)
         scores = segment_probabilities(chains.scores, segments, self._kinds, self._joins)
         if threshold:
             kept = scores.astype(float) >= threshold
@@ -90,7 +94,7 @@ class PathReader:
     def _likely_spans(self, chains: Chains, least: float) -> list[list[ScoredSpan]]:
         """Return every span whose probability is at least `least`, on whatever path. They may overlap."""
         marginals, rows, steps = chains.marginals()[chains.mask], chains.mask.nonzero()[0], chains.mask.cumsum(1) - 1
-        of_kind = np.equal.outer(self._kinds, range(len(self._types))) & self._wanted[False][:, None]
+        of_kind = np.equal.outer(self._kinds, range(len(self.types))) & self._wanted[False][:, None]
         # A span is no likelier than that its first word has its type, or that a later word has a label that goes on.
         goes_on = marginals @ (of_kind & self._joins.any(0, keepdims=True).T) >= least
         goes_on[steps[chains.mask] == 0] = False
@@ -109,7 +113,7 @@ class PathReader:
 
     def _scored(self, segments: np.ndarray, scores: np.ndarray, row_count: int) -> list[list[ScoredSpan]]:
         rows, starts, stops, kinds = segments.T
-        fields = starts.tolist(), stops.tolist(), self._types[kinds].tolist(), scores.tolist()
+        fields = starts.tolist(), stops.tolist(), self.types[kinds].tolist(), scores.tolist()
         return _by_row(list(zip(*fields, strict=True)), np.bincount(rows, minlength=row_count).cumsum())
 
     def _codes(self, paths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

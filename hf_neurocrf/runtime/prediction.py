@@ -62,11 +62,15 @@ class Prediction:
         split: the text, its units and its passages.
         passages: what was decoded in each passage.
         probability: for one of the n best taggings, its probability.
+        forced: if there are rules, the spans of characters that they force.
+        forced_units: the same in each passage, as the whole units that stand for them in `passages`.
     """
 
     split: SplitText
     passages: Sequence[Decoded]
     probability: float | None = None
+    forced: Sequence[Span] | None = None
+    forced_units: Sequence[Sequence[Span]] = ()
 
     def tags(self, scheme: Scheme) -> list[str]:
         """Return a tag for each unit, rewritten if two passages' spans would run together in the tags' `scheme`."""
@@ -78,11 +82,19 @@ class Prediction:
 
     def spans(self) -> list[ScoredSpan]:
         """Return the scored spans, by characters."""
-        return self.by_characters(decoded.spans for decoded in self.passages)
+        spans = self.by_characters(decoded.spans for decoded in self.passages)
+        return self._with_exact_offsets(spans, 1.0) if self.forced else spans
 
     def spans_in_tags(self, scheme: Scheme, strict: bool = False) -> list[Span]:
         """Return the passages' `spans_in_tags`, by characters."""
-        return list(map(Span._make, self.by_characters(each.spans_in_tags(scheme, strict) for each in self.passages)))
+        spans = self.by_characters(each.spans_in_tags(scheme, strict) for each in self.passages)
+        return list(map(Span._make, self._with_exact_offsets(spans) if self.forced else spans))
+
+    def _with_exact_offsets(self, spans: list[Any], *score: float) -> list[Any]:
+        """Put the forced spans in place of their units. One may cut a unit, cross a break, or lie between units."""
+        stand_ins = {*self.by_characters(self.forced_units), *(self.forced or ())}
+        others = (span for span in spans if span[:3] not in stand_ins)
+        return in_order([*others, *((*span, *score) for span in self.forced or ())])
 
     def by_units(self, by_passage: Iterable[Sequence[tuple[Any, ...]]]) -> list[Any]:
         """Turn each passage's spans into spans that count the whole text's units. Their other fields stay."""
@@ -100,6 +112,11 @@ class Prediction:
             for passage, spans in zip(self.split.passages, by_passage, strict=True)
             for span in spans
         ]
+
+
+def in_order(spans: Iterable[Any]) -> list[Any]:
+    """Return spans by their starts, the longer first."""
+    return sorted(spans, key=lambda span: (span[0], -span[1]))
 
 
 def best_combinations(chains: Iterable[Sequence[RankedPath]], n: int) -> list[tuple[float, float, list[Decoded]]]:

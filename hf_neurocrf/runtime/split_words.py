@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import repeat
 from math import exp
 from typing import Any
 
@@ -11,6 +13,8 @@ from hf_neurocrf.runtime.core import Core, FixedTags, Job
 from hf_neurocrf.runtime.decoding import VITERBI, Decoding
 from hf_neurocrf.runtime.evaluation import evaluate
 from hf_neurocrf.runtime.prediction import Asked, Decoded
+from hf_neurocrf.runtime.rules.facts import find_facts
+from hf_neurocrf.runtime.rules.rule_set import Rules, joined_rules
 from hf_neurocrf.tags.calibration import Calibration
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.spans import UNKNOWN, Span
@@ -28,10 +32,22 @@ class SplitWordsTagger:
 
     Args:
         core: what tags the words.
+
+    Attributes:
+        rules: the `Rules` that every call keeps to, or None. A bundle has those that it was exported with.
     """
 
     def __init__(self, core: Core) -> None:
         self.core, self._has_warned = core, False
+        self.rules: Rules | None = None
+
+    def with_own_rules(self, decoding: Decoding) -> Decoding:
+        """Return the decoding with this tagger's `rules` too, or raise if it has rules that the model cannot keep."""
+        if self.rules is not None:
+            decoding = replace(decoding, rules=joined_rules(self.rules, decoding.rules))
+        if decoding.rules:
+            decoding.check(self.core.labels)
+        return decoding
 
     @property
     def splitting(self) -> Splitting:
@@ -169,7 +185,7 @@ class SplitWordsTagger:
         Returns:
             The `Scores`, such as `f1`, and each sentence's predicted tags in the sentences' own scheme.
         """
-        found = evaluate(self.core, _labelled(sentences), scheme, strict, decoding)
+        found = evaluate(self.core, _labelled(sentences), scheme, strict, self.with_own_rules(decoding))
         return found.scores, found.tags
 
     def calibration(
@@ -183,6 +199,7 @@ class SplitWordsTagger:
         Returns:
             The `Calibration`: its `error`, the `bins` of a reliability diagram, and precision and recall at `cutoffs`.
         """
+        decoding = self.with_own_rules(decoding)
         return evaluate(self.core, _labelled(sentences), scheme, False, decoding, temperatures=[1.0]).calibration()
 
     def _warn_of_inner_spans(self, found: Iterable[Decoded]) -> None:
@@ -220,7 +237,15 @@ class SplitWordsTagger:
                 columns = [{name: each.columns[name] for name in taken if name in each.columns} for each in given]
             if documents is None and self.splitting.context:
                 documents = [each.document for each in given]
-        return Job(sentences, columns, None, decoding, fixed, documents=documents)
+        job = Job(sentences, columns, None, self.with_own_rules(decoding), fixed, documents=documents)
+        if rules := job.decoding.rules:
+            self.core.check(job)
+            by_row = zip(sentences, fixed or repeat(None), strict=False)
+            wholes = (
+                (replace(self.splitting.join(words), passages=[slice(0, len(words))]), tags) for words, tags in by_row
+            )
+            job = job._replace(facts=[find_facts(rules, *whole)[1][0] for whole in wholes])
+        return job
 
 
 def is_iterable(given: Any) -> bool:

@@ -36,6 +36,11 @@ def inner_spans(spans: Collection[Span]) -> list[Span]:
     return sorted(set(spans).difference(without_overlaps(spans)))
 
 
+def are_nested(first: Span, second: Span) -> bool:
+    """Tell whether one of two spans lies inside the other, and is shorter."""
+    return first[:2] != second[:2] and (first.start - second.start) * (first.stop - second.stop) <= 0
+
+
 def overlapping_groups(spans: Iterable[Span]) -> Iterator[list[Span]]:
     """Yield each group of spans that overlap, directly or through others, from left to right."""
     group: list[Span] = []

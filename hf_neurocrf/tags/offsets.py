@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from hf_neurocrf.tags.spans import Span
 
@@ -42,3 +42,10 @@ def reachable(spans: Iterable[Span], ranges: Ranges, passages: Iterable[slice]) 
         for start, end in ranges[passage]:
             starts[start] = ends[end] = number
     return [span for span in spans if span.start in starts and starts[span.start] == ends.get(span.stop)]
+
+
+def spans_within(spans: Sequence[Span], part: slice) -> list[Span]:
+    """Return what lies in the part of sorted spans that do not overlap, counted from its start."""
+    first = bisect_right(spans, part.start, key=attrgetter("stop"))
+    inside = spans[first : bisect_left(spans, part.stop, key=attrgetter("start"))]
+    return [Span(max(start - part.start, 0), min(stop, part.stop) - part.start, kind) for start, stop, kind in inside]

@@ -57,6 +57,8 @@ class Gazetteer:
 
         In a script with spaces, no match cuts a run of letters or a number, nor with `whole_words` a word with hyphens.
         """
+        if not self.phrases:
+            return []
         units = list((_WORDS if whole_words else _RUNS).finditer(text, concurrent=False))
         return [(units[a].start(), units[b - 1].end()) for a, b in self._matches([unit[0] for unit in units])]
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -20,7 +19,6 @@ from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.runtime.groups import neighbours
 from hf_neurocrf.runtime.label_sets import LabelSets
 from hf_neurocrf.runtime.labels import Labels
-from hf_neurocrf.tags.known import Known
 from hf_neurocrf.tags.schemes import scheme_of_held_out
 from hf_neurocrf.tags.spans import UNKNOWN
 from hf_neurocrf.text.token_ids import PieceIds, Tokens, WordIds
@@ -140,9 +138,7 @@ class PassageEncoder:
         """Return what is known of a passage's labels in every layer, at each word's first token."""
         if self._layers == 1:
             return self._of_layer(passage, word_mask)
-        unknown = Known(unknown=frozenset(range(len(passage.words))))
-        layers = [*passage.layers, *[replace(passage, spans=(), known=unknown, lesson=None)] * self._layers]
-        first, *outer = (self._of_layer(layer, word_mask) for layer in layers[: self._layers])
+        first, *outer = (self._of_layer(layer, word_mask) for layer in passage.layers)
         fields = first | {"outer_tags": np.stack([each["labels"] for each in outer], 1).tolist()}
         for name in first.keys() - {"labels", "ruled_out"}:  # what is ruled out is so in every layer
             stacked = np.stack([each[name] for each in (first, *outer)], 1)

@@ -52,7 +52,7 @@ from hf_neurocrf.training.run_text import split_training_data, validation_metric
 logger = logging.getLogger(__name__)
 
 _NOT_SETTINGS = {"scheme", "data_scheme", "encoder", "labels", "id2label", "sentences", "splitting"}
-_FIRST_ROUND = "first-round"  # a folder in the output
+_ROUNDS = _NESTING_ROUND, _FIRST_ROUND = "nesting-round", "first-round"  # folders in the output
 _OF_THE_LAST_ROUND = ("output_dir", "resume_from_checkpoint", "push_to_hub")
 
 
@@ -167,9 +167,10 @@ class TrainingRun:
         discard_drafts(self._output)
         if self._own_folder:
             checkpoints.release(self._own_folder)
-        checkpoints.release(self._output / _FIRST_ROUND / checkpoints.FOLDER)
-        with suppress(OSError):
-            (self._output / _FIRST_ROUND).rmdir()
+        for name in _ROUNDS:
+            checkpoints.release(self._output / name / checkpoints.FOLDER)
+            with suppress(OSError):
+                (self._output / name).rmdir()
         if self._pushes:
             push_folder(
                 self._output,
@@ -181,17 +182,28 @@ class TrainingRun:
             )
 
 
-def first_round(
+def first_round(data: RunData, output: Path, *choices: Any) -> Tagger:
+    """Train a model on the labels alone, to teach the run's own. The `choices` are the rest of `TrainingRun`'s."""
+    logger.info("a first model learns from the labels, and then tags the other texts for a second")
+    return _earlier_round(data, output / _FIRST_ROUND, *choices)
+
+
+def nesting_round(data: RunData, output: Path, *choices: Any) -> Tagger:
+    """Do the same for the sources that nest their spans, so that the model can nest those of the others."""
+    logger.info("a model learns from the sources that nest their spans, and then nests those of the others")
+    return _earlier_round(data, output / _NESTING_ROUND, *choices)
+
+
+def _earlier_round(
     data: RunData,
-    output: Path,
+    folder: Path,
     options: TrainingOptions,
     model_settings: Mapping[str, Any],
     training_arguments: Mapping[str, Any],
 ) -> Tagger:
-    """Train a model on the labels alone, to teach the run's own. Its checkpoints stay until that run has finished."""
-    logger.info("a first model learns from the labels, and then tags the other texts for a second")
+    """Train a model that is not saved. Its checkpoints stay until the run that it teaches has finished."""
     own = {name: value for name, value in training_arguments.items() if name not in _OF_THE_LAST_ROUND}
-    run = TrainingRun(data, output / _FIRST_ROUND, options, model_settings, own)
+    run = TrainingRun(data, folder, options, model_settings, own)
     tagger = Tagger(run.fit()[0], run.tokenizer)
     balance(tagger, data, data.is_partial)
     return tagger

@@ -26,7 +26,7 @@ from hf_neurocrf.training.fitting import checkpoints
 from hf_neurocrf.training.fitting.arguments import join_other_processes
 from hf_neurocrf.training.fitting.sharding import refuse_deepspeed
 from hf_neurocrf.training.preparing.run_data import RunData, Sentences
-from hf_neurocrf.training.run import TrainingRun, alone_in_its_folders, encoder_config, first_round
+from hf_neurocrf.training.run import TrainingRun, alone_in_its_folders, encoder_config, first_round, nesting_round
 from hf_neurocrf.training.run_card import evaluation, with_sources, with_temperature, with_training
 from hf_neurocrf.training.run_options import TrainingOptions
 from hf_neurocrf.training.teacher.teaching import Teaching
@@ -177,6 +177,10 @@ def train(
             gold = RunData.prepare(sentences, validation, test, scheme, validation_size, empty_texts, teaching.types)
             data = teaching.beside(gold)
         given = data
+        if settings.get("span_layers") != 1 and (nested := data.of_nested_sources()):
+            data = teaching.after_nesting_round(
+                data, nesting_round(nested, output, options, settings, training_arguments)
+            )
         if data.needs_two_rounds:
             data = teaching.after_first_round(data, first_round(data, output, options, settings, training_arguments))
         run = TrainingRun(data, output, options, settings, training_arguments)
@@ -195,7 +199,7 @@ def train(
                 "no data is labelled in full, so the scores tell only how many of the marked spans the model finds: "
                 f"to measure its precision, give {argument('validation')} or {argument('test')}"
             )
-        scores, predictions, spans, _ = evaluate(tagger.core, scored, scheme, False, Decoding())
+        scores, predictions, spans, *_ = evaluate(tagger.core, scored, scheme, False, Decoding())
         card = replace(card, evaluation=evaluation(scores, data_name, split))
         run.finish(card)
         if run.arguments.should_save:

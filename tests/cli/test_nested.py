@@ -2,6 +2,7 @@
 
 import json
 import logging
+from itertools import permutations
 
 import pytest
 from datasets import Dataset
@@ -69,6 +70,33 @@ def test_so_do_named_columns_and_lists_in_records_unless_one_is_chosen(tmp_path)
 def test_other_columns_of_span_tags_are_no_layers(tmp_path, other):
     rows = [[(word, tag, outer) for (word, _, outer, _), tag in zip(ROWS[0], other.split(), strict=True)]]
     assert spans_of(read_corpus(table(tmp_path / "data.txt", (0, 1, 2), rows=rows))) == [SPANS[0][1:2]]
+
+
+@pytest.mark.parametrize("order", list(permutations([1, 2, 3])))
+def test_a_column_for_each_type_gives_every_type_in_any_order(tmp_path, order):
+    rows = [[("Bank", "B-ORG", "O", "O"), ("of", "I-ORG", "O", "O"), ("Tarn", "I-ORG", "O", "B-LOC")]]
+    rows.append([("Ada", "O", "B-PER", "O")])
+    found = spans_of(read_corpus(table(tmp_path / "data.txt", (0, *order), rows=rows)))
+    assert found == [[("Bank of Tarn", "ORG"), ("Tarn", "LOC")], [("Ada", "PER")]]
+
+
+def test_a_header_tells_predictions_from_layers_and_a_dense_column_draws_a_warning(tmp_path, caplog):
+    assert not read_corpus(table(tmp_path / "data.tsv", header="word\tpos\tgold\tpredicted\n"))[0].inner_spans()
+    rows = [[(word, "B-SN" if word == "Kestrel" else "I-SN", inner) for word, _, _, inner in ROWS[0]]] * 50
+    assert not read_corpus(table(tmp_path / "dense.txt", (0, 1, 2), rows=rows))[0].inner_spans()
+    assert "column2 is taken for chunks" in caplog.text
+
+
+def test_spans_whose_inner_tags_are_unknown_teach_nothing_wrong(tmp_path, caplog):
+    rows = [ROWS[0], [(*row[:3], "?" if row[0] == "Norbury" else row[3]) for row in ROWS[0]]]
+    sentences = read_corpus(table(tmp_path / "data.tsv", rows=rows), Columns(tag=[3, 4], unknown_tag="?"))
+    assert sentences[1].tags == ["", "", "", "", "O"]
+    assert "leaves one unlabelled: 2" in caplog.text
+
+
+def test_a_file_of_several_columns_scores_full_marks_against_itself(run, tmp_path):
+    path = table(tmp_path / "data.tsv")
+    assert json.loads(run("score", path, path, "--json"))["f1"] == 1
 
 
 def test_what_cannot_be_joined_is_refused(run, tmp_path):
@@ -144,3 +172,5 @@ def test_a_nested_model_on_flat_labels_advises_the_outermost(run, tmp_path, capl
     assert json.loads(run("evaluate", MODEL, gold, "--json"))["f1"] < 1
     assert "give --outermost" in caplog.text
     assert json.loads(run("evaluate", MODEL, gold, "--json", "--outermost"))["f1"] == 1
+    nested = export(tmp_path / "nested.jsonl", nested_texts(9))
+    assert json.loads(run("evaluate", MODEL, nested, "--json", "--outermost", "--types", "LOC,PER"))["f1"] == 1

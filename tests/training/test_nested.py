@@ -15,6 +15,7 @@ from transformers import (
 )
 
 from hf_neurocrf import (
+    Decoding,
     NeuroCRFError,
     Sentence,
     Tagger,
@@ -113,7 +114,8 @@ def test_spans_may_nest_in_one_type_cross_or_share_their_ends(tmp_path):
 
     corpus = [marked(number) for number in range(60)]
     run = train(corpus[:50], tmp_path, **QUICK | {"test": corpus[50:]})
-    assert (run.model.config.span_layers, run.scores.f1) == (2, 1)
+    assert (run.model.config.span_layers, run.scores.f1, run.scores.accuracy) == (2, 1, 1)
+    assert Tagger(run.model, run.tokenizer).evaluate(corpus, decoding=Decoding(outermost=True))[0].f1 == 1
 
 
 def test_a_few_overlaps_leave_a_model_flat_and_are_counted_with_a_remedy_that_works(tmp_path, caplog):
@@ -132,7 +134,7 @@ def test_spans_past_the_limit_are_counted(caplog):
     deep = [sentence_from_text("a b c d e f g h i j", [(0, 2 * n + 1, "X") for n in range(10)])] * 5
     model, tokenizer = build_model(deep)
     encode_sentences(deep, tokenizer, model.config)
-    assert "left out for lying more than 8 deep: 10. No model has more than 8 layers" in caplog.text
+    assert "left out for holding others that are 8 deep: 10. No model has more than 8 layers" in caplog.text
     assert Tagger(model, tokenizer).evaluate(deep)[0].overlapping == 10
     for count in (0, 9, "two"):
         with pytest.raises(NeuroCRFError, match="layers"):
@@ -195,14 +197,29 @@ def test_two_passes_over_the_same_texts_nest(tmp_path):
     assert found_by(Tagger(run.model, run.tokenizer)) == FOUND
 
 
-def test_a_source_without_overlaps_does_not_teach_that_nothing_nests(tmp_path, caplog):
+@pytest.mark.parametrize("way", ["outermost", "innermost", "one type", "partial", "teacher", "further"])
+def test_a_source_without_overlaps_does_not_teach_that_nothing_nests(tmp_path, caplog, nested, flat, way):
     caplog.set_level(logging.INFO)
-    names = nested_texts(240, seed=2, keep=lambda span, is_inner: span[2] == "LOC" or span[0] == 0)
-    run = train(
-        from_file("nested", TRAINING[:60]) + from_file("names", only_types(names, ["PER", "LOC"])), tmp_path, **QUICK
-    )
-    assert "names: no span overlaps another" in caplog.text
-    assert found_by(Tagger(run.model, run.tokenizer)) == FOUND
+    own, other, options = from_file("nested", TRAINING[:80]), FLAT, {}
+    if way == "innermost":
+        other = nested_texts(120, seed=2, keep=lambda span, _: span[2] == "LOC" or span[0] == 0)
+    elif way == "one type":
+        other = only_types(nested_texts(120, seed=2), ["ORG"])
+    elif way == "partial":
+        other = partly_labelled(FLAT, 0.9)
+    elif way == "teacher":
+        other, options = [], {"teacher": flat, "unlabelled": RAW}
+    elif way == "further":
+        own, other, options = [], [Sentence(each.words, each.tags) for each in FLAT], {"encoder": nested}
+    run = train(own + from_file("flat", other), tmp_path, **QUICK, **options)
+    assert "no spans overlap, so" in caplog.text
+    assert min(run.scores.inner.recall, run.scores.outer.recall) > 0.95
+    assert not (tmp_path / "nesting-round").exists()
+
+
+def test_audit_counts_the_spans_that_its_model_cannot_judge(flat, caplog):
+    assert audit(TEST, Tagger.from_pretrained(flat)) == []
+    assert f"more deeply than the model marks: {sum(len(each.inner_spans()) for each in TEST)}" in caplog.text
 
 
 @pytest.mark.parametrize("temperature", [0, 2])

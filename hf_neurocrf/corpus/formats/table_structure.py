@@ -121,8 +121,9 @@ def find_structure(header: Row | None, rows: Sequence[Row], request: Request, pr
     if "tag" in columns and rows:
         first_place = f"{prefix}{rows[0].number}"
         _refuse_whole_sentences(table[columns["word"]], table[columns["tag"]], first_place)
-        if named["tag"] is None and not layered_columns({i: table[i] for i in (columns["tag"], *of_spans)}):
-            _check_rival_columns(table, columns, request, first_place)
+        if named["tag"] is None:
+            layers, _ = layered_columns({index: table[index] for index in (columns["tag"], *of_spans)})
+            _check_rival_columns(table, columns | {f"layer {index}": index for index in layers}, request, first_place)
         if header is None and request.header is None:
             _check_first_tag(table[columns["tag"]], request, first_place)
     document = next((index for index in ids if names_documents(names[index])), None)

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from hf_neurocrf.corpus.annotated_texts import joined_text, with_text_spans
 from hf_neurocrf.corpus.arrow import DatasetSentences
 from hf_neurocrf.data.sentence import Sentence, marked_types, row_name
-from hf_neurocrf.tags.layers import inner_spans, overlapping_groups
+from hf_neurocrf.tags.layers import are_nested, inner_spans, overlapping_groups
 from hf_neurocrf.tags.offsets import Ranges, over_characters, over_units, reachable
 from hf_neurocrf.tags.schemes import Scheme, scheme_of_data
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span
@@ -88,8 +88,7 @@ def _contradicts(marked: Span, span: Span, may_nest: bool) -> bool:
     """Tell whether a marked span leaves no room for another. If they `may_nest`, it does for one of another type."""
     if marked.stop <= span.start or span.stop <= marked.start:
         return False
-    is_nested = marked[:2] != span[:2] and (span.start - marked.start) * (span.stop - marked.stop) <= 0
-    return not (may_nest and is_nested and marked.type != span.type)
+    return not (may_nest and are_nested(marked, span) and marked.type != span.type)
 
 
 def _with_other_types(

@@ -1,4 +1,4 @@
-"""Choosing how many layers of spans a model has, and which of them each example speaks for."""
+"""Choosing how many layers of spans a model has, and finding the sources that do not nest theirs."""
 
 import logging
 from collections import defaultdict
@@ -8,7 +8,7 @@ from dataclasses import replace
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.limits import MAX_SPAN_LAYERS
-from hf_neurocrf.messages import argument, listed
+from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.layers import count_left_out, inner_spans
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import OUTSIDE, Span
@@ -25,41 +25,40 @@ def needed_layers(examples: Sequence[Example]) -> int:
     return max(map(_needed_by_source, _by_source(examples).values()), default=1)
 
 
-def with_layers(examples: Sequence[Example], count: int, knows_nesting: bool = False) -> Sequence[Example]:
-    """Make each example speak for `count` layers, or for the first alone if its source cannot have marked the others.
+def flat_sources(examples: Sequence[Example], least_spans: int = 1) -> set[str | None]:
+    """Return the files and teachers that mark so many spans, and hardly any that overlap, as a file of tags cannot."""
+    counts = {
+        name: (sum(len(each.spans) for each in own), sum(len(inner_spans(each.spans)) for each in own))
+        for name, own in _by_source(examples).items()
+    }
+    return {name for name, (spans, inner) in counts.items() if spans >= least_spans and inner <= _RARE_SHARE * spans}
 
-    That is a source in which nothing overlaps, such as a file of tags or a flat teacher, beside sources that nest all
-    its types, or for a saved model that `knows_nesting`. It would otherwise teach that nothing nests.
-    """
+
+def with_layers(examples: Sequence[Example], count: int) -> Sequence[Example]:
+    """Make each example speak for `count` layers."""
     if count == 1:
         return examples
     if isinstance(examples, OnDisk):
         convert = examples.convert
-        return OnDisk(examples.sentences, lambda each: replace(convert(each), layers=1 if knows_nesting else count))
-    sources = _by_source(examples)
-    types = {name: {span.type for each in own for span in each.spans} for name, own in sources.items()}
-    nested = {name for name, own in sources.items() if any(inner_spans(each.spans) for each in own)}
-    nested_types = set().union(*(types[name] for name in nested))
-    flat = {name for name in types.keys() - nested if types[name] and (knows_nesting or types[name] <= nested_types)}
-    if flat:
-        names = listed(name or "the data" for name in flat)
-        logger.info(f"{names}: no span overlaps another, which is taken to say nothing of spans around them")
-    return [each if each.origin.file in flat else replace(each, layers=count) for each in examples]
+        return OnDisk(examples.sentences, lambda each: replace(convert(each), layers=count))
+    return [replace(each, layers=count) for each in examples]
 
 
 def report_layers(examples: Sequence[Example], count: int) -> None:
     """Log that the model learns spans that overlap, and warn of any for which `count` layers have no room."""
     overlapping = [each.spans for own in _by_source(examples).values() for each in own if inner_spans(each.spans)]
-    if count > 1:
+    if count > 1 and overlapping:
         inner = sum(len(inner_spans(spans)) for spans in overlapping)
         logger.info(f"{inner:,} training spans lie inside another or cross it: the model has {count} layers of spans")
     if left_out := sum(count_left_out(spans, count) for spans in overlapping):
         more = range(count + 1, MAX_SPAN_LAYERS + 1)
         enough = next((each for each in more if not any(count_left_out(spans, each) for spans in overlapping)), None)
-        why = f"lying more than {count} deep" if count > 1 else "overlapping one that is no shorter"
-        remedy = f"To learn them too, set {argument('span_layers')} to {enough}"
+        why = f"holding others that are {count} deep" if count > 1 else "overlapping one that is no shorter"
+        remedy = (
+            f"To learn {'them too' if enough else 'more'}, set {argument('span_layers')} to {enough or MAX_SPAN_LAYERS}"
+        )
         limit = f"No model has more than {MAX_SPAN_LAYERS} layers"
-        logger.warning(f"training spans left out for {why}: {left_out:,}. {remedy if enough else limit}")
+        logger.warning(f"training spans left out for {why}: {left_out:,}. {remedy if more else limit}")
 
 
 def inner_tags(sentences: Iterable[Sentence], scheme: Scheme) -> set[str]:

@@ -1,15 +1,13 @@
 """Examples as passages to train on. A text is split as it will be in tagging, and only then are its spans placed."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from operator import attrgetter
 
 from hf_neurocrf.corpus.annotated_texts import with_word_spans
 from hf_neurocrf.data.example import Example, Passage
 from hf_neurocrf.data.lesson import UnitLesson
-from hf_neurocrf.tags.offsets import over_units, reachable
+from hf_neurocrf.tags.offsets import over_units, reachable, spans_within
 from hf_neurocrf.tags.schemes import Scheme
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text.addresses import in_address
@@ -109,14 +107,5 @@ def _cut(whole: Passage, parts: Iterable[slice], document: Hashable) -> Iterator
             row = slice(first, stop)
             columns = {name: values[row] for name, values in whole.columns.items()}
             known, private = whole.known.within(row), whole.in_address[row]
-            layers = [
-                (_spans_within(each.spans, row), each.lesson and each.lesson.within(row)) for each in whole.layers
-            ]
+            layers = [(spans_within(each.spans, row), each.lesson and each.lesson.within(row)) for each in whole.layers]
             yield _with_layers(Passage(whole.words[row], (), known, columns, document, None, first, private), layers)
-
-
-def _spans_within(spans: Sequence[Span], part: slice) -> list[Span]:
-    """Return what lies in the part of sorted spans that do not overlap, counted from its start."""
-    first = bisect_right(spans, part.start, key=attrgetter("stop"))
-    inside = spans[first : bisect_left(spans, part.stop, key=attrgetter("start"))]
-    return [Span(max(start - part.start, 0), min(stop, part.stop) - part.start, kind) for start, stop, kind in inside]

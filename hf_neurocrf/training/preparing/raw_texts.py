@@ -11,7 +11,7 @@ from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument, listed, printable
 from hf_neurocrf.runtime.entities import check_iterable, checked_text
-from hf_neurocrf.runtime.terms import TermFinder
+from hf_neurocrf.runtime.rules.terms import TermFinder
 
 logger = logging.getLogger(__name__)
 

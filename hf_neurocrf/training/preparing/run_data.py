@@ -22,7 +22,7 @@ from hf_neurocrf.tags.spans import OUTSIDE
 from hf_neurocrf.tags.statistics import find_problems
 from hf_neurocrf.training.preparing.examples import OnDisk, as_examples, origins, select
 from hf_neurocrf.training.preparing.holding_out import hold_out_of_complete
-from hf_neurocrf.training.preparing.layering import inner_tags, needed_layers, report_layers, with_layers
+from hf_neurocrf.training.preparing.layering import flat_sources, inner_tags, needed_layers, report_layers, with_layers
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +30,7 @@ Sentences = Sequence[Sentence]
 
 # On less validation data than this, the best score falls to an early epoch by chance, and the last epoch is better.
 ENOUGH_SPANS, ENOUGH_WORDS = 200, 2000
+_SPANS_THAT_SHOW_NESTING = 30  # among fewer, a source may have no overlap by chance
 
 
 @dataclass(frozen=True)
@@ -122,15 +123,21 @@ class RunData:
     def in_layers(self, asked: int | None, saved: int) -> "RunData":
         """Choose the layers of spans: as many as are `asked` for, or else as the data and a `saved` model need."""
         count = asked or max(saved, needed_layers(self.training), needed_layers(self.taught))
-        if count == 1:  # so that a dataset stays on disk
-            report_layers(self.training, count)
-            return self
-        examples = with_layers([*self.training, *self.taught] if self.taught else self.training, count, saved > 1)
-        report_layers(examples, count)
-        if not self.taught:
-            return replace(self, training=examples, span_layers=count)
-        first_taught = len(self.training)
-        return replace(self, training=examples[:first_taught], taught=examples[first_taught:], span_layers=count)
+        report_layers([*_listed(self.training), *self.taught], count)
+        training, taught = (with_layers(part, count) for part in (self.training, self.taught))
+        return replace(self, training=training, taught=taught, span_layers=count)
+
+    def of_nested_sources(self) -> "RunData | None":
+        """Return the data of the sources that nest their spans, if there are some that do and some that do not."""
+        examples = [*_listed(self.training), *self.taught]
+        if len({each.origin.file for each in examples}) < 2 or needed_layers(examples) == 1:
+            return None
+        flat = flat_sources(examples, _SPANS_THAT_SHOW_NESTING)
+        return (
+            replace(self, training=[each for each in examples if each.origin.file not in flat], taught=())
+            if flat
+            else None
+        )
 
     @cached_property
     def types(self) -> set[str]:

@@ -1,20 +1,26 @@
-"""Completing examples with what a teacher knows of the types that they leave open."""
+"""Completing examples with what a teacher knows of the types that they leave open, or of spans inside spans."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from hf_neurocrf.corpus.annotated_texts import with_text_spans, with_word_spans
 from hf_neurocrf.corpus.sources.rounds import with_earlier_copy
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.data.lesson import Lesson
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.messages import listed
+from hf_neurocrf.tags.layers import are_nested, overlapping_groups
+from hf_neurocrf.tags.offsets import over_units, reachable
 from hf_neurocrf.tags.schemes import Scheme
+from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.training.preparing.examples import OnDisk
+from hf_neurocrf.training.preparing.layering import flat_sources
 from hf_neurocrf.training.teacher.teacher_model import Teacher
 
 logger = logging.getLogger(__name__)
@@ -45,6 +51,44 @@ def filled_in(
     return [
         _filled(each, answers[i], scheme, teacher.nests) if i in answers else each for i, each in enumerate(examples)
     ], types
+
+
+def with_nested_spans(
+    examples: Sequence[Example], teacher: Teacher, cache: Path, types: set[str], scheme: Scheme
+) -> Sequence[Example]:
+    """Add to the sources that mark no overlaps a nested teacher's spans of these types inside and around theirs.
+
+    They would otherwise teach that nothing nests, and would put outer spans in the layer of the inner ones.
+    """
+    listed_ones = list(examples)
+    if not (flat := flat_sources(listed_ones)):
+        return examples
+    chosen = [index for index, each in enumerate(listed_ones) if each.spans and each.origin.file in flat]
+    answers = teacher.teach([listed_ones[index].text or listed_ones[index] for index in chosen], cache, types, scheme)
+    before = sum(len(each.spans) for each in listed_ones)
+    for index, answer in zip(chosen, answers, strict=True):
+        listed_ones[index] = _with_nested(listed_ones[index], answer.spans, scheme)
+    added, names = sum(len(each.spans) for each in listed_ones) - before, listed(name or "the data" for name in flat)
+    logger.info(f"{names}: no spans overlap, so {teacher.name} adds the {added:,} that it finds inside or around them")
+    return listed_ones
+
+
+def _with_nested(example: Example, found: Sequence[Span], scheme: Scheme) -> Example:
+    """Add the spans of characters that nest with the example's own. It loses its lesson, which lacks them."""
+    if example.text is None:
+        ranges = Splitting(breaks=()).join(example.words).ranges
+        found = [span for each in reachable(found, ranges, [slice(None)]) for span in over_units([each], ranges)]
+    own, added = set(example.spans), []
+    for group in overlapping_groups({*own, *found}.difference(example.known.ruled_out)):
+        marked = own.intersection(group)
+        for span in set(group) - own:
+            near = [each for each in marked if each.start < span.stop and span.start < each.stop]
+            added += [span] if near and all(are_nested(each, span) for each in near) else []
+    if not added:
+        return example
+    spans = sorted([*own, *added])
+    with_spans = with_word_spans if example.text is None else with_text_spans
+    return replace(example, origin=with_spans(example.origin, spans, scheme), spans=spans, lesson=None)
 
 
 def _renamed_types(pairs: Sequence[tuple[Example, Example]], teacher: Teacher) -> set[str]:

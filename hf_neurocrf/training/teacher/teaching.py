@@ -21,7 +21,7 @@ from hf_neurocrf.tags.schemes import Scheme, get_scheme
 from hf_neurocrf.training.preparing.examples import origins
 from hf_neurocrf.training.preparing.raw_texts import distinct_texts
 from hf_neurocrf.training.preparing.run_data import RunData, Sentences
-from hf_neurocrf.training.teacher.filling import filled_in
+from hf_neurocrf.training.teacher.filling import filled_in, with_nested_spans
 from hf_neurocrf.training.teacher.teacher_model import Teacher
 
 logger = logging.getLogger(__name__)
@@ -83,7 +83,10 @@ class Teaching:
                 f"{argument('terms')}, or a saved NeuroCRF of spans as the {argument('encoder')}"
             )
         data, renamed = replace(gold, raw_texts=self._new_texts(gold)), set()
-        for teacher in self._released():
+        teachers = self._released()
+        for teacher in (each for each in teachers if each.nests and gold.scheme.has_spans):
+            data = self._nested_by(teacher, data)
+        for teacher in teachers:
             # A saved model would teach that the raw texts have none of a new type, so they wait for a first round.
             tags_raw_texts = self._teacher is not None or gold.types <= set(teacher.types)
             data, left_out = self._taught_by(teacher, data, tags_raw_texts)
@@ -98,6 +101,17 @@ class Teaching:
         """Fill in partial labels, and tag the raw texts, by the model that was trained on the labels alone."""
         teacher = Teacher(model, _OWN_TEMPERATURE, self._use_cpu, "the first model")
         return self._taught_by(teacher, data, tags_raw_texts=True)[0]
+
+    def after_nesting_round(self, data: RunData, model: Tagger) -> RunData:
+        """Nest the spans of the flat sources, by the model that was trained on the others."""
+        return self._nested_by(Teacher(model, 0, self._use_cpu, "a model of the other sources"), data)
+
+    def _nested_by(self, teacher: Teacher, data: RunData) -> RunData:
+        types = set(teacher.types) - self._forget
+        training, taught = (
+            with_nested_spans(part, teacher, self._cache, types, data.scheme) for part in (data.training, data.taught)
+        )
+        return replace(data, training=training, taught=taught)
 
     def _released(self) -> list[Teacher]:
         """Return the teachers for their one use, so that they hold no memory while the student trains."""

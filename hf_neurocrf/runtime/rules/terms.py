@@ -21,10 +21,15 @@ class TermFinder:
 
     Attributes:
         types: the types that it can find.
-        ambiguous: the terms that are listed under several types.
+        ambiguous: the terms that are listed under several types. They are not found, unless the `first_type_wins`.
     """
 
-    def __init__(self, terms: Mapping[str, Sequence[str]], patterns: Mapping[str, Sequence[str] | str]) -> None:
+    def __init__(
+        self,
+        terms: Mapping[str, Sequence[str]],
+        patterns: Mapping[str, Sequence[str] | str],
+        first_type_wins: bool = False,
+    ) -> None:
         if not (isinstance(terms, Mapping) and isinstance(patterns, Mapping)):
             raise NeuroCRFError(f"{argument('terms')} and {argument('patterns')} must each map a type to a list")
         self.types = sorted({*terms, *patterns})
@@ -33,20 +38,24 @@ class TermFinder:
             for kind, given in patterns.items()
             for pattern in ([given] if isinstance(given, str) else given)
         ]
-        kinds: dict[str, set[str]] = defaultdict(set)
+        kinds: dict[str, dict[str, None]] = defaultdict(dict)
         self._in_any_case = set()
         for kind, phrases in terms.items():
             if isinstance(phrases, str) or not all(isinstance(phrase, str) for phrase in phrases):
                 raise NeuroCRFError(f"the terms of {kind!r} must be a list of strings: read a file with read_gazetteer")
             for phrase in phrases:
-                kinds[key := folded(phrase)].add(kind)
+                kinds[key := folded(phrase)][kind] = None
                 self._in_any_case.update([] if phrase.isupper() else [key])
         self.ambiguous = {key for key, own in kinds.items() if len(own) > 1}
-        self._kinds = {key: min(own) for key, own in kinds.items() if len(own) == 1}
+        self._kinds = {key: next(iter(own)) for key, own in kinds.items() if len(own) == 1 or first_type_wins}
         self._gazetteer = Gazetteer(kinds)
 
     def find(self, text: str) -> list[Span]:
         """Return the spans of characters, from left to right. They do not overlap."""
+        return without_overlaps(self.matches(text))
+
+    def matches(self, text: str) -> list[Span]:
+        """Return the terms' spans, and then each pattern's. They may overlap."""
         spans = [
             Span(start, stop, self._kinds[key])
             for start, stop in self._gazetteer.search(text, whole_words=True)
@@ -56,4 +65,4 @@ class TermFinder:
             and (stop - start > 1 or not _BESIDE_LETTER.match(text, start))
         ]
         spans += [Span(*found, kind) for kind, pattern in self._patterns for found in pattern_matches(text, pattern)]
-        return without_overlaps(span for span in spans if text[span.start : span.stop].strip())
+        return [span for span in spans if text[span.start : span.stop].strip()]
