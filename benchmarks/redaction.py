@@ -10,6 +10,7 @@ import time
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from random import Random
 from statistics import mean, median
@@ -33,7 +34,7 @@ from hf_neurocrf.cli import main
 from hf_neurocrf.runtime import load
 from hf_neurocrf.runtime.redaction.miss_rate import Exposure, exposure, exposures, figures_at, highest_threshold
 
-SPLITS, ROUNDS = 200, 9
+SPLITS, ROUNDS, REPEATING_SHARE = 200, 5, 0.05
 
 
 def corpus(data: Path, name: str, *parts: str) -> list[Sentence]:
@@ -131,14 +132,16 @@ def presidio() -> Callable:
 
 
 def once(data: Path, folder: Path, seeds: Sequence[int]) -> Iterator[dict]:
-    """The types that occur once are those that no training address repeats."""
+    """The types that occur once are those that hardly any training address repeats."""
     training, validation, test = (corpus(data, "addresses", part) for part in ("train", "dev", "test"))
     counts = [Counter(span.type for span in each.annotation.spans) for each in training]
-    rules = Rules(once=[kind for kind in sum(counts, Counter()) if all(each[kind] < 2 for each in counts)])
+    repeating = {kind: mean(each[kind] > 1 for each in counts if kind in each) for kind in sum(counts, Counter())}
+    rules = Rules(once=[kind for kind, share in repeating.items() if share <= REPEATING_SHARE])
     texts = [each.annotation.text for each in test]
-    for seed in seeds:
-        tagger = trained(folder / f"addresses-{seed}", training, validation=validation, seed=seed)
-        row, keeping = {"seed": seed, "types": len(rules.once)}, []
+    for encoder, seed in product(["window", "features"], seeds):
+        options = {"validation": validation, "encoder": encoder, "seed": seed}
+        tagger = trained(folder / f"addresses-{encoder}-{seed}", training, **options)
+        row, keeping = {"encoder": encoder, "seed": seed, "types": len(rules.once)}, []
         for name, own in [("without", None), ("with", rules)]:
             found = [[(e["start"], e["end"], e["entity_group"]) for e in each] for each in tagger(texts, rules=own)]
             breaks = [any(n > 1 for k, n in Counter(k for *_, k in e).items() if k in rules.once) for e in found]
@@ -146,7 +149,9 @@ def once(data: Path, folder: Path, seeds: Sequence[int]) -> Iterator[dict]:
             row |= {f"wrong_{name}": wrong, f"breaking_{name}": sum(breaks)}
             keeping = keeping or [text for text, broken in zip(texts, breaks, strict=True) if not broken]
         for name, own in [("keeping", keeping * 10), ("all", texts * 10)]:
-            row[f"time_{name}"] = ratio(lambda t=tagger, o=own: t(o), lambda t=tagger, o=own: t(o, rules=rules))
+            row[f"time_with_over_without_{name}"] = ratio(
+                lambda t=tagger, o=own: t(o), lambda t=tagger, o=own: t(o, rules=rules)
+            )
         yield row
 
 

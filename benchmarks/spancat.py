@@ -20,13 +20,15 @@ from spacy.tokens import Doc, DocBin
 from hf_neurocrf.data.sentence import AnnotatedText
 
 KEY, COVERED, THRESHOLDS = "sc", 0.95, (0.3, 0.4, 0.5, 0.6)
+MAX_STEPS = 3000  # about nine epochs of LitBank, over the last five of which its validation F1 rises by under a point
 _LINE = re.compile(r".+")
 
 
 def fit(training: Sequence[AnnotatedText], validation: Sequence[AnnotatedText], vectors: str, folder: Path) -> None:
-    """Train until the validation F1 stops rising, and keep the best model in `folder`."""
+    """Train, and keep in `folder` the model that does best on the validation data."""
     folder.mkdir(parents=True, exist_ok=True)
     settings = {"paths.vectors": vectors, "components.tok2vec.model.embed.include_static_vectors": True}
+    settings["training.max_steps"] = MAX_STEPS
     for name, texts in [("dev", validation), ("train", training)]:
         docs, settings[f"paths.{name}"] = list(_by_line(texts)), str(folder / f"{name}.spacy")
         DocBin(docs=docs).to_disk(settings[f"paths.{name}"])

@@ -47,7 +47,7 @@ class PathReader:
             self._tags(chains, paths, threshold, asked.tags) if asked.tags else nothing,
             self._spans(chains, paths, threshold, asked.outside) if asked.spans else nothing,
             self._scored_labels(chains, paths) if asked.labels else nothing,
-            map(np.ndarray.__getitem__, chains.marginals(), chains.mask) if asked.marginals else repeat(None),
+            _by_row(chains.marginals()[chains.mask], chains.mask.sum(1).cumsum()) if asked.marginals else repeat(None),
             self._tempered(chains, paths, asked.temperatures) if asked.temperatures else nothing,
             self._likely_spans(chains.tempered(asked.likely[0]), asked.likely[1]) if asked.likely else nothing,
             nothing,  # these two are for layers that were joined
@@ -130,5 +130,5 @@ def _in_context(label: Tag, context: int, scheme: Scheme) -> str:
     return tag_between(previous, label.type, Neighbour.SAME_SPAN if context & JOINS_AFTER else Neighbour.OTHER, scheme)
 
 
-def _by_row(values: list[Any], ends: np.ndarray) -> list[list[Any]]:
+def _by_row(values: Any, ends: np.ndarray) -> list[Any]:
     return [values[first:stop] for first, stop in pairwise([0, *ends.tolist()])]

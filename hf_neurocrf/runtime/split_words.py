@@ -41,6 +41,11 @@ class SplitWordsTagger:
         self.core, self._has_warned = core, False
         self.rules: Rules | None = None
 
+    @property
+    def types(self) -> list[str]:
+        """The types of span that the model or its `rules` mark."""
+        return sorted({*self.core.labels.types, *(self.rules.types if self.rules else ())})
+
     def with_own_rules(self, decoding: Decoding) -> Decoding:
         """Return the decoding with this tagger's `rules` too, or raise if it has rules that the model cannot keep."""
         if self.rules is not None:

@@ -3,6 +3,8 @@
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import accumulate
 
 import regex
 
@@ -12,9 +14,10 @@ from hf_neurocrf.text.units import IDEOGRAPHS, UNSPACED, Range
 
 POSITION_NAMES = ["none", "begin", "inside", "end", "single"]  # of a word's place in a match
 POSITIONS = NONE, BEGIN, INSIDE, END, SINGLE = range(len(POSITION_NAMES))
+_OPENING = 3  # characters, by which most words are seen to open no phrase
 _BY_CHARACTER = rf"{IDEOGRAPHS}{UNSPACED}\p{{Hangul}}"  # scripts in which a name may end inside a run of letters
-_RUN = rf"(?:[\w--[_{_BY_CHARACTER}]]|(?<=\d)[.,](?=\d))+"
-_RUNS, _WORDS = (regex.compile(rf"{unit}|\S\p{{M}}*", regex.VERSION1) for unit in (_RUN, rf"{_RUN}(?:-{_RUN})*"))
+_RUN = rf"(?:[a-zA-Z0-9]++|[\w--[_{_BY_CHARACTER}]]|(?<=\d)[.,](?=\d))++"  # the first set is there for speed
+_RUNS, _WORDS = (regex.compile(rf"({unit}|\S\p{{M}}*)", regex.VERSION1) for unit in (_RUN, rf"{_RUN}(?:-{_RUN})*"))
 
 
 def folded(text: str) -> str:
@@ -24,7 +27,14 @@ def folded(text: str) -> str:
 
 def cased(text: str) -> str:
     """Normalise text as `folded` does, but keep its case."""
+    if text.isascii():
+        return "".join(text.split())
     return "".join(unicodedata.normalize("NFKD", text).replace("\u2019", "'").split())
+
+
+@cache
+def _remembering(key: Callable[[str], str]) -> Callable[[str], str]:
+    return lru_cache(2**15)(key)
 
 
 class Gazetteer:
@@ -39,6 +49,7 @@ class Gazetteer:
 
     def __init__(self, phrases: Iterable[str], key: Callable[[str], str] = folded) -> None:
         self.phrases, self._key = sorted(set(map(key, phrases)) - {""}), key
+        self._openings = {phrase[:size] for phrase in self.phrases for size in range(1, _OPENING + 1)}
         longest = max(self.phrases, key=len, default="")
         if len(longest) > MAX_PHRASE_CHARACTERS:
             raise NeuroCRFError(
@@ -59,15 +70,15 @@ class Gazetteer:
         """
         if not self.phrases:
             return []
-        units = list((_WORDS if whole_words else _RUNS).finditer(text, concurrent=False))
-        return [(units[a].start(), units[b - 1].end()) for a, b in self._matches([unit[0] for unit in units])]
+        parts = (_WORDS if whole_words else _RUNS).split(text, concurrent=False)  # the units, and what is between them
+        ends = list(accumulate(map(len, parts)))
+        return [(ends[2 * first], ends[2 * stop - 1]) for first, stop in self._matches(parts[1::2])]
 
     def _matches(self, words: Sequence[str]) -> Iterator[Range]:
-        keys, start = list(map(self._key, words)), 0
-        while start < len(keys):
-            if size := self._longest_match(keys, start):
-                yield start, start + size
-            start += size or 1
+        keys, openings, done = list(map(_remembering(self._key), words)), self._openings, 0
+        for start in [start for start, key in enumerate(keys) if key[:_OPENING] in openings]:
+            if start >= done and (size := self._longest_match(keys, start)):
+                yield start, (done := start + size)
 
     def _longest_match(self, keys: list[str], start: int) -> int:
         """Return the number of words in the longest phrase that begins at `start`, or 0 if none does."""

@@ -126,3 +126,24 @@ def test_the_spacy_component_sets_the_bundles_entities():
     for doc in (nlp(TEXT), list(nlp.pipe(["", TEXT]))[1]):
         found = [(span.label_, span._.score, span.text, span.start_char, span.end_char) for span in doc.ents]
         assert found == [tuple(entity.values()) for entity in expected]
+
+
+@pytest.mark.slow
+def test_the_presidio_recogniser_gives_the_bundles_entities():
+    import spacy
+    from presidio_analyzer import AnalyzerEngine, RecognizerRegistry
+    from presidio_analyzer.nlp_engine import SpacyNlpEngine
+
+    recognizer = runpy.run_path(str(ROOT / "examples/presidio_recognizer.py"))["NeuroCRFRecognizer"]
+    engine = SpacyNlpEngine()
+    engine.nlp = {"en": spacy.blank("en")}  # so that it loads no model
+    bundle = str(ROOT / "tests/saved/bundles-2/window-nested")
+    analyzer = AnalyzerEngine(RecognizerRegistry([recognizer(bundle)]), engine)
+    text = "Bo Lund flew to Port Arden on day 7"
+    found = sorted(analyzer.analyze(text, "en"), key=lambda each: each.start)
+    assert [(each.entity_type, text[each.start : each.end]) for each in found] == [
+        ("PERSON", "Bo Lund"),
+        ("LOCATION", "Port Arden"),
+    ]
+    assert [each.score for each in found] == [each["score"] for each in load(bundle)(text)]
+    assert [each.entity_type for each in analyzer.analyze(text, "en", ["LOCATION"])] == ["LOCATION"]

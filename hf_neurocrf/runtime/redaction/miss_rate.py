@@ -26,7 +26,6 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument, listed
 from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.redaction.redactor import Redactor
-from hf_neurocrf.runtime.redaction.risks import Risks
 from hf_neurocrf.runtime.rules.rule_set import Rules
 from hf_neurocrf.tags.spans import Span, type_name
 

@@ -1,5 +1,6 @@
 """`Redactor`, which replaces whatever may be in a span by a mask."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,8 +9,6 @@ from itertools import pairwise
 from numbers import Real
 from operator import attrgetter
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument, hiding_text
@@ -22,6 +21,7 @@ from hf_neurocrf.tags.spans import Span, type_name
 from hf_neurocrf.text.gazetteers import folded
 
 MASKS = ("type", "block", "number")
+_RUN = re.compile(b"\1+")
 _TEXT_OPTIONS = {"batch_size", "text_unit", "word_pattern", "breaks", "max_tokens"}
 
 
@@ -118,8 +118,7 @@ class Redactor:
     def _stretches(self, found: Risks) -> Iterator[tuple[Span, str]]:
         """Yield what is masked, each part with the name in it. A run of masked characters is cut before each name."""
         text, names = found.text, found.names
-        edges = np.flatnonzero(np.diff(found.risks >= self.threshold, prepend=False, append=False)).tolist()
-        for first, last in zip(edges[::2], edges[1::2], strict=True):
+        for first, last in map(re.Match.span, _RUN.finditer((found.risks >= self.threshold).tobytes())):
             own: Sequence[Span] = names[
                 bisect_right(names, first, key=attrgetter("stop")) : bisect_left(names, last, key=attrgetter("start"))
             ]

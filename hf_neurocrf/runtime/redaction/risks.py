@@ -60,7 +60,8 @@ def _predict(reader: DocumentReader, texts: Sequence[str]) -> list[Prediction]:
 def _by_model(reader: DocumentReader, predictions: Sequence[Prediction]) -> list[Risks]:
     """A unit's risk is that some layer has it in a span. The space between two of a passage takes the lower risk."""
     labels, passages = reader.core.labels, [decoded for each in predictions for decoded in each.passages]
-    of_type = np.array([[parse_tag(tag).type == kind for kind in labels.types] for tag in labels.tags], np.float32)
+    types = labels.types
+    of_type = np.array([[parse_tag(tag).type == kind for kind in types] for tag in labels.tags], np.float32)
     by_unit, by_type = np.zeros(1, np.float32), np.zeros((1, 1), np.float32)
     for layer in zip(*(decoded.layers or [decoded] for decoded in passages), strict=True):
         own = np.concatenate([decoded.marginals for decoded in layer]) @ of_type
@@ -72,16 +73,17 @@ def _by_model(reader: DocumentReader, predictions: Sequence[Prediction]) -> list
     lengths = np.diff(np.maximum.accumulate(edges), prepend=0, append=firsts[-1])  # of a gap, a unit, a gap and so on
     risks, kinds = np.zeros(len(lengths), np.float32), np.zeros(len(lengths), np.int16)
     if passages:
-        risks[1::2], kinds[1::2], kinds[2::2] = by_unit, by_type.argmax(1), by_type.argmax(1)
+        risks[1::2] = by_unit
+        kinds[1::2] = kinds[2::2] = by_type.argmax(1)
         risks[2:-1:2] = np.minimum(by_unit[:-1], by_unit[1:])
         risks[2 * np.cumsum([len(decoded.tags) for decoded in passages])] = 0
-    risky = edges.reshape(-1, 2)[risks[1::2] >= _LEAST_RISK]
-    risky_by_text = pairwise(risky[:, 0].searchsorted(firsts).tolist())
+    risky = np.column_stack([edges.reshape(-1, 2), kinds[1::2]])[risks[1::2] >= _LEAST_RISK]
+    risky_by_text, risky = pairwise(risky[:, 0].searchsorted(firsts).tolist()), risky.tolist()
     risks, kinds, found = risks.repeat(lengths), kinds.repeat(lengths), []
     for each, (first, stop), own in zip(predictions, pairwise(firsts.tolist()), risky_by_text, strict=True):
         text, names = each.split.text, without_overlaps(each.spans_in_tags(labels.scheme))
-        units = ((a - first, b - first, labels.types[kinds[a]]) for a, b in risky[slice(*own)].tolist())
-        words = [Span(*unit) for unit in units if _is_name_like(text[unit[0] : unit[1]])]
+        units = ((start - first, end - first, kind) for start, end, kind in risky[slice(*own)])
+        words = [Span(start, end, types[kind]) for start, end, kind in units if _is_name_like(text[start:end])]
         found.append(Risks(text, risks[first:stop], kinds[first:stop], names, words))
     return found
 
@@ -118,7 +120,7 @@ def _with_rules_and_mentions(found: Risks, rules: Rules | None) -> Risks:
         risks[start:stop] = 0
     for start, stop, _ in forced:
         risks[start:stop] = 1
-    mentions = list(_mentions(text, risks, [*forced, *names], words)) if names or forced or words else []
+    mentions = _mentions(text, risks, [*forced, *names], words) if names or forced or words else []
     for (start, stop, _), risk in mentions:
         np.maximum(risks[start:stop], risk, out=risks[start:stop])
     for start, stop, _ in cleared:
@@ -139,16 +141,15 @@ def _cleared(group: Sequence[Span]) -> list[Span]:
 
 def _mentions(text: str, risks: np.ndarray, names: Sequence[Span], words: Sequence[Span]) -> list[tuple[Span, float]]:
     """Find where the text has each name, in any case, and each of the words that it never has in lower case."""
+    keys = {span: folded(text[span.start : span.stop]) for span in (*names, *words)}
     highest: dict[str, tuple[float, str]] = {}
-    for start, stop, kind in [*names, *words]:
-        if stop - start <= _LONGEST_NAME:
-            key = folded(text[start:stop])
-            highest[key] = max(highest.get(key, (0, kind)), (risks[start:stop].min(), kind))
-    found = [(start, stop, folded(text[start:stop])) for start, stop in Gazetteer(highest, folded).search(text)]
-    whole_names = {folded(text[start:stop]) for start, stop, _ in names}
-    common = {key for start, stop, key in found if text[start:stop].isalpha() and text[start:stop].islower()}
+    for (start, stop, kind), key in keys.items():
+        if len(key) <= _LONGEST_NAME:
+            highest[key] = max(highest.get(key, (0, kind)), (min(risks[start:stop].tolist()), kind))
+    found = [(start, stop, text[start:stop]) for start, stop in Gazetteer(highest).search(text)]
+    common = {folded(own) for *_, own in found if own.islower() and own.isalpha()}.difference(map(keys.get, names))
     return [
         (Span(start, stop, highest[key][1]), highest[key][0])
-        for start, stop, key in found
-        if key in highest and (key in whole_names or key not in common)
+        for start, stop, own in found
+        if (key := folded(own)) in highest and key not in common
     ]
