@@ -48,6 +48,8 @@ nav:
       - few-labels.md
       - experiments.md
       - tagging.md
+      - rules.md
+      - redaction.md
       - many-documents.md
       - serving.md
       - torch.md

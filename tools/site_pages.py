@@ -17,6 +17,7 @@ MOVED = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "CONTRIBUTING.
 MOVED |= {f"docs/{path.name}": path.name for path in ROOT.glob("docs/*")}
 EXAMPLES = {f"examples/{path.name}": f"example-{path.stem}.md" for path in ROOT.glob("examples/*.py")}
 RETURNED = ["tags.scoring.Scores", "labelling.auditing.Suspect", "training.train.TrainingResult"]
+RETURNED += ["runtime.redaction.redactor.Redacted", "runtime.redaction.miss_rate.ChosenThreshold"]
 LINK = re.compile(r"(!?)\[([^\]]+)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
 
 
