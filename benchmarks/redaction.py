@@ -10,6 +10,7 @@ import time
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -34,7 +35,7 @@ from hf_neurocrf.cli import main
 from hf_neurocrf.runtime import load
 from hf_neurocrf.runtime.redaction.miss_rate import Exposure, exposure, exposures, figures_at, highest_threshold
 
-SPLITS, ROUNDS, REPEATING_SHARE = 200, 5, 0.05
+SPLITS, ROUNDS = 200, 5
 
 
 def corpus(data: Path, name: str, *parts: str) -> list[Sentence]:
@@ -99,7 +100,7 @@ def speed(data: Path, folder: Path, seeds: Sequence[int]) -> Iterator[dict]:
 
     for name, texts in {"documents": documents, "lines": "\n".join(documents).splitlines()}.items():
         source.write_text("".join(f"{json.dumps({'text': text})}\n" for text in texts))
-        of_calls = ratio(lambda texts=texts: redactor(texts), lambda texts=texts: tagger(texts))
+        of_calls = ratio(partial(redactor, texts), partial(tagger, texts))
         of_commands = ratio(lambda: command("redact", "--threshold", "0.01"), lambda: command("tag"))
         yield {"texts": name, "redact_over_tag_in_python": of_calls, "redact_over_tag_by_command": of_commands}
 
@@ -132,16 +133,16 @@ def presidio() -> Callable:
 
 
 def once(data: Path, folder: Path, seeds: Sequence[int]) -> Iterator[dict]:
-    """The types that occur once are those that hardly any training address repeats."""
+    """The types that occur once are those that at most a `limit` of the training addresses with them repeat."""
     training, validation, test = (corpus(data, "addresses", part) for part in ("train", "dev", "test"))
     counts = [Counter(span.type for span in each.annotation.spans) for each in training]
     repeating = {kind: mean(each[kind] > 1 for each in counts if kind in each) for kind in sum(counts, Counter())}
-    rules = Rules(once=[kind for kind, share in repeating.items() if share <= REPEATING_SHARE])
     texts = [each.annotation.text for each in test]
-    for encoder, seed in product(["window", "features"], seeds):
+    for encoder, limit, seed in product(["window", "features"], [0.01, 0.05], seeds):
+        rules = Rules(once=[kind for kind, share in repeating.items() if share <= limit])
         options = {"validation": validation, "encoder": encoder, "seed": seed}
         tagger = trained(folder / f"addresses-{encoder}-{seed}", training, **options)
-        row, keeping = {"encoder": encoder, "seed": seed, "types": len(rules.once)}, []
+        row, keeping = {"encoder": encoder, "limit": limit, "seed": seed, "types": len(rules.once)}, []
         for name, own in [("without", None), ("with", rules)]:
             found = [[(e["start"], e["end"], e["entity_group"]) for e in each] for each in tagger(texts, rules=own)]
             breaks = [any(n > 1 for k, n in Counter(k for *_, k in e).items() if k in rules.once) for e in found]
@@ -149,9 +150,7 @@ def once(data: Path, folder: Path, seeds: Sequence[int]) -> Iterator[dict]:
             row |= {f"wrong_{name}": wrong, f"breaking_{name}": sum(breaks)}
             keeping = keeping or [text for text, broken in zip(texts, breaks, strict=True) if not broken]
         for name, own in [("keeping", keeping * 10), ("all", texts * 10)]:
-            row[f"time_with_over_without_{name}"] = ratio(
-                lambda t=tagger, o=own: t(o), lambda t=tagger, o=own: t(o, rules=rules)
-            )
+            row[f"time_with_over_without_{name}"] = ratio(partial(tagger, own), partial(tagger, own, rules=rules))
         yield row
 
 

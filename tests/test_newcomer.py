@@ -98,7 +98,9 @@ def test_the_tutorial_does_what_it_says(backbone, tmp_path, monkeypatch, capsys)
 def test_the_guide_to_redaction_leads_from_labelled_documents_to_masked_ones(backbone, in_a_checkout):
     shutil.copytree("examples/data", ".", dirs_exist_ok=True)
     follow(ROOT / "docs/redaction.md", backbone)
-    inbox, masked = (list(map(json.loads, Path(name).read_text().splitlines())) for name in ("inbox.jsonl", "masked.jsonl"))
+    inbox, masked = (
+        list(map(json.loads, Path(name).read_text().splitlines())) for name in ("inbox.jsonl", "masked.jsonl")
+    )
     assert [each["id"] for each in masked] == [each["id"] for each in inbox]
     for before, after in zip(inbox, masked, strict=True):
         hidden = [before["text"][each["start"] : each["end"]] for each in after["redacted"]]

@@ -68,7 +68,7 @@ def evaluate(
     from hf_neurocrf.inference.taggers import open_tagger
     from hf_neurocrf.runtime import evaluation
 
-    decoding = replace(choices.decoding(), rules=rule_options.rules(source.encoding))
+    decoding = replace(choices.decoding(), rules=rule_options.rules())
     tagger = open_tagger(model, device, revision)
     decoding = tagger.with_own_rules(decoding)
     tagger.core.splitting = tagger.core.splitting.overruled(**asdict(text))

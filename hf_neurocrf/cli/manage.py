@@ -95,13 +95,12 @@ def export(
     int8: Annotated[
         bool, Option("--int8", help="Quantise a transformer's bundle: smaller, faster, less exact.")
     ] = False,
-    encoding: Annotated[str, Option(help="The text encoding of the rules' files.")] = "utf-8",
     revision: options.Revision = None,
 ) -> None:
     """Write a model as a bundle to serve, or as one ONNX graph with Viterbi decoding inside."""
     if int8 and not bundle:
         raise NeuroCRFError("--int8 is for a bundle: give --bundle too")
-    if (rules := rule_options.rules(encoding)) and not bundle:
+    if (rules := rule_options.rules()) and not bundle:
         raise NeuroCRFError("an ONNX graph cannot hold rules, which a bundle can: give --bundle too")
     (check_new_folder if bundle else check_new_file)(output)
     from hf_neurocrf.export.bundling import export_bundle

@@ -20,7 +20,7 @@ from hf_neurocrf.cli.rule_options import RuleOptions
 from hf_neurocrf.cli.sources import Source
 from hf_neurocrf.cli.tag import STANDARD, Input, Output, OutputFormat, TextsFile
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.files.problems import Problems
+from hf_neurocrf.files.problems import SPLIT_WORDS, Problems
 from hf_neurocrf.files.streams import unzipped_name
 from hf_neurocrf.messages import hiding_text, listed, printable
 
@@ -58,7 +58,7 @@ def redact(
     """
     from hf_neurocrf.bulk.tagging import tag_file
     from hf_neurocrf.inference.taggers import open_tagger
-    from hf_neurocrf.runtime.redaction.miss_rate import choose_threshold
+    from hf_neurocrf.runtime.redaction.miss_rate import check_miss_rate, choose_threshold
     from hf_neurocrf.runtime.redaction.redactor import check_masking
 
     if (miss_rate is None) == (threshold is None) or (miss_rate is None) != (not validation):
@@ -72,16 +72,18 @@ def redact(
         writer = writing.writer(source)
     if entities_column != REDACTED and not writer.adds_columns:
         raise NeuroCRFError("--entities-column is for JSON, Parquet, CSV and TSV output: leave it out")
-    given = {"rules": rule_options.rules(reading.encoding), "batch_size": writing.batch_size, **asdict(text_options)}
+    given = {"rules": rule_options.rules(), "batch_size": writing.batch_size, **asdict(text_options)}
     with hiding_text():
         if miss_rate is not None and validation:
+            check_miss_rate(miss_rate)
             tagger = open_tagger(model, device, revision)
             with _without_quoting(validation):
                 sentences = read_for_model(Source(encoding=reading.encoding), validation, tagger)[0]
             _report(chosen := choose_threshold(tagger, sentences, miss_rate, **given), miss_rate)
             threshold = chosen.threshold
         given |= {"threshold": threshold, "mask": mask.lower()}
-        settings = RedactionSettings(model, device, revision, given, entities_column)
+        may_lack_header = source.format in ("csv", "tsv") and isinstance(source.text_column, int)
+        settings = RedactionSettings(model, device, revision, given, entities_column, may_lack_header)
         others = tag_file(settings, source, writer, output, writing.workers, problems)
     if others and not (isinstance(writer, _PlainWriter) or writer.takes_word_tags):
         logger.warning(f"fields that pass through unmasked: {listed(others)}")
@@ -125,7 +127,8 @@ def _without_quoting(files: Sequence[str]) -> Iterator[None]:
     finally:
         readers.removeHandler(held)
         readers.propagate = propagates
-    if any(record.levelno >= logging.WARNING for record in held.buffer):
+    warnings = (record.getMessage() for record in held.buffer if record.levelno >= logging.WARNING)
+    if any(not warning.startswith(SPLIT_WORDS) for warning in warnings):  # which is of no account to a text
         logger.warning(f"reading the validation data gave a warning. It {hidden}")
 
 

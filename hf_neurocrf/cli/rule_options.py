@@ -10,6 +10,7 @@ from typer import Option
 from hf_neurocrf.cli.sources import names_in
 from hf_neurocrf.corpus.gazetteer_files import read_gazetteer
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.messages import showing_options
 
 if TYPE_CHECKING:
     from hf_neurocrf.runtime.rules.rule_set import Rules
@@ -35,14 +36,17 @@ class RuleOptions:
     once: Annotated[list[str] | None, _rule_option("Types that occur at most once in a text.", metavar="TYPE,...")] = (
         None
     )
+    rules_encoding: Annotated[str, Option(help="The text encoding of those files.", rich_help_panel="Rules")] = "utf-8"
 
-    def rules(self, encoding: str) -> "Rules | None":
+    def rules(self) -> "Rules | None":
         """Read the files, and return the rules, or None if no option gives any."""
         from hf_neurocrf.runtime.rules.rule_set import Rules
 
-        never = [phrase for file in self.never or () for phrase in read_gazetteer(file, encoding)]
+        with showing_options({"encoding": "--rules-encoding"}):
+            terms = read_terms(self.terms, self.rules_encoding)
+            never = [phrase for file in self.never or () for phrase in read_gazetteer(file, self.rules_encoding)]
         once = [name for names in self.once or () for name in names_in(names)]
-        given = read_terms(self.terms, encoding), read_patterns(self.patterns), never, once
+        given = terms, read_patterns(self.patterns), never, once
         return Rules(*given) if any(given) else None
 
 

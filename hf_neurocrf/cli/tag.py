@@ -148,7 +148,7 @@ def tag(
     output, writer = writing.checked_file(source), writing.writer(source, n_best)
     if entities_column != ENTITIES and not writer.adds_columns:
         raise NeuroCRFError("--entities-column is for JSON, Parquet, CSV and TSV output: leave it out")
-    given = {"batch_size": writing.batch_size, "n_best": n_best, "rules": rule_options.rules(reading.encoding)}
+    given = {"batch_size": writing.batch_size, "n_best": n_best, "rules": rule_options.rules()}
     settings = Settings(model, device, revision, given | choices.arguments() | asdict(text_options), entities_column)
     tag_file(settings, source, writer, output, writing.workers, problems)
 

@@ -10,7 +10,7 @@ from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, in_code_points,
 from hf_neurocrf.corpus.roles import IS_OPEN, plain_name
 from hf_neurocrf.data.sentence import AnnotatedText, Sentence
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.files.problems import Problems
+from hf_neurocrf.files.problems import SPLIT_WORDS, Problems
 from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, read_spans
@@ -109,7 +109,7 @@ def read_text(
     whole = _word_ranges(text, tokens, place)
     ranges = _cut(whole, kept)
     for start, stop in sorted(set(whole) - set(ranges)):
-        changes.add("words split where a span cuts them", f"{place}, {text[start:stop]!r:.40}")
+        changes.add(SPLIT_WORDS, f"{place}, {text[start:stop]!r:.40}")
     by_word = over_units(kept, ranges)
     if len(by_word) < len(kept):
         raise NeuroCRFError(f"{place}: a span covers none of the tokens")

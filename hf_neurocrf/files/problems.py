@@ -10,6 +10,7 @@ from hf_neurocrf.messages import argument, printable
 
 logger = logging.getLogger(__name__)
 
+SPLIT_WORDS = "words split where a span cuts them"
 _NAMED = 3  # how many of the rows that were passed over are named
 
 
@@ -63,7 +64,7 @@ class Problems:
             raise NeuroCRFError(f"{self._first_bad_rows[0]}. Passing over the bad rows would leave nothing")
         for kind, count in self._counts.items():
             logger.warning(f"{kind}: {count:,}, the first at {self._first[kind]}")
-        if any(kind.startswith("words split") for kind in self._counts):
+        if SPLIT_WORDS in self._counts:
             logger.info("no action is needed: that split is only for lists of words, and a model reads the text itself")
         if self._bad_rows:
             named = "".join(f"\n  {printable(message)}" for message in self._first_bad_rows)

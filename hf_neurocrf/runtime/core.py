@@ -82,11 +82,10 @@ class Core:
             if decoding.rules and decoding.rules.once:
                 batches = self._without_repeats(batches, job, decoding.rules.once)
             for indices, layers, paths in batches:
-                found = [
-                    self._reader.read(*layer, asked, decoding.threshold) for layer in zip(layers, paths, strict=True)
-                ]
-                found[0] = self._with_forced(found[0], indices, job, asked)
-                rows = found[0] if len(found) == 1 else joined_rows(found, asked, decoding)
+                rows = self._read(layers[0], paths[0], job, asked, indices)
+                if len(layers) > 1:
+                    outer = (self._read(*layer, job, asked) for layer in zip(layers[1:], paths[1:], strict=True))
+                    rows = joined_rows([rows, *outer], asked, decoding)
                 for index, decoded in zip(indices, rows, strict=True):
                     results[index] = decoded
         return results
@@ -100,20 +99,11 @@ class Core:
         tried = n if self.labels.layers == 1 else min(_PATHS_PER_TAGGING * n, MAX_PATHS)
         results = [[RankedPath(0.0, 0.0, Decoded())] for _ in job.sentences]
         with _naming_faults(job.sentences):
-            for indices, layers in self._chains(job):
-                by_layer = [self._ranked(chains, job.decoding, asked, tried) for chains in layers]
-                if job.facts:
-                    by_layer[0] = [
-                        [
-                            path._replace(decoded=self._keeper.with_forced(path.decoded, job.facts[i], asked))
-                            for path in row
-                        ]
-                        for i, row in zip(indices, by_layer[0], strict=True)
-                    ]
+            for indices, (first, *outer) in self._chains(job):
+                by_layer = [self._ranked(first, tried, job, asked, indices)]
+                by_layer += [self._ranked(chains, tried, job, asked) for chains in outer]
                 for index, *paths in zip(indices, *by_layer, strict=True):
-                    results[index] = (paths[0] if len(paths) == 1 else joined_paths(paths, asked, job.decoding, tried))[
-                        :n
-                    ]
+                    results[index] = joined_paths(paths, asked, job.decoding, tried)[:n] if outer else paths[0]
         return results
 
     @cached_property
@@ -138,19 +128,25 @@ class Core:
             keep_once(searched, once, used_up, self._reader, self._keeper)
             yield from group
 
-    def _with_forced(self, rows: list[Decoded], indices: list[int], job: Job, asked: Asked) -> list[Decoded]:
+    def _read(
+        self, chains: Chains, paths: np.ndarray, job: Job, asked: Asked, indices: Sequence[int] = ()
+    ) -> list[Decoded]:
+        """Return what was asked about one layer's paths. The first gives its rows' `indices`, and gets forced spans."""
+        rows = self._reader.read(chains, paths, asked, job.decoding.threshold)
         if not (facts := job.facts) or not any(facts[index].forced for index in indices):
             return rows
         return [self._keeper.with_forced(row, facts[index], asked) for index, row in zip(indices, rows, strict=True)]
 
-    def _ranked(self, chains: Chains, decoding: Decoding, asked: Asked, n: int) -> list[list[RankedPath]]:
-        """Return each row's `n` best paths, or all of them if fewer are legal."""
-        bias, rows = decoding.bias_over(self.labels), [list[RankedPath]() for _ in chains.mask]
+    def _ranked(
+        self, chains: Chains, n: int, job: Job, asked: Asked, indices: Sequence[int] = ()
+    ) -> list[list[RankedPath]]:
+        """Return each row's `n` best paths in one layer, or all of them if fewer are legal."""
+        bias, rows = job.decoding.bias_over(self.labels), [list[RankedPath]() for _ in chains.mask]
         ranked, log_probs = chains.biased(bias).topk(n)
         for rank in range((log_probs > -inf).sum(1).max()):
             paths, biased = ranked[:, rank].copy(), log_probs[:, rank]
             own = biased if bias is None else chains.log_prob(paths)
-            decoded = self._reader.read(chains, paths, asked, decoding.threshold)
+            decoded = self._read(chains, paths, job, asked, indices)
             for row, path in zip(rows, map(RankedPath, biased.tolist(), own.tolist(), decoded), strict=True):
                 if path.rank_score > -inf:
                     row.append(path)

@@ -33,6 +33,7 @@ _CAPITALISED_BEFORE = regex.compile(r"(?r)\p{Lu}[\p{L}\p{M}]{0,30} ?")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _CLUSTER = regex.compile(r"(?=\P{ASCII}|.\p{M})\X")
 
+_INVISIBLE = re.compile("[\xad\u200b\u2060\ufeff]")
 _SOFT_HYPHEN = "\xad"
 _LINE_END_HYPHEN = regex.compile(r"[-\xad\u2010](?<=\w.)[ \t]{0,8}(?:\r\n|[\n\r])[ \t]{0,40}(?=\p{L})")
 _WORD_BEFORE, _WORD_AFTER = regex.compile(r"(?r)\w{1,40}"), regex.compile(r"\w{1,40}")
@@ -130,3 +131,16 @@ def clean(text: str, cleanings: Collection[str]) -> list[Rewritten]:
             rewritings.append(Rewritten(text, edits))
             text = rewritings[-1].text
     return rewritings
+
+
+def as_read(text: str) -> list[Rewritten]:
+    """Return the rewritings that leave a text as a reader would see it, with nothing invisible inside its words."""
+    rewritings = clean(text, CLEANINGS)
+    for find_edits in (hyphenation_edits, _invisible_edits) if not text.isprintable() or rewritings else ():
+        seen = rewritings[-1].text if rewritings else text
+        rewritings += [Rewritten(seen, edits)] if (edits := list(find_edits(seen))) else []
+    return rewritings
+
+
+def _invisible_edits(text: str) -> Iterator[Edit]:
+    return ((*found.span(), "") for found in _INVISIBLE.finditer(text))

@@ -10,6 +10,8 @@ import regex
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_PHRASE_CHARACTERS
+from hf_neurocrf.text.cleaning import as_read
+from hf_neurocrf.text.rewriting import original_ranges
 from hf_neurocrf.text.units import IDEOGRAPHS, UNSPACED, Range
 
 POSITION_NAMES = ["none", "begin", "inside", "end", "single"]  # of a word's place in a match
@@ -73,6 +75,14 @@ class Gazetteer:
         parts = (_WORDS if whole_words else _RUNS).split(text, concurrent=False)  # the units, and what is between them
         ends = list(accumulate(map(len, parts)))
         return [(ends[2 * first], ends[2 * stop - 1]) for first, stop in self._matches(parts[1::2])]
+
+    def search_as_read(self, text: str, whole_words: bool = False) -> list[tuple[int, int, str]]:
+        """Search a text both as it is and as a reader would see it. Return each match's range, and how it reads."""
+        found = {(start, stop): text[start:stop] for start, stop in self.search(text, whole_words)}
+        if self.phrases and (rewritings := as_read(text)):
+            ranges = self.search(seen := rewritings[-1].text, whole_words)
+            found |= zip(original_ranges(ranges, rewritings), (seen[start:stop] for start, stop in ranges), strict=True)
+        return [(*place, words) for place, words in found.items()]
 
     def _matches(self, words: Sequence[str]) -> Iterator[Range]:
         keys, openings, done = list(map(_remembering(self._key), words)), self._openings, 0

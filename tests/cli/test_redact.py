@@ -73,6 +73,19 @@ def test_no_message_quotes_the_input(run, tmp_path, caplog, workers):
     assert "bad rows passed over: 3" in caplog.text
     assert "Lund" not in caplog.text
     assert "add a header row" in run(*REDACT, tmp_path / "b.csv", "--text-column", 2, status=1)
+    (tmp_path / "short.tsv").write_text("Lund\nRuiz\n")
+    assert "add a header row" in run(*REDACT, tmp_path / "short.tsv", "--text-column", 1, status=1)
+    assert "Lund" in run(*REDACT, tmp_path / "short.tsv", "--text-column", "Lund")
+
+
+def test_the_rules_files_have_an_encoding_of_their_own(run, tmp_path):
+    (terms := tmp_path / "terms.txt").write_text("zörk\n", "utf-8")
+    (texts := tmp_path / "in.txt").write_text("on zörk day\n", "latin-1")
+    command = [*REDACT, texts, "--encoding", "latin-1", "--terms", f"A={terms}", "--format", "text"]
+    assert "[A]" in run(*command)
+    terms.write_text("zörk\n", "latin-1")
+    assert "--rules-encoding" in run(*command, status=1)
+    assert "[A]" in run(*command, "--rules-encoding", "latin-1")
 
 
 def test_a_miss_rate_prints_a_threshold_that_gives_the_same_again(run, files, capsys, caplog):
@@ -80,7 +93,7 @@ def test_a_miss_rate_prints_a_threshold_that_gives_the_same_again(run, files, ca
 
     validation = export(files / "dev.jsonl", nested_texts(30))
     with validation.open("a") as file:
-        print(json.dumps({"text": "Bo Lundy", "label": [[0, 7, "PER"]]}), file=file)
+        print(json.dumps({"text": "Bo Lundy", "label": [[0, 7, "PER"], [2, 3, "PER"]]}), file=file)
     with pytest.raises(SystemExit):
         main(list(map(str, ["redact", MODEL, files / "in.txt", "--miss-rate", 0.1, "--validation", validation])))
     out, err = capsys.readouterr()

@@ -52,17 +52,21 @@ def test_each_mask_and_its_offsets():
     ]
 
 
-@pytest.mark.parametrize("mention", ["BO LUND", "bo lund", "Lund", "bo  lund"])
+@pytest.mark.parametrize(
+    "mention",
+    ["BO LUND", "bo lund", "Lund", "bo  lund", "Bo", "Lünd", "L&#117;nd", "Lu<b>n</b>d", "Lu\xadnd", "Lu-\nnd"],
+)
 def test_other_mentions_of_a_name_are_masked_in_its_own_document_alone(mention):
     later = f"we met on day {mention}/8"
     assert masked(later, 0.95) == later
-    assert masked(f"{FLIGHT}\n\n{later}", 0.95).endswith("we met on day [PER]/8")
+    assert masked(f"{FLIGHT}\n\nsee lund\n\n{later}", 0.95).endswith("we met on day [PER]/8")
 
 
 def test_what_markup_hides_from_the_model_is_masked_too_and_the_tags_stay():
     text = f'<p title="{FLIGHT}"><!-- Ada Ruiz flew to Tarn on day 3 --><b>Cy Okafor</b> flew to Fenby on day 9</p>'
     expected = '<p title="[PER] flew to [LOC] on day 7"><!-- [PER] flew to [LOC] on day 3 --><b>[PER]</b> flew to [LOC]'
     assert masked(text) == f"{expected} on day 9</p>"
+    assert "Lund" not in masked(f'{FLIGHT}\n\n<a href="x?Lund=1">a</a>')
 
 
 def test_rules_add_to_the_masks_even_where_they_overlap_and_never_takes_away():

@@ -143,11 +143,21 @@ def test_a_pattern_keeps_its_own_offsets(tagger, text, pattern, word):
         ({"patterns": {"A": "[A-Z][a-z]+"}, "never": ["new harbour"]}, [("A", "Ada")]),
         ({"terms": {"A": ["New Harbour"]}, "never": ["New Harbour"]}, []),
         ({"terms": {"A": ["New Harbour"]}, "never": ["new"]}, [("A", "New Harbour")]),
+        ({"terms": {"A": ["New Harbour"]}, "never": ["Ada left New"]}, [("A", "New Harbour")]),
         ({"terms": {"A": ["ADA", "Har"]}}, []),
     ],
 )
 def test_which_rule_wins(tagger, rules, expected):
     assert [each[:2] for each in found(tagger, TEXT, **rules) if each[2]] == expected
+
+
+@pytest.mark.parametrize(
+    "written", ["O&#39;Neil Bay", "O'Neil&nbsp;Bay", "O'Neil <b>B</b>ay", "O'Ne-\nil Bay", "O'Ne\xadil Bay"]
+)
+def test_a_term_is_found_as_a_reader_would_see_it(tagger, written):
+    assert [each for each in found(tagger, f"to {written} now", terms={"A": ["O'Neil Bay"]}) if each[2]] == [
+        ("A", written, True)
+    ]
 
 
 def test_never_clears_a_phrase_but_cuts_no_longer_name():

@@ -27,6 +27,7 @@ from hf_neurocrf.messages import argument, listed
 from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.redaction.redactor import Redactor
 from hf_neurocrf.runtime.rules.rule_set import Rules
+from hf_neurocrf.tags.schemes import scheme_of_data
 from hf_neurocrf.tags.spans import Span, type_name
 
 logger = logging.getLogger(__name__)
@@ -89,15 +90,22 @@ def choose_threshold(
         >>> chosen.miss_rate <= 0.1
         True
     """
-    if not (isinstance(miss_rate, Real) and 0 < miss_rate < 1):
-        raise NeuroCRFError(f"{argument('miss_rate')} must be between 0 and 1, such as 0.01; got {miss_rate!r:.40}")
-    redactor = Redactor(tagger, 1, rules=rules, **options)
-    documents = exposures(redactor, as_sentences(validation))
+    check_miss_rate(miss_rate)
+    redactor, sentences = Redactor(tagger, 1, rules=rules, **options), as_sentences(validation)
+    if not scheme_of_data(sentence.tags for sentence in sentences).has_spans:
+        raise NeuroCRFError("the validation data marks no spans: give texts with their spans, or words with span tags")
+    documents = exposures(redactor, sentences)
     threshold = highest_threshold([each.spans for each in documents if each.spans], miss_rate)
     chosen = figures_at(documents, threshold)
     if unknown := chosen.missed.keys() - set(map(type_name, redactor.types)):
         logger.warning(f"neither the model nor a rule marks {listed(unknown)}, which is masked only by chance")
     return chosen
+
+
+def check_miss_rate(miss_rate: Any) -> None:
+    """Raise unless this is a miss rate."""
+    if not (isinstance(miss_rate, Real) and 0 < float(miss_rate) < 1):
+        raise NeuroCRFError(f"{argument('miss_rate')} must be between 0 and 1, such as 0.01; got {miss_rate!r:.40}")
 
 
 def exposures(redactor: Redactor, sentences: Sequence[Sentence]) -> list[Exposure]:

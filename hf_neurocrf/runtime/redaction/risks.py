@@ -13,18 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_neurocrf.runtime.documents import DocumentReader
-from hf_neurocrf.runtime.prediction import Asked, Prediction
+from hf_neurocrf.runtime.labels import Labels
+from hf_neurocrf.runtime.prediction import Asked, Decoded, Prediction
+from hf_neurocrf.runtime.redaction.mentions import find_mentions, is_name_like
 from hf_neurocrf.runtime.rules.rule_set import Rules
 from hf_neurocrf.tags.layers import overlapping_groups
 from hf_neurocrf.tags.offsets import without_overlaps
 from hf_neurocrf.tags.spans import OUTSIDE, Span, parse_tag
 from hf_neurocrf.text.cleaning import HIDING, clean
-from hf_neurocrf.text.gazetteers import Gazetteer, folded
 
 _LEAST_RISK = 1e-3  # of a word whose other mentions are looked for
-_LONGEST_NAME = 100  # characters
-_NAME_LIKE = re.compile(r"[^\W\d]{3,}|\S*\d\S{3,}")
-_MARKUP = re.compile(r"""<!--|-->|</?[\w:.-]*+|(?<![\w:.-])[\w:.-]++\s*+=|&#?\w++;|\\\w|[>"']""")
+_MARKUP = re.compile(r"""<!--|-->|</?[\w:.-]*+|(?<=\s)[\w:.-]++\s*+=(?=\s*+["'])|&#?\w++;|\\\w|[>"']""")
 _CONTENT = re.compile(r"[^\W_]{2}")
 
 
@@ -57,15 +56,21 @@ def _predict(reader: DocumentReader, texts: Sequence[str]) -> list[Prediction]:
     return reader.predict([reader.from_text(text) for text in texts], asked)
 
 
-def _by_model(reader: DocumentReader, predictions: Sequence[Prediction]) -> list[Risks]:
-    """A unit's risk is that some layer has it in a span. The space between two of a passage takes the lower risk."""
-    labels, passages = reader.core.labels, [decoded for each in predictions for decoded in each.passages]
+def _by_unit(labels: Labels, passages: Sequence[Decoded]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each unit's probability that some layer has it in a span, and the index of its likeliest type."""
     types = labels.types
     of_type = np.array([[parse_tag(tag).type == kind for kind in types] for tag in labels.tags], np.float32)
-    by_unit, by_type = np.zeros(1, np.float32), np.zeros((1, 1), np.float32)
+    risks, by_type = np.zeros(1, np.float32), np.zeros((1, 1), np.float32)
     for layer in zip(*(decoded.layers or [decoded] for decoded in passages), strict=True):
         own = np.concatenate([decoded.marginals for decoded in layer]) @ of_type
-        by_unit, by_type = by_unit + (1 - by_unit) * own.sum(1).clip(max=1), by_type + own
+        risks, by_type = risks + (1 - risks) * own.sum(1).clip(max=1), by_type + own
+    return risks, by_type.argmax(1)
+
+
+def _by_model(reader: DocumentReader, predictions: Sequence[Prediction]) -> list[Risks]:
+    """Spread the units' risks over the characters of all the texts at once. A gap in a passage takes the lower one."""
+    labels, passages = reader.core.labels, [decoded for each in predictions for decoded in each.passages]
+    types, (by_unit, likeliest) = labels.types, _by_unit(labels, passages)
     texts = [each.split.text for each in predictions]
     firsts, counts = np.cumsum([0, *map(len, texts)]), [len(each.split.ranges) for each in predictions]
     flat = chain.from_iterable(chain.from_iterable(each.split.ranges for each in predictions))
@@ -74,7 +79,7 @@ def _by_model(reader: DocumentReader, predictions: Sequence[Prediction]) -> list
     risks, kinds = np.zeros(len(lengths), np.float32), np.zeros(len(lengths), np.int16)
     if passages:
         risks[1::2] = by_unit
-        kinds[1::2] = kinds[2::2] = by_type.argmax(1)
+        kinds[1::2] = kinds[2::2] = likeliest
         risks[2:-1:2] = np.minimum(by_unit[:-1], by_unit[1:])
         risks[2 * np.cumsum([len(decoded.tags) for decoded in passages])] = 0
     risky = np.column_stack([edges.reshape(-1, 2), kinds[1::2]])[risks[1::2] >= _LEAST_RISK]
@@ -83,13 +88,9 @@ def _by_model(reader: DocumentReader, predictions: Sequence[Prediction]) -> list
     for each, (first, stop), own in zip(predictions, pairwise(firsts.tolist()), risky_by_text, strict=True):
         text, names = each.split.text, without_overlaps(each.spans_in_tags(labels.scheme))
         units = ((start - first, end - first, kind) for start, end, kind in risky[slice(*own)])
-        words = [Span(start, end, types[kind]) for start, end, kind in units if _is_name_like(text[start:end])]
+        words = [Span(start, end, types[kind]) for start, end, kind in units if is_name_like(text[start:end])]
         found.append(Risks(text, risks[first:stop], kinds[first:stop], names, words))
     return found
-
-
-def _is_name_like(word: str) -> bool:
-    return not (word.isalpha() and word.islower()) and bool(_NAME_LIKE.fullmatch(word))
 
 
 def _hidden_text(prediction: Prediction, reader: DocumentReader) -> str | None:
@@ -120,7 +121,7 @@ def _with_rules_and_mentions(found: Risks, rules: Rules | None) -> Risks:
         risks[start:stop] = 0
     for start, stop, _ in forced:
         risks[start:stop] = 1
-    mentions = _mentions(text, risks, [*forced, *names], words) if names or forced or words else []
+    mentions = find_mentions(text, risks, [*forced, *names], words) if names or forced or words else []
     for (start, stop, _), risk in mentions:
         np.maximum(risks[start:stop], risk, out=risks[start:stop])
     for start, stop, _ in cleared:
@@ -136,20 +137,4 @@ def _cleared(group: Sequence[Span]) -> list[Span]:
         for phrase in group
         if phrase.type == OUTSIDE
         if not any(start < edge < stop for start, stop, _ in names for edge in phrase[:2])
-    ]
-
-
-def _mentions(text: str, risks: np.ndarray, names: Sequence[Span], words: Sequence[Span]) -> list[tuple[Span, float]]:
-    """Find where the text has each name, in any case, and each of the words that it never has in lower case."""
-    keys = {span: folded(text[span.start : span.stop]) for span in (*names, *words)}
-    highest: dict[str, tuple[float, str]] = {}
-    for (start, stop, kind), key in keys.items():
-        if len(key) <= _LONGEST_NAME:
-            highest[key] = max(highest.get(key, (0, kind)), (min(risks[start:stop].tolist()), kind))
-    found = [(start, stop, text[start:stop]) for start, stop in Gazetteer(highest).search(text)]
-    common = {folded(own) for *_, own in found if own.islower() and own.isalpha()}.difference(map(keys.get, names))
-    return [
-        (Span(start, stop, highest[key][1]), highest[key][0])
-        for start, stop, own in found
-        if (key := folded(own)) in highest and key not in common
     ]

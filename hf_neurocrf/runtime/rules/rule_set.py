@@ -16,8 +16,8 @@ class Rules:
     """What a tagger must keep to. The model tags the rest of a text, given these facts.
 
     Give it as `rules=` to a tagger's call, the pipeline, `Decoding`, `Redactor` or `export_bundle`. Where matches
-    overlap, the longest wins, or else the first. Of equal ones, `never` wins, and then a term, and then the pattern or
-    the type that was given first.
+    overlap, the longest wins, or else the first. Of equal ones a term wins, and then the pattern or the type that was
+    given first. `never` wins only over a match that lies within its phrase.
 
     Args:
         terms: for each type, phrases that are always its spans. The model need not know the type. A phrase matches
@@ -82,7 +82,7 @@ class Rules:
             own = [each for each in group if each.type == OUTSIDE]
             for span in (each for each in group if each.type != OUTSIDE):
                 rivals = [each for each in own if each.start < span.stop and span.start < each.stop]
-                loses = any(each.stop - each.start >= span.stop - span.start for each in rivals)
+                loses = any(each.start <= span.start and span.stop <= each.stop for each in rivals)
                 beaten.update([span] if loses else rivals)
         return [span for span in spans if span not in beaten], [each for each in phrases if each not in beaten]
 

@@ -58,9 +58,9 @@ class TermFinder:
         """Return the terms' spans, and then each pattern's. They may overlap."""
         spans = [
             Span(start, stop, self._kinds[key])
-            for start, stop in self._gazetteer.search(text, whole_words=True)
-            if (key := folded(text[start:stop])) in self._kinds
-            if key in self._in_any_case or text[start:stop].isupper()
+            for start, stop, words in self._gazetteer.search_as_read(text, whole_words=True)
+            if (key := folded(words)) in self._kinds
+            if key in self._in_any_case or words.isupper()
             if not _INSIDE_KOREAN_WORD.match(text, start)
             and (stop - start > 1 or not _BESIDE_LETTER.match(text, start))
         ]
