@@ -11,7 +11,8 @@ from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import product
+from itertools import compress, product
+from operator import ne
 from pathlib import Path
 from random import Random
 from statistics import mean, median
@@ -132,22 +133,28 @@ def presidio() -> Callable:
     return AnalyzerEngine().analyze
 
 
+def repeats(spans: set[tuple[int, int, str]], rules: Rules) -> bool:
+    return any(count > 1 for kind, count in Counter(kind for *_, kind in spans).items() if kind in rules.once)
+
+
 def once(data: Path, folder: Path, seeds: Sequence[int]) -> Iterator[dict]:
     """The types that occur once are those that at most a `limit` of the training addresses with them repeat."""
     training, validation, test = (corpus(data, "addresses", part) for part in ("train", "dev", "test"))
     counts = [Counter(span.type for span in each.annotation.spans) for each in training]
     repeating = {kind: mean(each[kind] > 1 for each in counts if kind in each) for kind in sum(counts, Counter())}
-    texts = [each.annotation.text for each in test]
+    texts, gold = [each.annotation.text for each in test], [set(each.annotation.spans) for each in test]
     for encoder, limit, seed in product(["window", "features"], [0.01, 0.05], seeds):
         rules = Rules(once=[kind for kind, share in repeating.items() if share <= limit])
         options = {"validation": validation, "encoder": encoder, "seed": seed}
         tagger = trained(folder / f"addresses-{encoder}-{seed}", training, **options)
-        row, keeping = {"encoder": encoder, "limit": limit, "seed": seed, "types": len(rules.once)}, []
+        true = [not repeats(spans, rules) for spans in gold]
+        row = {"encoder": encoder, "limit": limit, "seed": seed, "types": len(rules.once), "rule_is_true": sum(true)}
+        keeping = []
         for name, own in [("without", None), ("with", rules)]:
-            found = [[(e["start"], e["end"], e["entity_group"]) for e in each] for each in tagger(texts, rules=own)]
-            breaks = [any(n > 1 for k, n in Counter(k for *_, k in e).items() if k in rules.once) for e in found]
-            wrong = sum(set(spans) != set(each.annotation.spans) for spans, each in zip(found, test, strict=True))
-            row |= {f"wrong_{name}": wrong, f"breaking_{name}": sum(breaks)}
+            found = [{(e["start"], e["end"], e["entity_group"]) for e in each} for each in tagger(texts, rules=own)]
+            breaks, wrong = [repeats(spans, rules) for spans in found], list(map(ne, found, gold))
+            row |= {f"breaking_{name}": sum(breaks), f"wrong_{name}": sum(wrong)}
+            row[f"wrong_where_true_{name}"] = sum(compress(wrong, true))
             keeping = keeping or [text for text, broken in zip(texts, breaks, strict=True) if not broken]
         for name, own in [("keeping", keeping * 10), ("all", texts * 10)]:
             row[f"time_with_over_without_{name}"] = ratio(partial(tagger, own), partial(tagger, own, rules=rules))
