@@ -66,7 +66,7 @@ def test_a_grown_model_scores_as_it_did_and_has_the_new_words(backbone, tmp_path
     torch.nn.init.normal_(old.get_input_embeddings().weight[encoder != "features" :], std=0.3)
     extended = old.extended(["B-ORG", "I-ORG"])
     model, larger = grown(
-        extended, tokenizer, whole_passages(as_examples(NEW, SCHEMES["IOB2"]), tokenizer.splitting), 2
+        extended, tokenizer, whole_passages(as_examples(NEW, SCHEMES["IOB2"]), tokenizer.splitting), [2]
     )
     for words in [*(each.words for each in SENTENCES), ["unseen", "nowhere"]]:
         torch.testing.assert_close(scores(model, larger, words), scores(extended, tokenizer, words))
@@ -166,9 +166,9 @@ def test_validation_data_corrects_a_model_that_marks_too_little(tmp_path, head):
     is_outside = torch.tensor([label == "O" for label in result.model.config.labels])
     while (before := tagger.evaluate(data.validation)[0].f1) > 0.7:
         add_to_scores(result.model.classifier, 0.5 * is_outside)
-    balance(tagger, replace(data, validation=data.validation[:10]))  # too few to go by
+    balance(tagger, replace(data, validation=data.validation[:10]), is_partial=True)  # too few to go by
     assert tagger.evaluate(data.validation)[0].f1 == before
-    balance(tagger, data)
+    balance(tagger, data, is_partial=True)
     assert tagger.evaluate(data.validation)[0].f1 > before + 0.05
 
 

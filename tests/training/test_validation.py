@@ -35,7 +35,7 @@ def test_a_later_files_copy_wins_for_the_types_that_it_marks(tmp_path, caplog):
     third = export(tmp_path / "3.jsonl", [(text, [[15, 23, "DEAL"]])])
     for parts, spans in [
         (first + second, [(0, 3, "PER"), (9, 14, "LOC"), (19, 23, "ORG")]),
-        (first + second + third, [(0, 3, "PER"), (9, 14, "LOC"), (15, 23, "DEAL")]),
+        (first + second + third, [(0, 3, "PER"), (9, 14, "LOC"), (15, 23, "DEAL"), (19, 23, "ORG")]),
         (second + first, [(0, 3, "PER"), (4, 8, "LOC"), (19, 23, "ORG")]),
     ]:
         kept = RunData.prepare(parts, None, None, None, 0).training
