@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hf_neurocrf.bulk.chunks import Chunk, Tagged, Writer
@@ -25,7 +26,7 @@ class RedactionSettings(Settings):
     may_lack_header: bool = False  # as a table may whose column was chosen by number
     hides_text = True
 
-    @property
+    @cached_property
     def entity_keys(self) -> tuple[str, ...]:
         return "start", "end", "entity_group"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from hf_neurocrf.bulk.chunks import Chunk, Tagged, Writer
@@ -37,9 +37,9 @@ class Settings:
         """The columns that tagging adds to a record."""
         return [self.entities_column, N_BEST] if self.n_best else [self.entities_column]
 
-    @property
+    @cached_property
     def entity_keys(self) -> tuple[str, ...]:
-        """The keys of each entity."""
+        """The keys of each entity. Every chunk asks, and the answer may take reading a bundle's settings."""
         from hf_neurocrf.runtime.bundle import holds_rules  # which loads numba, as `--help` need not
 
         has_rules = self.options.get("rules") or holds_rules(self.model)

@@ -69,7 +69,7 @@ def redact(
     if _wants_plain_text(writing, source.format):
         writer: Writer = _PlainWriter(output is None and sys.stdout.isatty(), is_whole=source.format == "whole")
     else:
-        writer = writing.writer(source)
+        writer = writing.writer(source, output)
     if entities_column != REDACTED and not writer.adds_columns:
         raise NeuroCRFError("--entities-column is for JSON, Parquet, CSV and TSV output: leave it out")
     given = {"rules": rule_options.rules(), "batch_size": writing.batch_size, **asdict(text_options)}

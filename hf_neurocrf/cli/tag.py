@@ -117,9 +117,8 @@ class Output:
         check_new_file(output := None if self.output == STANDARD else self.output)
         return output
 
-    def writer(self, source: TextFile, n_best: int | None = None) -> Writer:
-        """Return the writer of the format that the options agree on."""
-        output = self.checked_file(source)
+    def writer(self, source: TextFile, output: Path | None, n_best: int | None = None) -> Writer:
+        """Return the writer of the format that the options agree on. `output` is what `checked_file` returned."""
         return _writer(_format_to_write(self.output_format, output, source), output, source, n_best)
 
 
@@ -145,7 +144,8 @@ def tag(
     from hf_neurocrf.bulk.tagging import tag_file
 
     source, problems = reading.source(file, writing.batch_size), Problems(reading.on_error)
-    output, writer = writing.checked_file(source), writing.writer(source, n_best)
+    output = writing.checked_file(source)
+    writer = writing.writer(source, output, n_best)
     if entities_column != ENTITIES and not writer.adds_columns:
         raise NeuroCRFError("--entities-column is for JSON, Parquet, CSV and TSV output: leave it out")
     given = {"batch_size": writing.batch_size, "n_best": n_best, "rules": rule_options.rules()}
