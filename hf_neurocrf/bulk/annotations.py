@@ -8,7 +8,7 @@ from typing import Any
 from hf_neurocrf.bulk.chunks import Tagged, Writer
 from hf_neurocrf.bulk.json_lines import JsonListWriter
 from hf_neurocrf.bulk.text_column import TEXT
-from hf_neurocrf.corpus.formats.label_studio import as_task
+from hf_neurocrf.corpus.formats.label_studio import USUAL_STYLE, TaskStyle, as_task
 from hf_neurocrf.corpus.highlighting import PAGE_END, highlight, page_start, section
 from hf_neurocrf.corpus.roles import id_fields
 from hf_neurocrf.corpus.writing import format_sentence
@@ -58,9 +58,11 @@ class HtmlWriter(Writer):
         super().write(chain([page_start("Entities").encode() + next(pieces)], pieces, [PAGE_END.encode()]), file)
 
 
+@dataclass
 class LabelStudioWriter(JsonListWriter):
     """A task for each text that is not blank, with predictions. A record's other fields are the task's data."""
 
+    style: TaskStyle = USUAL_STYLE
     adds_columns = False
 
     def objects(self, tagged: Tagged) -> Iterator[str]:
@@ -73,5 +75,7 @@ class LabelStudioWriter(JsonListWriter):
                 )
             if text.strip():
                 yield to_json(
-                    as_task(text, (entity | {"label": entity["entity_group"]} for entity in entities), fields)
+                    as_task(
+                        text, (entity | {"label": entity["entity_group"]} for entity in entities), fields, self.style
+                    )
                 )

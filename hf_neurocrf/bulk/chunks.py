@@ -30,6 +30,7 @@ class TextFile:
     batch_size: int | None = None
     quotes: bool | None = None  # whether a table's quotes enclose cells; None means yes, unless that is in doubt
     is_format_given: bool = False  # by the user, and not by the file's name
+    opens_tasks: bool = False  # whether a task of Label Studio's stands for its data, and need not come back whole
 
     def groups(self, items: Iterable[Any], size: Callable[[Any], int]) -> Iterator[list[Any]]:
         """Group items as chunks. No items give one empty group, so that a writer still learns the columns."""

@@ -46,6 +46,8 @@ def read_json_lines(source: TextFile) -> Iterator[Chunk]:
     (objects, prefix), column = _numbered_objects(source), None
     for group in source.groups(objects, lambda item: len(item[1])):
         numbers, lines = [number for number, _ in group], [line for _, line in group]
+        if source.opens_tasks:
+            lines = [_opened(line) if '"data"' in line else line for line in lines]
         if column is None and (names := _field_names(lines)):
             column = find_text_column(names, source.text_column, f"{prefix}{numbers[0]}")
         yield JsonChunk(prefix, numbers, [], TEXT if column is None else column, lines, source.encoding)
@@ -73,6 +75,13 @@ def _records(document: Any) -> list[Any]:
     if not isinstance(document, list):
         return [document]
     return [{TEXT: text} for text in document] if all(isinstance(each, str) for each in document) else document
+
+
+def _opened(line: str) -> str:
+    """Replace a task by its data, with its id and any annotations. Any other line stays."""
+    if not (isinstance(task := _parse(line), dict) and isinstance(task.get("data"), dict)) or TEXT in task:
+        return line
+    return to_json({name: task[name] for name in ("id", "annotations") if task.get(name)} | task["data"])
 
 
 def _field_names(lines: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Reading a file of texts in any format: as chunks, or record by record."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hf_neurocrf.bulk.census import Census
 from hf_neurocrf.bulk.chunks import Chunk, Record, TextFile
@@ -24,7 +25,7 @@ def read_chunks(source: TextFile) -> Iterator[Chunk]:
 def read_texts(source: TextFile, problems: Problems) -> Iterator[tuple[int, str, Record]]:
     """Yield each record's line or row number, its text, and its other fields. Bad ones are reported at the end."""
     census = Census()
-    for chunk in read_chunks(source):
+    for chunk in read_chunks(replace(source, opens_tasks=True)):
         texts = chunk.texts()
         census = census.plus(Census.of(chunk, texts))
         for index, text in enumerate(texts):

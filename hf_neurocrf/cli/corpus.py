@@ -17,6 +17,7 @@ from hf_neurocrf.corpus.arrow import describe_corpus
 from hf_neurocrf.corpus.convert import change_scheme, write_corpus
 from hf_neurocrf.corpus.formats.registry import FORMATS, format_to_write
 from hf_neurocrf.corpus.leaks import find_leaks
+from hf_neurocrf.corpus.offset_units import UNITS
 from hf_neurocrf.corpus.sources.joining import one_corpus
 from hf_neurocrf.data.sentence import Sentence, row_name
 from hf_neurocrf.files.streams import check_new_file
@@ -79,6 +80,8 @@ def convert(
     to_format: Annotated[
         str | None, Option(help=f"The new file's format: {_WRITTEN}. spans is text with character offsets.")
     ] = None,
+    control: options.Control = None,
+    to_offsets: Annotated[str | None, Option(help=f"For Label Studio, what offsets count: {', '.join(UNITS)}.")] = None,
 ) -> None:
     """Rewrite a corpus in another scheme or format. A warning names anything that the new format cannot hold."""
     check_new_file(output)
@@ -87,5 +90,7 @@ def convert(
     sentences = list(source.read(file, keep_all=True))
     if to_scheme:
         sentences = change_scheme(sentences, to_scheme, source.scheme)
-    write_corpus(output, sentences, to_format, source.unknown_tag, as_tags=bool(to_scheme))
+    write_corpus(
+        output, sentences, to_format, source.unknown_tag, as_tags=bool(to_scheme), control=control, offsets=to_offsets
+    )
     print(f"wrote {len(sentences):,} {row_name(sentences)}s to {printable(str(output))}")

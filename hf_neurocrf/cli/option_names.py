@@ -5,6 +5,7 @@ from typing import Any
 # Arguments whose option has another name.
 _RENAMED = {
     "Columns(word=...)": "--word-column",
+    "Columns(word=NAME)": "--text-column",
     "Columns(tag=...)": "--tag-column",
     "Columns(extra=...)": "--pos-column or --extra-column",
     "Columns(sentence=...)": "--sentence-column",
@@ -19,7 +20,6 @@ _RENAMED = {
     "private=False": "--public",
     "hub_private_repo=False": "--hub-private-repo false",
     "predicted": "--predicted-column",
-    "DatasetSentences": "--dataset",
 }
 # Fields of TrainingArguments that messages name. Typer does not know them, since they are parsed after it.
 _OF_TRAINER = (

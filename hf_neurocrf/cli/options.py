@@ -62,6 +62,12 @@ Constrained = Annotated[
         rich_help_panel="Constraints",
     ),
 ]
+Control = Annotated[
+    str | None,
+    Option(
+        help="For Label Studio, the names of your Labels and your Text: label,text by default.", metavar="NAME[,NAME]"
+    ),
+]
 Device = Annotated[str, Option(help="Where to run the model: cpu, cuda, mps and so on.")]
 VectorsEncoding = Annotated[str | None, Option(help="The text encoding of the vector files; by default UTF-8.")]
 NBest = Annotated[int | None, _decoding_option("Give this many of each text's most probable taggings.", min=1)]

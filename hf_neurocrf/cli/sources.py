@@ -11,7 +11,7 @@ from hf_neurocrf.cli.options import reading_option
 from hf_neurocrf.corpus.arrow import DatasetSentences, load_splits
 from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.registry import FORMATS
-from hf_neurocrf.corpus.offset_units import UNITS
+from hf_neurocrf.corpus.offset_units import READINGS
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.corpus.tag_columns import with_all_spans
 from hf_neurocrf.data.sentence import Sentence
@@ -27,6 +27,12 @@ class Files:
 
     word_column: Annotated[
         str | None, reading_option("The column of the words: a name, or a number from 1, or -1 for the last.")
+    ] = None
+    text_column: Annotated[
+        str | None, reading_option("The field or XML element of the texts. Beside --unlabelled, it names theirs.")
+    ] = None
+    span_keys: Annotated[
+        str | None, reading_option("What a span calls its start, its end and its type.", metavar="START,END,TYPE")
     ] = None
     tag_columns: Annotated[
         list[str] | None,
@@ -52,7 +58,7 @@ class Files:
     encoding: options.Encoding = "utf-8"
     on_error: Annotated[str, reading_option("At a bad row or record: stop, or skip it and count it.")] = "stop"
     comments: Annotated[str | None, reading_option("What a table's comment lines start with, or none.")] = None
-    offsets: Annotated[str | None, reading_option(f"What character offsets count: {', '.join(UNITS)}.")] = None
+    offsets: Annotated[str | None, reading_option(f"What the offsets of spans count: {', '.join(READINGS)}.")] = None
     label_names: Annotated[
         str | None, reading_option("For tags that are integers, their names from 0, with commas between them.")
     ] = None
@@ -66,8 +72,11 @@ class Files:
                 raise NeuroCRFError(f"--extra-column takes NAME=COLUMN, such as chunk=3; got {option!r}")
             extra[name] = column(chosen)
         tags = list(dict.fromkeys(map(column, self.tag_columns or ())))
+        if self.word_column and self.text_column:
+            raise NeuroCRFError("spans lie in a text or in its words: give --text-column or --word-column, not both")
+        word = self.text_column or self.word_column
         return Columns(
-            defaults.word if self.word_column is None else column(self.word_column),
+            defaults.word if word is None else column(word),
             tags if len(tags) > 1 else tags[0] if tags else defaults.tag,
             {name: chosen for name, chosen in extra.items() if chosen},
             defaults.unknown_tag if self.unknown_tag is None else self.unknown_tag,
@@ -85,6 +94,7 @@ class Files:
             "encoding": self.encoding,
             "on_error": self.on_error.lower(),
             "comments": self.comments,
+            "span_keys": None if self.span_keys is None else names_in(self.span_keys),
             **shape,
             **meaning,
         }
@@ -123,8 +133,10 @@ class Source(Files):
         columns = columns or self.columns(Columns())
         if not self.dataset:
             return read_corpus(name, columns, keep_all=keep_all, **self.reader_options())
-        if self.label_names or self.offsets or self.comments or self.on_error != "stop":
-            raise NeuroCRFError("--label-names, --offsets, --comments and --on-error are for files, not for --dataset")
+        if self.label_names or self.offsets or self.span_keys or self.comments or self.on_error != "stop":
+            raise NeuroCRFError(
+                "--label-names, --offsets, --span-keys, --comments and --on-error are for files, not for --dataset"
+            )
         if name not in self.splits:
             raise NeuroCRFError(f"the dataset has no split {name}: choose one of {', '.join(self.splits)}")
         sentences, *further = (DatasetSentences(self.splits[name], replace(columns, tag=tag)) for tag in columns.tags)

@@ -14,6 +14,7 @@ from hf_neurocrf.bulk.json_lines import JsonLinesWriter, JsonListWriter
 from hf_neurocrf.bulk.readers import read_texts
 from hf_neurocrf.cli import options
 from hf_neurocrf.cli.tag import Input
+from hf_neurocrf.corpus.formats.label_studio import TaskStyle
 from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.offset_units import CODE_POINTS, UNITS, is_uneven
 from hf_neurocrf.corpus.reading import read_corpus
@@ -44,6 +45,7 @@ def suggest(
         str | None,
         Option(help=f"What your tool's offsets count, in --labelled and in the output: {', '.join(UNITS)}."),
     ] = None,
+    control: options.Control = None,
     output: Annotated[Path | None, Option(help="Write to this new file, and not to standard output.")] = None,
     device: options.Device = "cpu",
     revision: options.Revision = None,
@@ -55,7 +57,11 @@ def suggest(
         raise NeuroCRFError(f"--offsets takes one of {', '.join(UNITS)}, with --to-format {' or '.join(USUAL_UNITS)}")
     if output and not unzipped_name(output).endswith((".json", ".jsonl")):
         raise NeuroCRFError(f"every format is JSON: end the name of --output {output} in .jsonl or .json")
-    is_list = choose_format(output, None) == "json" if output else shape == "label-studio"
+    if control and shape != "label-studio":
+        raise NeuroCRFError("--control is for --to-format label-studio")
+    style = TaskStyle.of(control, unit or USUAL_UNITS.get(shape))
+    # doccano imports spans only from JSON Lines.
+    is_list = choose_format(output, None) == "json" and shape != "doccano" if output else shape == "label-studio"
     if shape == "label-studio" and not is_list:
         raise NeuroCRFError(f"Label Studio imports one list of tasks: end the name of --output {output} in .json")
     check_new_file(output)
@@ -69,16 +75,15 @@ def suggest(
     chosen = choose(tagger, _unlabelled(source, problems), count, known, **asdict(text_options))
     if not chosen:
         raise NeuroCRFError(f"{pool} has no text that is still to be labelled")
-    written = unit or USUAL_UNITS.get(shape, CODE_POINTS)
-    records = (preannotated(shape, each.text, each.entities, each.fields[_OTHERS], written) for each in chosen)
+    records = (preannotated(shape, each.text, each.entities, each.fields[_OTHERS], style) for each in chosen)
     lines = "".join(f"{to_json(record)}\n" for record in records)
     with open_output(output) as file:
         piece = (in_ascii(lines) if output is None and sys.stdout.isatty() else lines).encode()
         (JsonListWriter if is_list else JsonLinesWriter)().write(iter([piece]), file)
     logger.info(f"texts chosen: {len(chosen):,}" + (", and the pool has no more" if len(chosen) < count else ""))
-    if written != CODE_POINTS and any(is_uneven(each.text) for each in chosen):
+    if style.unit != CODE_POINTS and any(is_uneven(each.text) for each in chosen):
         logger.warning(
-            f"some texts have emoji or CRLF, which tools count differently: read them with --offsets {written}"
+            f"some texts have emoji or CRLF, which tools count differently: read them with --offsets {style.unit}"
         )
 
 

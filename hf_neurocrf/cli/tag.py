@@ -20,15 +20,17 @@ from hf_neurocrf.cli.options import reading_option
 from hf_neurocrf.cli.report import print_highlighted
 from hf_neurocrf.cli.rule_options import RuleOptions
 from hf_neurocrf.cli.sources import column
+from hf_neurocrf.corpus.formats.label_studio import TaskStyle
 from hf_neurocrf.corpus.formats.registry import choose_format
 from hf_neurocrf.corpus.highlighting import is_page
+from hf_neurocrf.corpus.offset_units import UNITS
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.delimited import FORMAT_DELIMITERS
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.files.streams import check_new_file, unzipped_name
 
 STANDARD = Path("-")
-_OTHER_COMPRESSIONS = (".bz2", ".xz", ".zip", ".zst")
+_OTHER_COMPRESSIONS = (".bz2", ".xz", ".zst")
 _RECORD_FORMATS = ("jsonl", "csv", "tsv", "parquet")
 
 
@@ -68,7 +70,7 @@ class Input:
         if file.is_dir():
             raise NeuroCRFError(f"{file} is a folder: tag each of its files")
         if file.suffix.lower() in _OTHER_COMPRESSIONS:
-            raise NeuroCRFError(f"{file}: only gzip is read: unpack it, or pipe it in and give --input-format")
+            raise NeuroCRFError(f"{file}: only gzip and zip are read: unpack it, or pipe it in and give --input-format")
         named = choose_format(file, None) if file.suffix else "lines"
         named = "jsonl" if named in ("json", "spans") else named
         format = (self.input_format or (named if named in _RECORD_FORMATS else "lines")).lower()
@@ -105,6 +107,8 @@ class Output:
         OutputFormat | None,
         Option("--format", help="How to print the results: json by default, but text for lines on a terminal."),
     ] = None
+    control: options.Control = None
+    offsets: Annotated[str | None, Option(help=f"For Label Studio, what offsets count: {', '.join(UNITS)}.")] = None
     workers: Annotated[int, Option(help="How many processes tag at once, each with its own model.", min=1)] = 1
     batch_size: Annotated[
         int | None, Option(help="Passages in a batch. By default batches are sized by their tokens.", min=1)
@@ -119,7 +123,10 @@ class Output:
 
     def writer(self, source: TextFile, output: Path | None, n_best: int | None = None) -> Writer:
         """Return the writer of the format that the options agree on. `output` is what `checked_file` returned."""
-        return _writer(_format_to_write(self.output_format, output, source), output, source, n_best)
+        format = _format_to_write(self.output_format, output, source)
+        if (self.control or self.offsets) and format != OutputFormat.LABEL_STUDIO:
+            raise NeuroCRFError("--control and --offsets are for --format label-studio")
+        return _writer(format, output, source, n_best, TaskStyle.of(self.control, self.offsets))
 
 
 TextsFile = Annotated[
@@ -174,7 +181,7 @@ def _format_to_write(chosen: OutputFormat | None, output: Path | None, source: T
     return asked or "conll"
 
 
-def _writer(format: str, output: Path | None, source: TextFile, n_best: int | None) -> Writer:
+def _writer(format: str, output: Path | None, source: TextFile, n_best: int | None, style: TaskStyle) -> Writer:
     for_terminal = output is None and sys.stdout.isatty()
     spool_in = output.parent if output and source.format == "jsonl" else None  # any line may bring a new field
     match format:
@@ -193,7 +200,7 @@ def _writer(format: str, output: Path | None, source: TextFile, n_best: int | No
         case "label-studio":
             if n_best:
                 raise NeuroCRFError("a task for Label Studio holds one tagging: leave --n-best out")
-            return LabelStudioWriter(for_terminal)
+            return LabelStudioWriter(for_terminal, style)
     return (JsonListWriter if format == "json" else JsonLinesWriter)(for_terminal)
 
 

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,6 +21,7 @@ from hf_neurocrf.corpus.predictions import check_predictions_file, write_predict
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
+from hf_neurocrf.messages import showing_options
 from hf_neurocrf.training.run_options import TrainingOptions
 
 
@@ -38,7 +39,6 @@ class RawTextOptions:
     unlabelled: Annotated[
         list[Path] | None, _raw_option("Raw texts to learn from, in any format that tag reads. Repeatable.")
     ] = None
-    text_column: Annotated[str | None, _raw_option("The column of those texts. By default it is text.")] = None
     teacher_temperature: Annotated[
         float | None,
         _raw_option("How much to soften its distribution: 2 by default, or 0 for its best tags alone."),
@@ -65,7 +65,7 @@ class RawTextOptions:
         """Read the texts, and return the arguments of `train` that these options and the `labelled` data give."""
         if not self.unlabelled:
             return {}
-        reading = Input(text_column=self.text_column, encoding=source.encoding)
+        reading = Input(text_column=source.text_column, encoding=source.encoding)
         records = (
             read_texts(reading.source(file, None), Problems(source.on_error.lower())) for file in self.unlabelled
         )
@@ -105,7 +105,10 @@ def train(
     check_output(output)
     check_predictions_file(predictions)
     first_raw = next(iter(raw.unlabelled or ()), None)
-    job = train_arguments(data, training, model, source, invocation.args, unlabelled=first_raw)
+    # Beside raw texts, --text-column is theirs, and --word-column names a labelled file's texts.
+    labelled = replace(source, text_column=None) if first_raw else source
+    with showing_options({"Columns(word=NAME)": "--word-column"} if first_raw else {}):
+        job = train_arguments(data, training, model, labelled, invocation.args, unlabelled=first_raw)
     job |= raw.arguments(source, job["sentences"])
     command = _command(invocation.obj, output) if invocation.obj else None  # `main` passes the arguments on as `obj`
     result = train_model(output=output, seed=seed, command=command, **job)

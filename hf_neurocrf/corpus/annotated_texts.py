@@ -1,25 +1,20 @@
 """Texts with character spans, as doccano and Prodigy export them."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, in_code_points, is_uneven, offsets_in
-from hf_neurocrf.corpus.roles import IS_OPEN, plain_name
+from hf_neurocrf.corpus.given_spans import Marked, marked_spans
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, MarkedText, align, is_uneven, locate, with_ranges
+from hf_neurocrf.corpus.roles import IS_OPEN
 from hf_neurocrf.data.sentence import AnnotatedText, Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import SPLIT_WORDS, Problems
 from hf_neurocrf.tags.offsets import over_characters, over_units, without_overlaps
 from hf_neurocrf.tags.schemes import SCHEMES, Scheme
 from hf_neurocrf.tags.spans import OUTSIDE, UNKNOWN, Span, read_spans
-from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.units import Range, cut_at, find_units
-
-_OFFSET = re.compile(r"(-?\d{1,12})(\.0)?")  # an offset may be written as 12, 12.0 or "12"
-# The names that tools give to a span's start, end and label, as `plain_name` spells them.
-_KEYS = (("start", "startoffset"), ("end", "endoffset"), ("label", "type", "entitygroup", "labels"))
 
 
 def sentence_from_text(text: str, spans: Iterable[Any], ids: Mapping[str, Any] | None = None) -> Sentence:
@@ -43,7 +38,7 @@ def sentence_from_text(text: str, spans: Iterable[Any], ids: Mapping[str, Any] |
     if not isinstance(spans, Iterable):
         raise NeuroCRFError(f"spans must be a list, which may be empty; got {spans!r:.60}")
     place = f"the text {text!r:.30}"
-    return read_text(text, None, marked_spans(spans, place), SCHEMES["IOB2"], ids or {}, place, Problems())
+    return read_text(MarkedText(text, (), marked_spans(spans, place)), SCHEMES["IOB2"], ids or {}, place, Problems())
 
 
 def with_text_spans(sentence: Sentence, spans: Iterable[Span], scheme: Scheme) -> Sentence:
@@ -69,20 +64,17 @@ def joined_text(words: Sequence[str], spans: Sequence[Span], own_text: Any = Non
 
     The text is `own_text` if that is a string with the words in it, and otherwise the words joined by spaces.
     """
-    if not isinstance(own_text, str) or (ranges := _align(own_text, words)) is None:
-        own_text, ranges = " ".join(words), list(Splitting(breaks=()).join(words).ranges)
-    return AnnotatedText(own_text, over_characters(spans, ranges), ranges)
+    text, ranges = with_ranges(words, own_text)
+    return AnnotatedText(text, over_characters(spans, ranges), ranges)
 
 
 def read_text(
-    text: str,
-    tokens: Any,
-    given: Iterable[Marked],
+    marked: MarkedText,
     scheme: Scheme,
     ids: Mapping[str, Any],
     place: str,
     changes: Problems,
-    unit: str = CODE_POINTS,
+    reading: str = CODE_POINTS,
 ) -> Sentence:
     """Turn a text with character spans into a sentence, which keeps both as its `source`.
 
@@ -90,23 +82,25 @@ def read_text(
     that overlap, the longest is kept. A model never reads those words, since they depend on the labels.
 
     Args:
-        text: the record's text.
-        tokens: the record's own tokens, if it has any.
-        given: the spans, as the record holds them.
+        marked: the text, its own words and its spans, as the record holds them.
         scheme: the scheme to write the tags in.
         ids: the fields that identify the record.
         place: the file and record, for messages.
         changes: where to count split words and empty spans.
-        unit: what the offsets count.
+        reading: what the offsets count.
     """
-    offsets = offsets_in(text, unit)
-    is_wrong = {_span(item, text, offsets, unit, place): item.is_wrong for item in given}
+    text, located = locate(marked, reading)
+    pairs = list(zip(marked.spans, located, strict=True))
+    is_wrong = {_span(given, text, found, reading, place): given.is_wrong for given, found in pairs}
+    for given, (start, stop) in pairs:
+        if given.text is not None and not given.has_text(text[start:stop]):
+            changes.add("spans that give another text than their offsets do", f"{place}, {given.text!r:.40}")
     distinct = dict.fromkeys(span for span in is_wrong if not is_wrong[span])
     spans = [span for span in distinct if span.start < span.stop]
     kept = set(without_overlaps(spans))
     for span in sorted(distinct.keys() - set(spans)):
         changes.add("spans left out for holding no text", f"{place}, '' as {span.type!r}")
-    whole = _word_ranges(text, tokens, place)
+    whole = _word_ranges(text, marked.words, place)
     ranges = _cut(whole, kept)
     for start, stop in sorted(set(whole) - set(ranges)):
         changes.add(SPLIT_WORDS, f"{place}, {text[start:stop]!r:.40}")
@@ -121,7 +115,7 @@ def read_text(
 
 def default_ranges(text: str, spans: Iterable[Span]) -> list[Range]:
     """Return where the words of a text stand if its record has no tokens. A word is cut at each span's ends."""
-    return _cut(_word_ranges(text, None, ""), spans)
+    return _cut(_word_ranges(text, (), ""), spans)
 
 
 def _cut(ranges: list[Range], spans: Iterable[Span]) -> list[Range]:
@@ -129,14 +123,18 @@ def _cut(ranges: list[Range], spans: Iterable[Span]) -> list[Range]:
 
 
 def span_fields(sentence: Sentence) -> dict[str, Any]:
-    """Return a sentence as Prodigy's text, tokens and spans. Where tools count differently, a span has its text too.
+    """Return a sentence as Prodigy's text, tokens and spans. Where its offsets may be doubted, a span has its text too.
 
     A sentence that has only words and tags is placed in its record's own field "text", if it has one.
     """
     source = sentence.source or joined_text(sentence.words, read_spans(sentence.tags), sentence.notes.get("text"))
     text, starts = source.text, [start for start, _ in source.ranges]
-    tokens = [{"text": text[a:b], "start": a, "end": b, "id": n} for n, (a, b) in enumerate(source.ranges)]
-    needs_text, spans = is_uneven(text), []
+    tokens = [
+        {"text": text[a:b], "start": a, "end": b, "id": n, "ws": text[b : b + 1].isspace()}
+        for n, (a, b) in enumerate(source.ranges)
+    ]
+    edges = (edge for span in source.spans for edge in span[:2] if 0 < edge < len(text))
+    needs_text, spans = is_uneven(text) or any(text[edge - 1 : edge + 1].isalnum() for edge in edges), []
     for start, end, label in [*source.spans, *source.ruled_out]:
         place = {"token_start": bisect_left(starts, start + 1) - 1, "token_end": bisect_left(starts, end) - 1}
         own = {"text": text[start:end]} if needs_text else {}
@@ -146,62 +144,41 @@ def span_fields(sentence: Sentence) -> dict[str, Any]:
     return {"text": text, "tokens": tokens, "spans": spans} | ({IS_OPEN: True} if sentence.marked == {} else {})
 
 
-def marked_spans(items: Iterable[Any], place: str) -> list[Marked]:
-    """Read character spans from mappings or [start, end, label] lists. One with a list of labels gives one for each."""
-    spans = []
-    for item in items:
-        values, own = list(item) if isinstance(item, tuple) else item, None
-        if isinstance(item, Mapping):
-            fields = {plain_name(name): value for name, value in item.items()}
-            values = [next((fields[name] for name in names if name in fields), None) for names in _KEYS]
-            own = item.get("text") if isinstance(item.get("text"), str) else None
-        is_triple = isinstance(values, list) and len(values) == 3
-        offsets = (
-            [int(match[1]) for value in values[:2] if (match := _OFFSET.fullmatch(str(value)))] if is_triple else []
-        )
-        labels = [] if not is_triple else values[2] if isinstance(values[2], list) else [values[2]]
-        if len(offsets) != 2 or set(map(type, labels)) != {str}:
-            raise NeuroCRFError(f"{place}: a span needs a start, an end and a label's name, but is {item!r:.80}")
-        spans += [Marked(offsets[0], offsets[1], label.strip(), own) for label in labels]
-    return spans
+def token_texts(tokens: Any, text: Any, place: str) -> list[str]:
+    """Return the words in a record's tokens, each of which is a string, or an object with its text or its offsets."""
+    words: list[Any] = []
+    for token in tokens if isinstance(tokens, list) else [None]:
+        if (
+            isinstance(token, Mapping)
+            and isinstance(text, str)
+            and {type(token.get(k)) for k in ("start", "end")} == {int}
+        ):
+            token = token.get("text", text[token["start"] : token["end"]])
+        words.append(token.get("text") if isinstance(token, Mapping) else token)
+    if not all(isinstance(word, str) for word in words):
+        raise NeuroCRFError(f"{place}: the tokens are not the words of the text, in order")
+    return words
 
 
-def _span(given: Marked, text: str, offsets: Sequence[int], unit: str, place: str) -> Span:
+def _span(given: Marked, text: str, found: Range, reading: str, place: str) -> Span:
     """Check a span against its text, and return it in code points, without any spaces at its ends."""
-    start, stop, label = in_code_points(offsets, given.start), in_code_points(offsets, given.stop), given.label
+    start, stop = found
     if not 0 <= start <= stop:
         raise NeuroCRFError(
-            f"{place}: the span from {given.start} to {given.stop} is not within the text's {len(text)} characters"
+            f"{place}: the span from {given.start} to {given.stop} is not within the text, if the offsets are {reading}"
         )
-    if not given.has_text(text[start:stop]):
+    if given.is_exact and not given.has_text(text[start:stop]):
         raise NeuroCRFError(
-            f"{place}: the span {given.text!r:.40} has the offsets of {text[start:stop]!r:.40}, "
-            f"if they count {unit.replace('code-', 'code ')}"
+            f"{place}: the span {given.text!r:.40} has the offsets of {text[start:stop]!r:.40}, if they are {reading}"
         )
     start = stop - len(text[start:stop].lstrip())
-    return Span(start, start + len(text[start:stop].rstrip()), label)
+    return Span(start, start + len(text[start:stop].rstrip()), given.label)
 
 
-def _word_ranges(text: str, tokens: Any, place: str) -> list[Range]:
-    """Locate the record's own tokens in the text, skipping blank ones. If it has no tokens, split the text."""
-    if not tokens:
+def _word_ranges(text: str, words: Sequence[str], place: str) -> list[Range]:
+    """Locate the record's own words in the text, skipping blank ones. If it has none, split the text."""
+    if not words:
         return find_units(text, "words-1")  # which leaves out nothing but spaces
-    ranges = None
-    if isinstance(tokens, list):
-        words = [token.get("text") if isinstance(token, Mapping) else token for token in tokens]
-        if all(isinstance(word, str) for word in words):
-            ranges = _align(text, words)
-    if ranges is None:
+    if (ranges := align(text, words)) is None:
         raise NeuroCRFError(f"{place}: the tokens are not the words of the text, in order")
     return [(start, stop) for start, stop in ranges if text[start:stop].strip()]
-
-
-def _align(text: str, words: Sequence[Any]) -> list[Range] | None:
-    """Find each word in the text, after the word before it. Return None if one is not there."""
-    ranges, stop = [], 0
-    for word in words:
-        if (start := text.find(word, stop)) < 0:
-            return None
-        stop = start + len(word)
-        ranges.append((start, stop))
-    return ranges

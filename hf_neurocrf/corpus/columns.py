@@ -11,8 +11,8 @@ class Columns:
     A column is given by its name, or by its number: 1 is the first and -1 the last.
 
     Args:
-        word: the column of the words. By default it is found by a usual name, such as "tokens" or "word", or else is
-            a table's first, after any that number the rows.
+        word: the column of the words, or of a text with spans. By default it is found by a usual name, such as
+            "tokens" or "text", or else is a table's first, after any that number the rows.
         tag: the column of the tags. By default it is found by a usual name, such as "ner_tags" or "label", or else is
             a table's last. In CoNLL-U it is UPOS. A list of columns gives the spans of them all, which may overlap.
             By default any other column of span tags is read too, unless it holds chunks, predictions or finer types.

@@ -11,6 +11,7 @@ from typing import Any
 
 from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.conllu import opened_document, tag_field
+from hf_neurocrf.corpus.formats.label_studio import USUAL_STYLE, TaskStyle
 from hf_neurocrf.corpus.formats.registry import FORMATS, format_to_write
 from hf_neurocrf.corpus.reading import read_corpus
 from hf_neurocrf.corpus.roles import named_document
@@ -74,6 +75,8 @@ def write_corpus(
     unknown_tag: str | None = None,
     *,
     as_tags: bool = False,
+    control: str | None = None,
+    offsets: str | None = None,
 ) -> None:
     """Write sentences to a new file, and read it back to check that their words, tags, texts and spans survive.
 
@@ -88,6 +91,9 @@ def write_corpus(
             default the file's suffix says, and any other suffix means "conll".
         unknown_tag: what to write for an unknown tag; "?" by default.
         as_tags: in "json", "jsonl" and "parquet", write lists of words and tags even for texts with character spans.
+        control: for "label-studio", the name of the project's Labels, and after any comma that of its Text. By default
+            they are "label" and "text".
+        offsets: for "label-studio", what the offsets are to count, such as "utf-16". By default, code points.
 
     Raises:
         NeuroCRFError: if the file exists or its folder does not, there are no words, the mark for unknown tags is also
@@ -104,6 +110,8 @@ def write_corpus(
     """
     path = Path(path)
     format = format_to_write(path, format)
+    if (style := TaskStyle.of(control, offsets)) != USUAL_STYLE and format != "label-studio":
+        raise NeuroCRFError(f"a control and a unit of offsets are chosen only for label-studio, and not for {format}")
     check_new_file(path)
     tags = {tag for sentence in sentences for tag in sentence.tags}
     mark = (unknown_tag or UNKNOWN_MARK) if UNKNOWN in tags else None
@@ -130,8 +138,8 @@ def write_corpus(
     elif has_text:
         scheme = scheme_of_data(sentence.tags for sentence in sentences).name
     with whole_file(path) as draft:
-        write_file(draft, sentences, format, mark or UNKNOWN_MARK)
-        _compare(sentences, _read_back(draft, sentences, format, mark, scheme), format)
+        write_file(draft, sentences, format, mark or UNKNOWN_MARK, style)
+        _compare(sentences, _read_back(draft, sentences, format, mark, scheme, style.unit), format)
     if ruled_out and not keeps_texts:
         logger.warning(f"tags cannot hold the {ruled_out:,} spans that were ruled out, which the format spans can")
     if inner:
@@ -150,7 +158,9 @@ def _count_inner_spans(sentence: Sentence, keeps_columns: bool) -> int:
     return len(inner and set(inner).difference(*map(read_spans, sentence.columns.values() if keeps_columns else ())))
 
 
-def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str | None, scheme: str) -> list[Sentence]:
+def _read_back(
+    path: Path, sentences: Sequence[Sentence], format: str, mark: str | None, scheme: str, unit: str
+) -> list[Sentence]:
     """Read a file that was just written, stating its layout so that nothing is guessed."""
     columns = Columns(word=1, tag=-1, unknown_tag=mark) if format == "conll" else Columns(unknown_tag=mark)
     if format == "conllu":
@@ -167,7 +177,7 @@ def _read_back(path: Path, sentences: Sequence[Sentence], format: str, mark: str
             delimiter="," if format == "csv" else "tab",
             header=format != "conll",
             keep_all=True,
-            offsets="code-points",
+            offsets=unit,
         )
     except NeuroCRFError as error:
         reason = str(error).replace(str(path), "line", 1)

@@ -9,7 +9,7 @@ from typing import Any
 
 from hf_neurocrf.corpus.columns import Columns
 from hf_neurocrf.corpus.formats.registry import FORMATS, choose_format, read_groups
-from hf_neurocrf.corpus.offset_units import UNITS
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, READINGS
 from hf_neurocrf.corpus.roles import (
     GOLD_NAMES,
     PREDICTED_NAMES,
@@ -21,7 +21,7 @@ from hf_neurocrf.corpus.roles import (
     empty_tag_advice,
 )
 from hf_neurocrf.corpus.spellings import usual_spellings
-from hf_neurocrf.corpus.tag_columns import further_layers, with_all_spans
+from hf_neurocrf.corpus.tag_columns import JOINED, further_layers, with_all_spans, with_joined_tags_apart
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.problems import Problems
@@ -44,13 +44,13 @@ def read_corpus(
     comments: str | None = None,
     offsets: str | None = None,
     label_names: Sequence[str] | None = None,
+    span_keys: Sequence[str] | None = None,
 ) -> list[Sentence]:
-    """Read a tagged corpus from CoNLL columns, CoNLL-U, CSV, TSV, JSON, JSON Lines, Parquet or brat, plain or gzipped.
+    """Read a tagged corpus from CoNLL columns, CoNLL-U, CSV, TSV, JSON, JSON Lines, Parquet, XML or brat.
 
-    A JSON or Parquet record may hold a sentence's lists of words and tags, one word and its tag, or a text with
-    character spans. Such a text may be a whole document, and is kept as its sentence's `annotation`. The exports
-    of doccano, Prodigy and Label Studio, spaCy's pairs and GLiNER's records are known by their shape. So are spans that
-    are given as strings without offsets, which are found in the text.
+    A record or a row may hold a sentence's words and tags, one word and its tag, or a text with spans. The spans may
+    be offsets under any of the usual names, strings without offsets, or markup in the text. Such a text may be a whole
+    document, and is kept as its sentence's `annotation`. A file may be compressed by gzip or zip.
 
     Args:
         path: the file, a folder of brat's files, or "-" for standard input.
@@ -59,16 +59,20 @@ def read_corpus(
         scheme: the tagging scheme to check the tags against, such as "IOB2" or "plain". By default it is recognised.
             Character spans become tags in this scheme, or else in IOB2.
         encoding: the file's text encoding.
-        format: "conll", "conllu", "csv", "tsv", "json", "jsonl", "spans", "label-studio", "parquet" or "brat". By
-            default the file's suffix and first lines say.
+        format: "conll", "conllu", "csv", "tsv", "json", "jsonl", "spans", "label-studio", "parquet", "xml" or
+            "brat". By default the file's suffix and first lines say.
         delimiter: the character between a table's cells, or "tab". By default it is found from the first lines.
         header: whether a row of the table names its columns. By default it is found from the first lines.
         keep_all: also keep the columns that were not asked for, in each sentence's `columns`, and its comments and
             other fields, in its `notes`.
         on_error: "stop" at a bad row or record, or "skip" it, and count it in a warning.
         comments: what a table's comment lines start with, such as "%", or "none".
-        offsets: what character offsets count: "code-points", "utf-16", "lf" or "utf-16-lf". By default the spans say.
+        offsets: what the offsets of spans count: "code-points", "utf-16", "lf", "utf-16-lf", "graphemes", "utf-8" or
+            "words", or, if a span includes its end, "code-points-inclusive" or "words-inclusive". By default the spans
+            say, and reading stops if most of them cut words.
         label_names: for tags that are integers, the name of each, from 0.
+        span_keys: what a span calls its start, its end and its type, if not by usual names. Give a pair's name twice,
+            and for a span that is a list, the numbers of its items.
 
     Returns:
         The sentences, in the file's order.
@@ -87,7 +91,7 @@ def read_corpus(
     """
     columns = columns or Columns()
     layout: dict[str, Any] = {"encoding": encoding, "delimiter": delimiter, "header": header, "comments": comments}
-    meaning = {"scheme": scheme, "offsets": offsets, "label_names": label_names}
+    meaning = {"scheme": scheme, "offsets": offsets, "label_names": label_names, "span_keys": span_keys}
     roles, layout["seeks_layers"] = corpus_roles(columns), columns.tag is None and (scheme or "").lower() != "plain"
     return _sentences(
         Path(path), roles, columns, format=format, on_error=on_error, keep_all=keep_all, **layout, **meaning
@@ -109,6 +113,7 @@ def read_predicted_texts(path: Path, **options: Any) -> tuple[list[Sentence], li
     """Read the gold and the predicted spans of texts, if the file is one that `write_predictions` wrote of them."""
     if path == Path("-") or not FORMATS[choose_format(path, options.get("format"))].holds_text:
         return None
+    options["offsets"] = options.get("offsets") or CODE_POINTS
     with suppress(NeuroCRFError):  # any other file is read by its tags, which reports its faults
         gold, found = (read_corpus(path, Columns("text", name), **options) for name in ("spans", "entities"))
         if all(sentence.source for sentence in (*gold, *found)):
@@ -118,11 +123,13 @@ def read_predicted_texts(path: Path, **options: Any) -> tuple[list[Sentence], li
 
 def _sentences(path: Path, roles: list[Role], columns: Columns, **options: Any) -> list[Sentence]:
     sentences, groups = [], _read(path, roles, columns, **options)
+    is_plain = (options.get("scheme") or "").lower() == "plain"
+    groups = groups if is_plain else with_joined_tags_apart(groups)
     asked = [role.name for role in roles]
     unasked = [name for name in dict.fromkeys(name for group in groups for name in group.columns) if name not in asked]
-    layers = [role.name for role in roles[2:] if role.holds_tags]
+    layers = [role.name for role in roles[2:] if role.holds_tags] + [n for n in unasked if n.startswith(JOINED)]
     if options.get("seeks_layers"):
-        layers += further_layers(groups, unasked, columns.unknown_tag)
+        layers += further_layers(groups, [name for name in unasked if name not in layers], columns.unknown_tag)
     unwanted = [] if options.get("keep_all") else [*layers, *unasked]  # a reader keeps any that may hold spans
     has_documents, document, numbers = any(group.document is not None for group in groups), None, count(1)
     for group in groups:
@@ -184,9 +191,13 @@ def _read(
     options["problems"] = Problems(on_error)
     if (options.get("comments") or "").lower() == "none":
         options["comments"] = ""
+    if (keys := options.get("span_keys")) is not None:
+        if isinstance(keys, str) or len(keys) != 3 or not all(keys):
+            raise NeuroCRFError(f"{argument('span_keys')} takes three names: of a span's start, its end and its type")
+        options["span_keys"] = tuple(map(str, keys))
     request = Request(path, choose_format(path, format), roles, columns.sentence, columns.unknown_tag, **options)
-    if request.offsets not in (None, *UNITS):
-        raise NeuroCRFError(f"{argument('offsets')} must be one of {', '.join(UNITS)}; got {request.offsets!r:.40}")
+    if request.offsets not in (None, *READINGS):
+        raise NeuroCRFError(f"{argument('offsets')} must be one of {', '.join(READINGS)}; got {request.offsets!r:.40}")
     if isinstance(request.label_names, str):
         raise NeuroCRFError(f"label_names must be a list of strings, not the one string {request.label_names!r:.60}")
     if not all(request.label_names or ()):
@@ -196,9 +207,10 @@ def _read(
     except NeuroCRFError:
         request.problems.check()  # a bad row before this fault may be its cause
         raise
-    request.problems.has_good_rows = any(group.numbers for group in groups)
+    tags = (tag for group in groups for role in roles if role.holds_tags for tag in group.columns[role.name])
+    request.problems.has_good_rows = any(tag != OUTSIDE for tag in tags)
     request.problems.report()
-    if not request.problems.has_good_rows:
+    if not any(group.numbers for group in groups):
         raise NeuroCRFError(f"{path}: the file holds no sentences")
     return groups
 

@@ -14,7 +14,7 @@ from hf_neurocrf.files.names import Tiers
 from hf_neurocrf.files.problems import Problems
 from hf_neurocrf.messages import argument, shortened
 
-WORD_NAMES: Tiers = (("tokens", "words", "token", "word", "form"),)
+WORD_NAMES: Tiers = (("tokens", "words", "token", "word", "form"), ("tokenized_text",))
 TAG_NAMES: Tiers = (("ner_tags", "ner_tag", "ner"), ("tags", "labels", "tag", "label"))
 GOLD_NAMES: Tiers = (("gold", "gold_tags", "gold_tag", "true", "references"), *TAG_NAMES)
 SPAN_NAMES: Tiers = (("spans", "entities"),)
@@ -54,6 +54,8 @@ class Request:
     comments: str | None = None  # empty if the file has none
     offsets: str | None = None
     label_names: Sequence[str] | None = None
+    span_keys: tuple[str, ...] | None = None
+    span_fields: Sequence[str] = ()  # those in which the first records were found to hold spans
     problems: Problems = field(default_factory=Problems)
     seeks_layers: bool = False  # whether to keep any other column of span tags too, which may hold further spans
 
@@ -109,6 +111,7 @@ def named_document(fields: Mapping[str, Any]) -> str | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def is_among(name: str, *tiers: Tiers) -> bool:
     """Return whether a column name is in any of the tiers, ignoring case, spaces and punctuation."""
     return any(plain_name(name) == plain_name(usual) for group in tiers for tier in group for usual in tier)

@@ -1,6 +1,7 @@
 """Several columns of span tags, in which a file holds spans that overlap."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 Name = TypeVar("Name")
 
+JOINED = "joined tag "  # what the columns of `with_joined_tags_apart` are called, before their numbers
+_JOINT = re.compile(r"[|+;#](?=[BIESLU]-)")
 _CHUNK_TYPES = {"NP", "NC", "NX", "VP"}
 _DENSE_SHARE, _MANY_WORDS = 0.75, 200  # a column that has so many of its words in spans may be chunks by other names
 _NO_LAYERS = (GOLD_NAMES[0], *PREDICTED_NAMES)
@@ -47,6 +50,25 @@ def layered_columns(columns: Mapping[Name, Sequence[str]]) -> tuple[list[Name], 
         elif 2 * sum(span[:2] in bounds for span in own) <= len(own):
             taken.append(name)
     return [name for name in taken if name != usual and len(taken) > 1], doubtful
+
+
+def with_joined_tags_apart(groups: Sequence[RawSentence]) -> list[RawSentence]:
+    """Give each part of a tag such as I-ORG|B-LOC a column, where a span keeps its place from the left or the right."""
+    parts = {tag: _JOINT.split(tag) for group in groups for tag in group.columns["tag"] if group.source is None}
+    if (depth := max(map(len, parts.values()), default=1)) == 1:
+        return list(groups)
+    apart = []
+    for group in groups:
+        own = [parts.get(tag, [tag]) for tag in group.columns["tag"]]
+        sides = [[(tags[::step] + [OUTSIDE] * depth)[:depth] for tags in own] for step in (1, -1)]
+        layers = min((list(map(list, zip(*side, strict=True))) for side in sides), key=_count_spans) or [[]] * depth
+        named = {f"{JOINED}{n}" if n else "tag": tags for n, tags in enumerate(layers)}
+        apart.append(group._replace(columns={**group.columns, **named}))
+    return apart
+
+
+def _count_spans(layers: Sequence[Sequence[str]]) -> int:
+    return sum(len(read_spans(tags)) for tags in layers)
 
 
 def further_layers(groups: Sequence[RawSentence], others: Sequence[str], unknown_tag: str | None) -> list[str]:

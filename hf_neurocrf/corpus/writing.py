@@ -10,7 +10,7 @@ from typing import IO, Any
 from hf_neurocrf.corpus.annotated_texts import default_ranges, span_fields
 from hf_neurocrf.corpus.formats.cells import COMMENT
 from hf_neurocrf.corpus.formats.conllu import format_conllu, opened_document
-from hf_neurocrf.corpus.formats.label_studio import as_task
+from hf_neurocrf.corpus.formats.label_studio import USUAL_STYLE, TaskStyle, as_task
 from hf_neurocrf.corpus.formats.registry import FORMATS
 from hf_neurocrf.corpus.formats.table import DOCSTART
 from hf_neurocrf.corpus.roles import (
@@ -35,7 +35,13 @@ UNKNOWN_MARK = "?"
 OF_SPANS = ("spans", "label-studio")  # the formats that hold nothing but texts with spans
 
 
-def write_file(path: Path, sentences: Sequence[Sentence], format: str, unknown_tag: str = UNKNOWN_MARK) -> None:
+def write_file(
+    path: Path,
+    sentences: Sequence[Sentence],
+    format: str,
+    unknown_tag: str = UNKNOWN_MARK,
+    style: TaskStyle = USUAL_STYLE,
+) -> None:
     """Write as much of the sentences as the format can hold, in UTF-8. `write_corpus` checks what is lost."""
     for sentence in sentences:
         check_nesting(dict(sentence.notes))
@@ -48,7 +54,10 @@ def write_file(path: Path, sentences: Sequence[Sentence], format: str, unknown_t
         elif format in ("conll", "conllu"):
             file.writelines(map(str.encode, _paragraphs(sentences, format)))
         else:
-            lines = (f"{to_json(record)}\n".encode() for record in _records(sentences, format))
+            records = _records(sentences, format)
+            if format == "label-studio":  # a task's tokens stay in its data, so that its words come back
+                records = (as_task(each.pop("text"), each.pop("spans"), each, style) for each in records)
+            lines = (f"{to_json(record)}\n".encode() for record in records)
             file.writelines(as_json_list(lines) if format in ("json", "label-studio") else lines)
 
 
@@ -158,8 +167,7 @@ def _records(sentences: Sequence[Sentence], format: str) -> Iterator[dict[str, A
         for name, note in sentence.notes.items():
             if own.get(name, ...) != note:
                 record[f"data_{name}" if _is_taken(name, note, own) else name] = note
-        # A task's tokens stay in its data, so that its words come back.
-        yield as_task(record.pop("text"), record.pop("spans"), record) if format == "label-studio" else record
+        yield record
 
 
 def _labels(sentence: Sentence, format: str) -> dict[str, Any]:

@@ -1,19 +1,23 @@
 """Parsing JSON, and telling a JSON document from JSON Lines."""
 
-import io
+import ast
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.limits import MAX_CHARACTERS, MAX_NESTING, check_nesting
+from hf_neurocrf.files.streams import joined_lines
+from hf_neurocrf.limits import MAX_NESTING, check_nesting
 
 # Each record with its number, and what a message puts before that number, such as "train.json: record ".
 Records = tuple[Iterator[tuple[int, Any]], str]
 
+LIST = re.compile(r"(?s)\[(\s*['\"\[{(\d].*)?\]")  # a string that may spell one
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d+)(\s+(?=['"\d-]))?""")  # and any gap before the next
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _PAIR = re.compile(r'\[\s*".*\}\s*\]')  # a record that is a list of a text and an object, as spaCy's are
 
@@ -32,7 +36,7 @@ def is_json_document(head: list[str]) -> bool:
         return not (has_more and _PAIR.fullmatch(first))
     if not first.startswith("{"):
         return False
-    if first == "{" or first.endswith("["):
+    if first == "{" or (first.endswith("[") and not (head[2:] and head[1].endswith("}") and head[2].startswith("{"))):
         return True
     # A document's lines can break only beside punctuation. A record that was cut short may end there too, but then
     # the next two records have no comma between them.
@@ -41,14 +45,7 @@ def is_json_document(head: list[str]) -> bool:
 
 def json_document(lines: Iterable[tuple[int, str]], path: Path) -> Any:
     """Parse numbered lines as one JSON value. Blank ones may be left out."""
-    document, written = io.StringIO(), 1
-    for number, line in lines:
-        document.write("\n" * (number - written))  # blank lines are put back, so that errors name the right line
-        document.write(line.rstrip("\r\n"))
-        written = number
-        if document.tell() > MAX_CHARACTERS:
-            raise NeuroCRFError(f"{path}: a JSON document of over {MAX_CHARACTERS:,} characters: save it as JSON Lines")
-    return parse_json_at(document.getvalue(), path, 1)
+    return parse_json_at(joined_lines(lines, path), path, 1)
 
 
 def parse_json_at(text: str, path: Path, number: int) -> Any:
@@ -64,15 +61,21 @@ def parse_json(text: str) -> Any:
     """Parse one JSON value. The caller adds the place to an error."""
     try:
         value = json.loads(text)
-        if _SURROGATE.search(text):
-            json.dumps(value, ensure_ascii=False).encode()  # raises on half of a surrogate pair, which is not text
+        if _SURROGATE.search(text):  # half of a pair, as of an emoji that was cut, is no text: U+FFFD takes its place
+            value = json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False)))
     except json.JSONDecodeError as error:
         raise NeuroCRFError(f"not JSON: {error.msg}, column {error.colno}") from error
-    except UnicodeEncodeError as error:
-        half = error.object[error.start]
-        raise NeuroCRFError(f"a string has half a character, {half!a}: it was cut or misdecoded") from error
     except (ValueError, RecursionError) as error:
         raise NeuroCRFError(f"this JSON cannot be read: {error}") from error
     if text.count("[") + text.count("{") > MAX_NESTING:
         check_nesting(value)
     return value
+
+
+def parse_list(cell: str) -> Any:
+    """Parse a list as JSON, Python or numpy writes it in a cell. Return the cell if it is none."""
+    with suppress(NeuroCRFError):
+        return parse_json(cell or "[]")
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):  # numpy writes no commas
+        return ast.literal_eval(_ITEM.sub(lambda match: match[1] + "," * bool(match[2]), cell))
+    return cell

@@ -4,4 +4,10 @@ Tiers = tuple[tuple[str, ...], ...]  # groups of column names; a name in an earl
 
 # `data` is doccano's name for the text, though elsewhere it seldom holds one. `document` and `sentence` come last,
 # since beside another of these they hold a name or a number.
-TEXT_NAMES: Tiers = (("text",), ("content", "body"), ("data",), ("document", "sentence"))
+TEXT_NAMES: Tiers = (
+    ("text",),
+    ("content", "body"),
+    ("full_text", "source_text", "raw_text", "utterance"),
+    ("data",),
+    ("document", "sentence"),
+)

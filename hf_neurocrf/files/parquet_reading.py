@@ -35,7 +35,7 @@ def _seekable(path: Path) -> Iterator[Any]:
     """Open a file, or a copy of it if it is piped or gzipped: Parquet is read from its end."""
     with ExitStack() as stack:
         file = stack.enter_context(open_file(path, "rb"))
-        if path.suffix.lower() == ".gz" or not file.seekable():
+        if path.suffix.lower() in (".gz", ".zip") or not file.seekable():
             copy = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(file, copy)
             file = copy

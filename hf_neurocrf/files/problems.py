@@ -18,8 +18,8 @@ class Problems:
     """Counts changes and bad rows. `on_error` is "stop", to raise for the first bad row, or "skip".
 
     Attributes:
-        has_good_rows: whether any row could be used, which the reader sets. If none can, the fault is the whole file's
-            or an option's, so "skip" is neither obeyed nor advised.
+        has_good_rows: whether any row of use is left, such as one with a label, which the reader sets. If none is, the
+            fault is the whole file's or an option's, so "skip" is neither obeyed nor advised.
     """
 
     def __init__(self, on_error: str = "stop") -> None:
@@ -61,11 +61,13 @@ class Problems:
         """At the end, raise unless the bad rows may be passed over. Warn of them, and of each kind of change."""
         self.check()
         if self._bad_rows and not self.has_good_rows:
-            raise NeuroCRFError(f"{self._first_bad_rows[0]}. Passing over the bad rows would leave nothing")
+            raise NeuroCRFError(f"{self._first_bad_rows[0]}. Passing over the bad rows would leave nothing of use")
         for kind, count in self._counts.items():
             logger.warning(f"{kind}: {count:,}, the first at {self._first[kind]}")
         if SPLIT_WORDS in self._counts:
-            logger.info("no action is needed: that split is only for lists of words, and a model reads the text itself")
+            logger.info(
+                "only lists of words are split so. If no span was meant to cut a word, its offsets have drifted"
+            )
         if self._bad_rows:
             named = "".join(f"\n  {printable(message)}" for message in self._first_bad_rows)
             logger.warning(f"bad rows passed over: {self._bad_rows:,}, starting with{named}")

@@ -1,12 +1,14 @@
 """Files, plain or gzipped, with errors that name them."""
 
 import gzip
+import io
 import os
 import re
 import shutil
 import sys
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,7 +17,7 @@ from typing import IO, Any
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_CHARACTERS
-from hf_neurocrf.messages import argument
+from hf_neurocrf.messages import argument, listed
 
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what errors="surrogateescape" turns an undecodable byte into
 _ENCODING_ARGUMENT = "encoding=..."
@@ -23,13 +25,13 @@ _GZIP_LEVEL = 1  # at higher levels, one process cannot compress what several wo
 
 
 def numbered_lines(
-    path: Path, encoding: str = "utf-8", encoding_argument: str = _ENCODING_ARGUMENT
+    path: Path, encoding: str = "utf-8", encoding_argument: str = _ENCODING_ARGUMENT, newline: str | None = None
 ) -> Iterator[tuple[int, str]]:
     """Yield each line's number and its text, without its ending. Raise at a line that cannot be decoded.
 
     The arguments are those of `raw_lines`.
     """
-    for number, line in raw_lines(path, None, encoding, encoding_argument):
+    for number, line in raw_lines(path, newline, encoding, encoding_argument):
         if error := decoding_error(line, encoding, encoding_argument):
             raise NeuroCRFError(f"{path}:{number}: {error}")
         yield number, line.removesuffix("\n")
@@ -71,6 +73,17 @@ def _wrong_encoding(encoding: str, encoding_argument: str) -> NeuroCRFError:
     return NeuroCRFError(f"not {encoding} text; name its encoding with {argument(encoding_argument)}")
 
 
+def joined_lines(lines: Iterable[tuple[int, str]], path: Path) -> str:
+    """Join numbered lines into a document, to be parsed whole. Blank ones are put back, so that errors name lines."""
+    document, written = io.StringIO(), 1
+    for number, line in lines:
+        document.write("\n" * (number - written) + line.rstrip("\r\n"))
+        written = number
+        if document.tell() > MAX_CHARACTERS:
+            raise NeuroCRFError(f"{path}: a document of over {MAX_CHARACTERS:,} characters: save it as JSON Lines")
+    return document.getvalue()
+
+
 def read_whole(path: Path, encoding: str = "utf-8") -> str:
     """Return a file's text without any byte-order mark. Line endings stay as they are, so that offsets do."""
     with reading(path, UnicodeError, LookupError), open_file(path, "rt", encoding=encoding, newline="") as file:
@@ -83,7 +96,7 @@ def read_whole(path: Path, encoding: str = "utf-8") -> str:
 @contextmanager
 def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
     """Turn a failure to read or decompress inside the block, or any of `also`, into an error that names `path`."""
-    failures: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, *also)
+    failures: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, zipfile.BadZipFile, *also)
     try:
         yield
     except failures as error:
@@ -164,13 +177,29 @@ def _move_folder(draft: Path, path: Path) -> None:
 
 
 def open_file(path: Path, mode: str, **options: Any) -> IO[Any]:
-    """Open a file as `open` does, but through gzip if its name ends in .gz. The path "-" is standard input."""
+    """Open a file as `open` does, but through gzip or zip if its name says so. The path "-" is standard input."""
     if path == Path("-"):
         return open(sys.stdin.fileno(), mode, closefd=False, **options)
+    if member := _zipped(path):
+        with reading(path, RuntimeError):  # if it is encrypted, or compressed in an unknown way
+            return member.open(mode.removesuffix("t"), **options)  # type: ignore[call-overload]
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     return opener(path, mode, **options)
 
 
 def unzipped_name(path: Path) -> str:
     """Return a file's name in lower case and without any .gz, so that it ends in the suffix of its format."""
-    return path.name.lower().removesuffix(".gz")
+    return (_zipped(path) or path).name.lower().removesuffix(".gz")
+
+
+def _zipped(path: Path) -> zipfile.Path | None:
+    """Return the only file in a zip archive, or the one that a path such as export.zip/all.jsonl names."""
+    archive = next((each for each in (path, *path.parents) if each.suffix.lower() == ".zip" and each.is_file()), None)
+    if archive is None:
+        return None
+    with reading(path), zipfile.ZipFile(archive) as opened:
+        names = [name for name in opened.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
+    if archive == path and len(names) != 1:
+        examples = listed(f"{path}/{name}" for name in names[:5])
+        raise NeuroCRFError(f"{path} holds {len(names):,} files: unpack it, or name those to read: {examples}")
+    return zipfile.Path(archive, names[0] if archive == path else path.relative_to(archive).as_posix())

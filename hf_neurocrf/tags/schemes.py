@@ -223,14 +223,13 @@ def scheme_of_labels(labels: Collection[str], name: str | None = None) -> Scheme
     scheme = get_scheme(name) if name else _suggested(list(tags.values()), has_outside)
     if scheme.name == "IO" and tags and not any(tag.prefix for tag in tags.values()):
         return replace(scheme, single="", first="", middle="", last="")  # PER rather than I-PER
-    for label, tag in tags.items():
-        if scheme.has_spans and tag.prefix not in scheme.prefixes:
-            raise LabelError(
-                f"the tag {label!r} is not part of the {scheme.name} scheme: correct it, or set the scheme "
-                f"(plain, if the tags mark no spans), or name it with {argument('Columns(unknown_tag=...)')} "
-                "if it marks unlabelled words",
-                label,
-            )
+    if misfits := [label for label, tag in tags.items() if scheme.has_spans and tag.prefix not in scheme.prefixes]:
+        advice = f", or name it with {argument('Columns(unknown_tag=...)')} if it marks unlabelled words"
+        raise LabelError(
+            f"the tag {misfits[0]!r} is not part of the {scheme.name} scheme: correct it, or set the scheme "
+            f"(plain, if the tags mark no spans){advice if len(misfits) == 1 else ''}",
+            misfits[0],
+        )
     return scheme
 
 

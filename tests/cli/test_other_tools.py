@@ -53,7 +53,7 @@ def test_a_records_id_survives_converting_and_predicting(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "record", [{"tokens": ["Ada", "left"], "tags": ["B-X", "O"]}, {"text": "Ada left", "label": [[0, 2, "X"]]}]
+    "record", [{"tokens": ["Ada", "left"], "tags": ["B-X", "O"]}, {"text": "Ada left", "label": [[0, 3, "X"]]}]
 )
 def test_a_file_of_predictions_is_scored_by_them_and_not_by_its_gold_labels(run, tmp_path, record):
     gold, found = tmp_path / "gold.jsonl", tmp_path / "found.jsonl"

@@ -102,7 +102,8 @@ def test_a_wrong_label_is_shown_as_written_with_its_id(run, rounds, model, tmp_p
 def test_suggestions_count_offsets_as_the_tool_does(run, model, tmp_path, caplog, shape, unit, start):
     (pool := tmp_path / "pool.jsonl").write_text(json.dumps({"text": TEXT}))
     run("suggest", model, pool, "--to-format", shape, "--offsets", unit, "--output", output := tmp_path / "next.json")
-    (task,) = json.loads(output.read_text("utf-8"))
+    written = json.loads(output.read_text("utf-8"))
+    task = written if shape == "doccano" else written[0]
     assert start == (
         task["label"][0][0] if shape == "doccano" else task["predictions"][0]["result"][0]["value"]["start"]
     )

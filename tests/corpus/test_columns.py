@@ -65,7 +65,7 @@ def test_conllu_has_its_own_columns_and_rows(read):
     ("content", "options", "message"),
     [
         ("a X O\n\nb O\n", {}, r"data.txt:3: expected 3 columns"),
-        ("a\nb\n", {}, r"data.txt:1: .*one column"),
+        ("a\nb\n", {}, r"data.txt:1: .*one column$"),
         ("a\tO\n\tO\n", {}, r"data.txt:2: column 1 is empty"),
         ("B-PER Ada\nO left\n", {}, r"data.txt:1: column 1 holds span tags .*Columns\(tag="),
         ("Ada B-PER 0.9\nleft O 0.8\n", {}, "column 2 holds span tags and column 3 does not"),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from hf_neurocrf import NeuroCRFError, Sentence, read_corpus, write_corpus
 from hf_neurocrf.corpus import offset_units
+from hf_neurocrf.corpus.formats.label_studio import TaskStyle
 from hf_neurocrf.corpus.offset_units import UNITS, in_code_points, offsets_in
 from hf_neurocrf.labelling.preannotation import preannotated
 
@@ -49,10 +50,12 @@ def test_a_deeply_nested_field_is_neither_read_nor_written(read, tmp_path, depth
             write_corpus(tmp_path / name, [Sentence(["Ada"], ["B-PER"], notes=note)])
 
 
-@given(st.text("a\u00e9\r\n\U0001f600", max_size=8), st.sampled_from(UNITS))
+@given(st.text("a\u00e9\r\n\U0001f600", max_size=8), st.sampled_from([unit for unit in UNITS if unit != "graphemes"]))
 def test_offsets_are_the_lengths_of_what_comes_before(text, unit):
     def length(before):
         before = before.replace("\r\n", "\n") if unit.endswith("lf") else before
+        if unit == "utf-8":
+            return len(before.encode())
         return len(before.encode("utf-16-le")) // 2 if unit.startswith("utf-16") else len(before)
 
     expected = [length(text[:index]) for index in range(len(text) + 1)]
@@ -84,5 +87,5 @@ def test_a_text_is_not_copied_for_each_span_that_is_written(shape):
 
     text = Text("\U0001f600 Ada " * 200)
     entities = [{"start": 6 * n + 2, "end": 6 * n + 5, "entity_group": "PER"} for n in range(200)]
-    assert str(7 * 199 + 6) in json.dumps(preannotated(shape, text, entities, {}, "utf-16"))
+    assert str(7 * 199 + 6) in json.dumps(preannotated(shape, text, entities, {}, TaskStyle(unit="utf-16")))
     assert sum(copied) <= len(text)

@@ -30,7 +30,7 @@ def assert_names(spelling, call):
         ("header=True", "a O\n", Columns(tag="ner")),
         ("format='tsv'", conllu("1 a a X", "3 b b X"), None),
         ("encoding=...", "España O\n", None),
-        ("DatasetSentences", '{"tokens": ["a"], "tags": [0]}', None),
+        ("label_names=...", '{"tokens": ["a"], "tags": [0]}', None),
     ],
     ids=lambda value: str(value)[:24],
 )

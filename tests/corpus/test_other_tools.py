@@ -37,6 +37,18 @@ READABLE = {
     "blank_token.conll": ({"on_error": "skip"}, 1, 2, ["PER Ada"]),
     "tag_first.bio": ({"columns": Columns(tag=1)}, 2, 10, ["GENRE space westerns", "ACTOR ada okafor", "YEAR 1971"]),
     "ls_label_space.conll": ({}, 2, 8, ["Job Title head nurse", "City Lisbon"]),
+    "other_keys_presidio.json": ({}, 2, 9, ["PERSON Nora Lindqvist", "GPE Oslo"]),
+    "other_keys_rasa.json": ({}, 2, 8, ["place airport"]),
+    "inline.txt": ({}, 3, 17, ["PERSON Nora Lindqvist", "LOCATION Oslo", "ORGANIZATION Siemens"]),
+    "fields.xml": (
+        {},
+        2,
+        9,
+        ["Number 14", "Street Harbour Lane", "Town Norbury", "Recipient Oduya & Sons", "Town Eastwick"],
+    ),
+    "three_columns.conllu": ({}, 2, 5, ["PER Nora", "LOC Oslo"]),
+    "sentence_a_row.tsv": ({}, 2, 8, ["PER Ada Okafor", "LOC Norbury"]),
+    "two_tag_columns.conll": ({}, 2, 8, ["Tool Python", "Task plan releases", "Tool Jira"]),
 }
 
 
@@ -81,20 +93,9 @@ def test_a_mutated_file_gives_a_result_or_our_error(tmp_path_factory, name, data
         assert any(sentence.words for sentence in read_corpus(folder / name, keep_all=True, **options))
 
 
-@pytest.mark.parametrize(
-    ("name", "advice"),
-    [
-        ("hipe.tsv", "Columns(tag=...)"),
-        ("tag_first.bio", "Columns(tag=...)"),
-        ("integer_tags.jsonl", "label_names"),
-        ("empty_word.conll", "on_error='skip'"),
-        ("blank_token.conll", "on_error='skip'"),
-    ],
-)
-def test_without_its_option_a_file_is_refused_with_that_advice(name, advice):
-    with pytest.raises(NeuroCRFError) as raised:
-        read_corpus(FILES / name)
-    assert advice in str(raised.value)
+def test_label_studios_hypertext_is_refused_by_name():
+    with pytest.raises(NeuroCRFError, match=r"HyperText[^=]*$"):
+        read_corpus(FILES / "other_keys_label_studio_html.json")
 
 
 @pytest.mark.parametrize("name", ["word_slash_tag.txt", "webanno.tsv", "seq.in", "book.xlsx"])

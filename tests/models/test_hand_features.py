@@ -61,6 +61,10 @@ def test_matching_equals_trying_every_length(phrases, words):
         ("a.txt", "\ufeff\r\n Washington; D,C. \r\n\r\nParis\t\r\n"),
         ("a.CSV", '"Washington; D,C.",,\n,,\nParis,,\n'),
         ("a.csv", '"Washington; D,C.";\n;\nParis;\n'),
+        ("a.csv", 'sep=,\n"Washington; D,C."\nParis\n'),
+        ("a.csv", 'Places,\n,\n"Washington; D,C."\nParis\n'),
+        ("a.csv", '# Exported today\nName\n"Washington; D,C."\nParis\n'),
+        ("a.txt", "Places:\n\nWashington; D,C.\nParis"),
     ],
 )
 def test_a_gazetteer_reads_as_users_save_it(tmp_path, name, content):

@@ -155,7 +155,7 @@ def split_line(line: str, delimiter: str, may_quote: bool, quotes_all: bool = Fa
     tag = next((cell for cell in reversed(cells[1:]) if not cell.isdecimal()), "")
     if quotes_all or _QUOTED.fullmatch(tag):
         return _unquoted(line.strip(" "), "\t" if has_tabs else " ") or cells
-    return list(map(_without_needed_quotes, cells)) if may_quote and has_tabs else cells
+    return list(map(without_needed_quotes, cells)) if may_quote and has_tabs else cells
 
 
 def _unquoted(line: str, delimiter: str) -> list[str] | None:
@@ -166,7 +166,7 @@ def _unquoted(line: str, delimiter: str) -> list[str] | None:
         return None
 
 
-def _without_needed_quotes(cell: str) -> str:
+def without_needed_quotes(cell: str) -> str:
     """Unquote a cell if it holds a quote or a comma, which is when a spreadsheet quotes one in a TSV file."""
     match = _QUOTED.fullmatch(cell)
     return match[1].replace('""', '"') if match and ('"' in match[1] or "," in match[1]) else cell

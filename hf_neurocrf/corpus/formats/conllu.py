@@ -71,10 +71,9 @@ def read_conllu(lines: Iterator[tuple[int, str]], request: Request) -> Iterator[
                 problem = (
                     f"over {MAX_WORDS:,} words" if len(rows) == MAX_WORDS else f"no word {len(rows) + 1} before this"
                 )
-                raise NeuroCRFError(
-                    f"{prefix}{number}: the sentence has {problem}; if this is not CoNLL-U, pass "
-                    + argument("format='tsv'")
-                )
+                as_table = "; if this is not CoNLL-U, pass " + argument("format='tsv'")
+                advice = "" if request.format == "conllu" else as_table  # the format was guessed from the first row
+                raise NeuroCRFError(f"{prefix}{number}: the sentence has {problem}{advice}")
             rows.append((number, cells))
         elif line.strip():
             notes.setdefault("non_words" if cells else "comments", []).append("\t".join(cells) or line)

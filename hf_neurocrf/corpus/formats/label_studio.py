@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from hf_neurocrf.corpus.offset_units import CODE_POINTS, offsets_in
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, UNITS, offsets_in
 from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, Request, is_among
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.messages import argument
 
 _WORK = ("annotations", "completions", "predictions")  # "completions" is the older name for annotations
 _ADDRESS = re.compile(r"(/data/|[a-z0-9-]+://)\S+")
@@ -35,6 +36,10 @@ def from_task(task: Mapping[str, Any], place: str, request: Request) -> dict[str
             spans.append(value)
         else:
             problems.add("results left out for being no labelled span, such as relations and choices", place)
+    if any("globalOffsets" in span and isinstance(span.get("start"), str) for span in spans):
+        raise NeuroCRFError(
+            f"{place}: HyperText's spans are places in a page, which we do not read: label the task as Text"
+        )
     data = dict(task["data"])
     strings = [name for name, value in data.items() if isinstance(value, str)]
     if "text" not in data and len(strings) == 1:
@@ -59,19 +64,39 @@ def leave_out(_task: Any, place: str, request: Request) -> None:
     request.problems.add("tasks left out for having no annotation that was not cancelled", place)
 
 
+class TaskStyle(NamedTuple):
+    """What a project calls its Labels and its Text, and what its offsets count."""
+
+    control: str = "label"
+    text: str = "text"
+    unit: str = CODE_POINTS
+
+    @classmethod
+    def of(cls, control: str | None, unit: str | None) -> "TaskStyle":
+        """Check a user's choices. `control` is one name, or both with a comma between them."""
+        names = [name.strip() for name in ("label" if control is None else control).split(",")]
+        if len(names) > 2 or not all(names):
+            raise NeuroCRFError(f"{argument('control')} takes the name of the Labels, and after any comma the Text's")
+        if (unit := (unit or CODE_POINTS).lower()) not in UNITS:
+            raise NeuroCRFError(f"offsets are written as one of {', '.join(UNITS)}; got {unit!r:.40}")
+        return cls(names[0], [*names, "text"][1], unit)
+
+
+USUAL_STYLE = TaskStyle()  # that of the named-entity template
+
+
 def as_task(
-    text: str, spans: Iterable[Mapping[str, Any]], fields: Mapping[str, Any], unit: str = CODE_POINTS
+    text: str, spans: Iterable[Mapping[str, Any]], fields: Mapping[str, Any], style: TaskStyle
 ) -> dict[str, Any]:
-    """Return a task for the named-entity template, whose controls are called "label" and "text".
+    """Return a task with predictions.
 
     Each span has "start", "end" and "label", and may have a "score". `fields`, such as an id, go in the task's data.
-    The offsets are written in `unit`.
     """
-    offsets = offsets_in(text, unit)
+    offsets = offsets_in(text, style.unit)
     result = [
         {
-            "from_name": "label",
-            "to_name": "text",
+            "from_name": style.control,
+            "to_name": style.text,
             "type": "labels",
             "value": {
                 "start": offsets[span["start"]],

@@ -3,21 +3,24 @@
 A record holds a sentence as lists of words and tags, a sentence as a text with character spans, or one word.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from hf_neurocrf.corpus.annotated_texts import marked_spans, read_text
+from hf_neurocrf.corpus.annotated_texts import read_text, token_texts
 from hf_neurocrf.corpus.formats.cells import SAMPLE, Row
 from hf_neurocrf.corpus.formats.conllu import opened_document
+from hf_neurocrf.corpus.formats.label_fields import Labels, find_labels
 from hf_neurocrf.corpus.formats.prodigy import REFUSALS, is_open, merged_answers, shares_of
-from hf_neurocrf.corpus.formats.record_shapes import as_plain_record, spaced_fields, split_at_spaces
+from hf_neurocrf.corpus.formats.record_shapes import as_plain_record
 from hf_neurocrf.corpus.formats.table import read_table
-from hf_neurocrf.corpus.offset_units import CODE_POINTS, Marked, choose_unit
+from hf_neurocrf.corpus.given_spans import marked_spans, may_be_span
+from hf_neurocrf.corpus.offset_units import CODE_POINTS, INCLUSIVE, UNITS, WORDS, MarkedText, choose_reading
 from hf_neurocrf.corpus.roles import (
     SPAN_NAMES,
     TAG_NAMES,
+    WORD_NAMES,
     RawSentence,
     Request,
     Role,
@@ -58,38 +61,42 @@ def _groups(given: Iterator[tuple[Any, Any]], prefix: str, request: Request) -> 
     records, problems = merged_answers(_plain(given, prefix, request), prefix, request), request.problems
     if not (sample := list(islice(records, SAMPLE))):
         return
-    records = chain(sample, records)
     first_number, first_record = sample[0]
-    if spaced := spaced_fields([record for _, record in sample], request, f"{prefix}{first_number}"):
-        yield from _read_spaced(records, spaced, request, prefix)
+    labels = find_labels([record for _, record in sample], request, first := f"{prefix}{first_number}")
+    (request, rewrite, _), records, names = labels or Labels(request), chain(sample, records), list(first_record)
+    if not labels and all(isinstance(value, str) for value in _main_values(first_record, request, first)):
+        yield from read_table(_as_rows(records, names, request, prefix), request, prefix, Row(first_number, names, ""))
         return
-    names = list(first_record)
-    main_values = _main_values(first_record, request, f"{prefix}{first_number}")
-    if all(isinstance(value, str) for value in main_values):  # a word a record, which is a table
-        rows = _as_rows(records, names, request, prefix)
-        yield from read_table(rows, request, prefix, header=Row(first_number, names, ""))
-        return
-    texts: list[tuple[Any, Record, str | None, list[Marked]]] = []  # with each text's field, and its spans
+    found: list[tuple[Any, Record, str | None, MarkedText | None]] = []  # with each text's field
     has_labels = False
     for number, record in records:
         with problems.row():
-            text = _text_field(record, request, place := f"{prefix}{number}")
+            record = rewrite(record, place := f"{prefix}{number}")
+            text = _text_field(record, request, place)
             # Prodigy omits the field of spans if it is empty.
             has_labels |= text is None or bool(_span_fields(record, request, place))
-            texts.append((number, record, text, [] if text is None else _spans(record, request, place)))
-    if texts and not has_labels:
-        raise NeuroCRFError(
-            f"{request.path}: no accepted record has spans, entities or tags: "
-            f"name the field with {argument(request.roles[1].argument_name)}"
-        )
-    marked = ((record[text], spans) for _, record, text, spans in texts if text)
-    # Prodigy's, spaCy's and brat's files count code points. doccano writes one of these fields, and never "spans".
-    is_doccanos = not first_record.keys().isdisjoint({"label", "labels", "id", "relations"})
-    is_documented = not is_doccanos or not first_record.keys().isdisjoint({"tokens", "spans"})
-    unit = request.offsets or choose_unit(marked, str(request.path), is_documented)
-    for number, record, text, spans in texts:
+            found.append((number, record, text, None if text is None else _marked(record, text, request, place)))
+    if found and not has_labels:
+        values = (value for _, record in sample for value in record.values() if isinstance(value, list) and value)
+        marked_spans(filter(may_be_span, (value[0] for value in values)), first, request.span_keys)  # for its advice
+        raise NeuroCRFError(f"{request.path}: no accepted record has spans or tags, under any name or as markup")
+    texts = [marked for *_, marked in found if marked]
+    reading = request.offsets or choose_reading(texts, str(request.path), _usual_readings(first_record, found))
+    for number, record, text, marked in found:
         with problems.row():
-            yield _group(record, text, spans, unit, request, prefix, number)
+            yield _group(record, text, marked, reading, request, prefix, number)
+
+
+def _usual_readings(first: Record, found: list[tuple[Any, Record, str | None, MarkedText | None]]) -> Sequence[str]:
+    """Return what the offsets are known to count in files of this shape."""
+    if "tokenized_text" in first:  # GLiNER's
+        return WORDS[1:]
+    if all(isinstance(record[text], list) for _, record, text, _ in found if text):
+        return WORDS
+    # Prodigy's, spaCy's and brat's files count code points. doccano writes one of these fields, and never "spans".
+    is_doccanos = first.keys() & {"label", "labels", "id", "relations"} and not first.keys() & {"tokens", "spans"}
+    is_plain = all(span.has_plain_keys for *_, marked in found if marked for span in marked.spans)
+    return [*(UNITS[:4] if is_doccanos else [CODE_POINTS]), *([] if is_plain else [INCLUSIVE])]
 
 
 def _plain(records: Iterator[tuple[Any, Any]], prefix: str, request: Request) -> Iterator[tuple[Any, Record]]:
@@ -105,32 +112,24 @@ def _plain(records: Iterator[tuple[Any, Any]], prefix: str, request: Request) ->
             yield number, record
 
 
-def _read_spaced(
-    records: Iterator[tuple[Any, Record]], fields: tuple[str, str], request: Request, prefix: str
-) -> Iterator[RawSentence]:
-    """Read records in which each column is one string with spaces. `fields` name the words and the tags."""
-    main = [role._replace(chosen=name) for role, name in zip(request.roles, fields, strict=False)]
-    request = replace(request, roles=[*main, *request.roles[2:]])
-    for number, record in records:
-        with request.problems.row():
-            names = list(record)
-            wanted = [names[index] for index in find_columns(request.roles, names, f"{prefix}{number}")]
-            split = {**record, **{name: split_at_spaces(record[name]) for name in wanted}}
-            yield _group(split, None, [], CODE_POINTS, request, prefix, number)
-
-
 def _group(
-    record: Record, text: str | None, spans: list[Marked], unit: str, request: Request, prefix: str, number: Any
+    record: Record,
+    text: str | None,
+    marked: MarkedText | None,
+    reading: str,
+    request: Request,
+    prefix: str,
+    number: Any,
 ) -> RawSentence:
     place, source = f"{prefix}{number}", None
     ids = id_fields(record)
-    if text is None:
+    if text is None or marked is None:
         columns, notes = _from_lists(record, request, place)
         if None not in map(record.get, ("text", "spans")) and request.roles[1].chosen is None and "word" in columns:
             advice = f"to go by the text, choose spans with {argument('Columns(tag=...)')}"
             request.problems.add(f"records read as words and tags ({advice})", place)
     else:
-        columns, notes, source = _from_text(record, text, spans, unit, ids, request, place)
+        columns, notes, source = _from_text(record, text, marked, reading, ids, request, place)
     length = len(columns[request.roles[0].name])
     document = _document({name: value for name, value in record.items() if name != text})
     group = RawSentence(columns, prefix, [number] * length, notes if request.keep_all else ids, source, document)
@@ -144,21 +143,24 @@ def _document(fields: Record) -> str | None:
     return named_document(fields) or opened or ("" if fields.get("docstart") is True else opened)
 
 
-def _spans(record: Record, request: Request, place: str) -> list[Marked]:
+def _marked(record: Record, text: str, request: Request, place: str) -> MarkedText:
+    """Return a record's text, words and spans. `text` names the field of the text, or of the words if it has none."""
+    tokens = _main_values(record, request, place)[0]
+    words = token_texts(tokens, record[text], place) if tokens and not isinstance(tokens, str) else []
     values, spans = list(record.values()), []
     filled = [values[index] for index in _span_fields(record, request, place) if values[index]]
     if len(filled) > 1 and request.roles[1].chosen is None:
         advice = f"to read one, choose it with {argument(request.roles[1].argument_name)}"
         request.problems.add(f"records whose spans come from several fields ({advice})", place)
-    for item in chain.from_iterable(filled):
+    for item in chain.from_iterable(each if isinstance(each, list) else [each] for each in filled):
         answer = item.get("answer") if isinstance(item, dict) else None
         if answer == "reject" and is_open(record):
-            spans += [span._replace(is_wrong=True) for span in marked_spans([item], place)]
+            spans += [span._replace(is_wrong=True) for span in marked_spans([item], place, request.span_keys)]
         elif answer in REFUSALS:
             request.problems.add("spans left out for the answer reject or ignore", place)
         else:
-            spans += marked_spans([item], place)
-    return spans
+            spans += marked_spans([item], place, request.span_keys)
+    return MarkedText(record[text] if isinstance(record[text], str) else " ".join(words), words, spans)
 
 
 def _main_values(record: Record, request: Request, place: str) -> list[Any]:
@@ -178,13 +180,13 @@ def _as_rows(records: Iterator[tuple[Any, Record]], names: list[str], request: R
 
 
 def _text_field(record: Record, request: Request, place: str) -> str | None:
-    """Return the name of the field that holds the record's text, or None if the record is to be read as lists."""
+    """Return the field that the record's spans are in: its text, or else its words. Return None if it has tags."""
     names, word = list(record), request.roles[0]
     if word.name != "word":
         return None
     words, tags = _main_values(record, request, place)
     has_tags = isinstance(tags, list) and not any(isinstance(tag, list | dict) for tag in tags)
-    names_spans = any(is_among(name, SPAN_NAMES) for name in names)
+    names_spans = any(name in request.span_fields or is_among(name, SPAN_NAMES) for name in names)
     has_words = isinstance(words, list) and str in map(type, words)
     # Beside spans and Prodigy's tokens, which are objects, a list of strings is the text's categories.
     if isinstance(words, list) and has_tags and (tags or not words) and (has_words or not names_spans):
@@ -195,10 +197,12 @@ def _text_field(record: Record, request: Request, place: str) -> str | None:
     index = named_column(text_role, names, place)
     if index is not None and isinstance(record[names[index]], str):
         return names[index]
+    if names_spans and isinstance(words, list) and not (has_tags and tags):
+        return next(name for name in names if record[name] is words)
     if names_spans and not has_tags:
-        raise NeuroCRFError(
-            f"{place}: there are spans but no text: name its field with {argument('Columns(word=...)')}"
-        )
+        strings = any(isinstance(value, str) for value in record.values())
+        advice = f": name its field with {argument('Columns(word=NAME)')}" if strings and index is None else ""
+        raise NeuroCRFError(f"{place}: there are spans but no text{advice}")
     return None
 
 
@@ -213,14 +217,15 @@ def _from_lists(record: Record, request: Request, place: str) -> tuple[dict[str,
     count = len(record[names[indices[0]]])
     for index in indices:
         if len(record[names[index]]) != count:
-            raise NeuroCRFError(f"{place}: {count} {names[indices[0]]} but {len(record[names[index]])} {names[index]}")
+            first, other = (re.sub("^column", "in column ", names[each]) for each in (indices[0], index))
+            raise NeuroCRFError(f"{place}: {count} {first} but {len(record[names[index]])} {other}")
     if request.keep_all or (request.seeks_layers and len(names) > len(indices)):
         return _with_others(columns, record, indices, request, count)
     return columns, {}
 
 
 def _from_text(
-    record: Record, text: str, spans: list[Marked], unit: str, ids: Record, request: Request, place: str
+    record: Record, text: str, marked: MarkedText, reading: str, ids: Record, request: Request, place: str
 ) -> tuple[dict[str, list[str]], Record, AnnotatedText | None]:
     """Return the columns, notes and source of a record with character spans. `text` names the text's field."""
     names = list(record)
@@ -229,13 +234,11 @@ def _from_text(
     scheme = get_scheme(request.scheme or "IOB2")
     if not scheme.has_spans:
         raise NeuroCRFError(f"{place}: these are spans, which the plain scheme cannot hold")
-    used = [*fields, names.index(text)]
-    tokens = None
     tokens_index = named_column(word, names, place)
-    if tokens_index is not None and names[tokens_index] != text:
-        tokens = record[names[tokens_index]]
-        used.append(tokens_index)
-    sentence = read_text(record[text], tokens, spans, scheme, ids, place, request.problems, unit)
+    used = [*fields, names.index(text), *([] if tokens_index is None else [tokens_index])]
+    sentence = read_text(marked, scheme, ids, place, request.problems, reading)
+    is_split = isinstance(record[text], list) and not sentence.inner_spans()  # then its tags say all
+    source = None if is_split else sentence.source
     words = list(sentence.words)
     columns = {"word": words} | {role.name: list(sentence.tags) for role in others if role.holds_tags}
     indices = find_columns(extra, names, place)
@@ -246,9 +249,9 @@ def _from_text(
         if len(columns[role.name]) != len(words):
             raise NeuroCRFError(f"{place}: {len(words)} words but {len(columns[role.name])} {names[index]}")
     if not request.keep_all:
-        return columns, {}, sentence.source
-    count = len(words) if tokens else None  # a record without tokens cannot know how its text is split
-    return *_with_others(columns, record, [*used, *indices], request, count), sentence.source
+        return columns, {}, source
+    count = len(words) if marked.words else None  # a record without tokens cannot know how its text is split
+    return *_with_others(columns, record, [*used, *indices], request, count), source
 
 
 def _span_fields(record: Record, request: Request, place: str) -> list[int]:
@@ -258,27 +261,32 @@ def _span_fields(record: Record, request: Request, place: str) -> list[int]:
     """
     names, values, tag = list(record), list(record.values()), request.roles[1]
     if tag.chosen is None:
-        named = [index for index, name in enumerate(names) if is_among(name, SPAN_NAMES, TAG_NAMES)]
+        named = [
+            index
+            for index, name in enumerate(names)
+            if name in request.span_fields or is_among(name, SPAN_NAMES, TAG_NAMES)
+        ]
     else:
         chosen = (named_column(role, names, place) for role in request.roles if role.holds_tags)
         named = [index for index in chosen if index is not None]
     fields = [i for i in named if isinstance(values[i] or [], list) and str not in map(type, values[i] or [])]
+    fields += [i for i in named if isinstance(values[i], dict) and names[i] in request.span_fields]
     if named and not fields:
-        raise NeuroCRFError(
-            f"{place}: {names[named[0]]} holds no spans: name the field of spans, or of tags that go with a list of "
-            f"tokens, with {argument(tag.argument_name)}"
-        )
+        raise NeuroCRFError(f"{place}: {names[named[0]]} holds no spans{_other_lists(record, names[named[0]], tag)}")
     return fields
+
+
+def _other_lists(record: Record, name: str, role: Role) -> str:
+    """Return advice to choose another field than `name`, if the record has one that could serve."""
+    others = [key for key, value in record.items() if isinstance(value, list) and not is_among(key, WORD_NAMES)]
+    return f"; or choose another with {argument(role.argument_name)}" if set(others) - {name} else ""
 
 
 def _strings(record: Record, name: str, role: Role, request: Request, place: str) -> list[str]:
     """Return a field as a list of strings. A null tag is unknown, if the request has a mark for unknown tags."""
     values = record[name]
     if not isinstance(values, list):
-        raise NeuroCRFError(
-            f"{place}: {name} must be a list, but is {values!r:.40}; "
-            f"or choose another with {argument(role.argument_name)}"
-        )
+        raise NeuroCRFError(f"{place}: {name} must be a list, but is {values!r:.40}{_other_lists(record, name, role)}")
     if role.holds_tags and request.unknown_tag is not None:
         values = [
             request.unknown_tag if value is None or str(value) == request.unknown_tag else value for value in values
@@ -287,10 +295,8 @@ def _strings(record: Record, name: str, role: Role, request: Request, place: str
         values = [str(value) if type(value) is int else value for value in values]
     for value in values:
         if not isinstance(value, str):
-            hint = ""
-            if type(value) is int and role.holds_tags:
-                sources = f"a Parquet file from `datasets` or {argument('DatasetSentences')}"
-                hint = f": ids need their names, which {argument('label_names=...')} gives, and {sources} has"
+            is_id = type(value) is int and role.holds_tags
+            hint = f": ids need their names, which {argument('label_names=...')} gives" if is_id else ""
             raise NeuroCRFError(f"{place}: {name} must hold strings, but has {value!r:.40}{hint}")
     return [value.strip() for value in values] if role.holds_tags else list(values)
 

@@ -4,17 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, Request, is_among, named_column, plain_name
+from hf_neurocrf.corpus.given_spans import parts_of_span, spans_in
+from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, Request, is_among, named_column
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.names import TEXT_NAMES
 from hf_neurocrf.text.gazetteers import Gazetteer, cased, folded
 from hf_neurocrf.text.units import Range
 
 Record = dict[str, Any]
-
-# As `plain_name` spells them. "entity" is the type beside a "word", and the string beside a "type".
-_TYPE_KEYS = ("label", "type", "entitytype", "entitygroup", "category", "class", "tag", "entity")
-_STRING_KEYS = ("text", "word", "span", "mention", "name", "value", "entity")
 
 
 def has_strings(record: Any) -> bool:
@@ -31,7 +28,9 @@ def from_strings(record: Record, place: str, request: Request) -> Record:
     usual = [name for name in names if is_among(name, SPAN_NAMES, TAG_NAMES) and record[name] not in (None, [])]
     fields = usual if tag.chosen is None else [name for name in names if is_among(name, ((str(tag.chosen),),))]
     given = {name: _named_strings(record[name]) for name in fields if isinstance(record[name], list | dict)}
-    if None in given.values():  # it has spans with offsets, beside which the strings are something else
+    if (
+        None in given.values() or request.span_keys or any(any(spans_in(record[name])) for name in given)
+    ):  # it has spans with offsets, beside which the strings are something else
         return record
     return record | {name: list(_located(pairs or [], text, place, request)) for name, pairs in given.items()}
 
@@ -52,11 +51,9 @@ def _named_strings(value: Any) -> list[tuple[str, str]] | None:
 def _as_pair(item: Any) -> Any:
     if not isinstance(item, Mapping):
         return item
-    fields = {plain_name(name): value for name, value in item.items()}
-    if any(name.startswith(("start", "begin")) and value is not None for name, value in fields.items()):
-        return None
-    kind = next((fields.pop(name) for name in _TYPE_KEYS if name in fields), None)
-    return next((fields[name] for name in _STRING_KEYS if name in fields), None), kind
+    parts = {part: item[name] for part, name in parts_of_span(tuple(item)).items()}
+    has_offsets = parts.get("start") is not None or any(spans_in(item))
+    return None if has_offsets else (parts.get("text"), parts.get("type"))
 
 
 def _is_pair(pair: Any) -> bool:

@@ -153,7 +153,7 @@ def _fault(row: Row, structure: TableStructure, request: Request) -> str | None:
         elif "\t" in row.text and not structure.header and any(map(is_span_tag, row.cells[1 : structure.width])):
             hint = f"; if rows differ only after the tag, give its number with {argument('Columns(tag=...)')}"
         elif row.width > structure.width:
-            hint = f"; quote a word that holds the delimiter, or check {argument('delimiter=...')}"
+            hint = "; quote a word that holds the delimiter"
         elif row.text.count('"') % 2:
             hint = "; a cell cannot hold a line break"
         model = "the header" if structure.header else "most rows"

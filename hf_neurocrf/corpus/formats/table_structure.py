@@ -24,16 +24,16 @@ from hf_neurocrf.corpus.roles import (
 )
 from hf_neurocrf.corpus.tag_columns import layered_columns
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.files.delimited import TITLE_ROWS
+from hf_neurocrf.limits import MAX_LABELS
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.spans import OUTSIDE, parse_tag
 
 logger = logging.getLogger(__name__)
 
-_TITLE_ROWS = 10  # the header is looked for among this many rows, since titles may stand above it
 _MANY_ROWS = 20  # a pattern that holds over this many rows is taken to be no accident
 _OTHER_NAMES = (("pos", "upos", "xpos", "chunk", "lemma", "text", "id"),)
-_LIST = re.compile(r"\[.*\]")
-_SPANS = re.compile(r"\[\s*[\[{].+[\]}]\s*\]")  # a list of lists or of objects
+_NO_TAG = re.compile(r"[a-z]{2}[.!?]$|</\w+>|[\]}]{2}$")
 _WORD_NUMBER = re.compile(r"\d+([-.]\d+)?")
 _NUMBERING_NAME = re.compile(r"|.*(id|idx|index|no|num|number)|unnamed\d*")  # also matches no name at all
 
@@ -85,7 +85,7 @@ def find_header(rows: Sequence[Row], request: Request) -> Row | None:
             return 0
         return kinds_named + 1 if row.width >= width else kinds_named
 
-    best = max(rows[:_TITLE_ROWS], key=strength)
+    best = max(rows[:TITLE_ROWS], key=strength)
     if strength(best):
         return best
     return first_full if request.header else None
@@ -96,12 +96,11 @@ def find_structure(header: Row | None, rows: Sequence[Row], request: Request, pr
     width = header.width if header else commonest_width(rows)
     place = f"{prefix}{(header or rows[0]).number}"
     if width < 2:
-        raise NeuroCRFError(
-            f"{place}: expected columns separated by spaces, tabs, commas or semicolons, but found one column: "
-            f"name another separator with {argument('delimiter=...')}"
-        )
+        marks = set.intersection(*(set(re.findall(r"[^\w\s]", row.text.strip()[1:-1])) for row in rows))
+        advice = f": if it is {min(marks)!r}, give that as {argument('delimiter=...')}" if marks else ""
+        raise NeuroCRFError(f"{place}: expected a word and a tag with a separator, but found one column{advice}")
     names = [name.strip() for name in header.cells[:width]] if header else [""] * width
-    rows = [row for row in rows if len(row.cells) >= width and row.width <= width]
+    count, rows = len(rows), [row for row in rows if len(row.cells) >= width and row.width <= width]
     table = [[row.cells[index] for row in rows] for index in range(width)]
     named = {role.name: named_column(role, names, place) for role in request.roles}
     taken = list(named.values())
@@ -120,7 +119,8 @@ def find_structure(header: Row | None, rows: Sequence[Row], request: Request, pr
     of_spans = [index for index in free if index not in indices and all(map(is_span_tag, table[index]))]
     if "tag" in columns and rows:
         first_place = f"{prefix}{rows[0].number}"
-        _refuse_whole_sentences(table[columns["word"]], table[columns["tag"]], first_place)
+        if not request.scheme and not any(map(has_prefix_and_type, table[columns["tag"]])):
+            _refuse_prose(table[columns["word"]], table[columns["tag"]], count, first_place)
         if named["tag"] is None:
             layers, _ = layered_columns({index: table[index] for index in (columns["tag"], *of_spans)})
             _check_rival_columns(table, columns | {f"layer {index}": index for index in layers}, request, first_place)
@@ -211,19 +211,17 @@ def is_count(cell: str) -> bool:
     return cell.isdecimal() and len(cell) < 19
 
 
-def _refuse_whole_sentences(words: list[str], tags: list[str], place: str) -> None:
-    """Raise if each row holds a whole sentence, as bracketed lists or as words and tags joined by spaces."""
-    if any(map(_SPANS.fullmatch, tags)):
-        raise NeuroCRFError(f"{place}: a table of texts with spans is a format that we do not read: export it as JSON")
-    pairs = list(zip(words, tags, strict=True))
-    bracketed = all(_LIST.fullmatch(word) and _LIST.fullmatch(tag) for word, tag in pairs)
-    split_tags = [tag.split() for word, tag in pairs if len(tag.split()) > 1 and len(word.split()) == len(tag.split())]
-    most_rows_split = 2 * len(split_tags) > len(tags)
-    # A real label may hold a space, but then it recurs, and not all of its parts are tags.
-    parts_are_tags = any(" " in word and sum(map(is_span_tag, tag.split())) > 1 for word, tag in pairs)
-    none_recurs = len(tags) > 2 and len(set(tags)) == len(tags)
-    if bracketed or parts_are_tags or (most_rows_split and none_recurs):
-        raise NeuroCRFError(f"{place}: each row holds a whole sentence: give a word a row, or JSON Lines with lists")
+def _refuse_prose(words: list[str], tags: list[str], count: int, place: str) -> None:
+    """Raise if a table with no span tags seems to be no table of words. It has `count` rows, the uneven ones too."""
+    texts = [any(cell.strip().count(" ") > 1 for cell in pair) for pair in zip(words[1:], tags[1:], strict=True)]
+    signs = {
+        "its rows differ in width": 2 * len(tags) <= count > 2,
+        "its rows hold whole texts": any(texts) and 2 * sum(texts) >= len(texts),
+        "its tags are prose or markup": 2 * sum(bool(_NO_TAG.search(tag[-200:])) for tag in tags) > len(tags),
+        "hardly a tag recurs": len(tags) >= _MANY_ROWS and 0.9 * len(tags) < len(set(tags)) <= MAX_LABELS,
+    }
+    for sign in filter(signs.get, signs):
+        raise NeuroCRFError(f"{place}: this is no table of words and tags, since {sign}, and no spans are marked in it")
 
 
 def _check_rival_columns(table: list[list[str]], columns: dict[str, int], request: Request, place: str) -> None:

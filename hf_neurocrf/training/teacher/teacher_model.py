@@ -18,7 +18,8 @@ from transformers import AutoConfig
 from xxhash import xxh3_128, xxh3_128_digest
 
 from hf_neurocrf.corpus.annotated_texts import read_text
-from hf_neurocrf.corpus.offset_units import Marked
+from hf_neurocrf.corpus.given_spans import Marked
+from hf_neurocrf.corpus.offset_units import MarkedText
 from hf_neurocrf.data.example import Example
 from hf_neurocrf.data.lesson import Lesson
 from hf_neurocrf.data.sentence import Sentence
@@ -126,8 +127,8 @@ class Teacher:
         """Spans stay character spans, so that the student may split the text in its own way. Plain tags cannot."""
         spans, ranges = json.loads(best), []
         if scheme.has_spans:
-            marked = [Marked(start, stop, kind, None) for start, stop, kind in spans if kind in types]
-            sentence = read_text(text, None, marked, scheme, {}, f"the text {text!r:.30}", Problems())
+            marked = [Marked(start, stop, kind) for start, stop, kind in spans if kind in types]
+            sentence = read_text(MarkedText(text, (), marked), scheme, {}, f"the text {text!r:.30}", Problems())
             sentence = replace(sentence, marked=dict.fromkeys(sorted(types), 1.0), file=self.name)
         else:
             ranges = [(start, stop) for start, stop, _ in spans]

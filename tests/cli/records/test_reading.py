@@ -1,8 +1,10 @@
 """What `neurocrf tag` reads as records, and where it finds their texts."""
 
+import io
 import json
 import os
 import sys
+import zipfile
 
 import pytest
 
@@ -84,9 +86,10 @@ def test_tsv_lines_that_may_be_one_cell_or_a_row_each_are_refused_until_an_optio
     assert "give --no-quotes" in tag("a.tsv", content.replace('2"', '2" tall'), status=1)
 
 
-def test_a_row_of_blank_cells_is_a_record(tag):
+def test_a_blank_text_is_a_record_but_a_row_of_several_blank_cells_is_none(tag):
     assert texts(tag("a.csv", "text\nParis\n \n\nRome\n")) == ["Paris", " ", "Rome"]
-    assert texts(tag("a.tsv", "id\ttext\n1\tParis\n\t\n \n3\tRome\n")) == ["Paris", "", "Rome"]
+    assert texts(tag("a.tsv", "id\ttext\n1\tParis\n\t\n \n2\t\n3\tRome\n")) == ["Paris", "", "Rome"]
+    assert texts(tag("a.tsv", "id;text\n1;Paris\n;\n")) == ["Paris"]
 
 
 def test_json_lines_under_another_name_are_not_taken_for_text(tag):
@@ -95,3 +98,44 @@ def test_json_lines_under_another_name_are_not_taken_for_text(tag):
     assert "give --input-format jsonl" in tag("a.jsonl.1", jsonl(RECORDS), status=1)
     assert texts(tag("a.jsonl.1", jsonl(RECORDS), "--input-format jsonl")) == TEXTS
     assert texts(tag("a.jsonl.1", GOOD, "--input-format lines")) == [GOOD.strip()]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,text,,\n1,"Ada left, then ran",,\n',
+        ',id,text\n,1,"Ada left, then ran"\n',
+        'Report,,\n\nid,text\n1,"Ada left, then ran"\n',
+        "sep=;\nReport\nid;text\n1;Ada left, then ran\n",
+        'id, text\n1, "Ada left, then ran"\n',
+    ],
+)
+def test_a_table_as_people_save_it(tag, content):
+    assert parsed(tag("a.csv", content)) == with_entities([{"id": "1", "text": "Ada left, then ran"}])
+
+
+def test_no_cell_is_lost_for_want_of_a_name_and_no_row_is_taken_for_the_header(tag):
+    assert parsed(tag("a.csv", "text,,\nAda,x,y\n")) == with_entities([{"text": "Ada", "column2": "x", "column3": "y"}])
+    assert "a.csv:4: expected 1 cells" in tag("a.csv", "text,\nAda,\nBo,\nCy,x\n", status=1)
+    assert "--text-column" in tag("a.csv", "kind,note\ntext,Ada\n", status=1)
+
+
+def test_half_an_emoji_is_copied_as_written_and_a_cut_first_line_can_be_skipped(tag):
+    line = '{"text":"Ada \\ud83d","bio":"cut \\ud83d"}'
+    assert tag("a.jsonl", line).startswith(line[:-1])
+    assert texts(tag("a.jsonl", '{"text":"a","tags":[\n' + GOOD * 2, "--on-error skip")) == ["Ada", "Ada"]
+
+
+def test_the_apostrophe_before_a_formula_is_taken_off_again(tag, tmp_path):
+    record = {"phone": "+44 20", "text": "@ada met Ada"}
+    tag("a.csv", table([record]), "--output b.csv")
+    tag("c.csv", (tmp_path / "b.csv").read_text(), "--output d.csv --entities-column again")
+    assert (tmp_path / "d.csv").read_text().splitlines()[1].startswith("'+44 20,'@ada met Ada,")
+    (found,) = parsed(tag("e.csv", (tmp_path / "b.csv").read_text(), "--entities-column again"))
+    assert (found["text"], found["again"]) == (record["text"], json.loads(found["entities"]))
+
+
+def test_a_zipped_file_is_read(tag):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("all.jsonl", GOOD)
+    assert texts(tag("a.zip", content.getvalue())) == ["Ada"]

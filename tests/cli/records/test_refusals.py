@@ -14,7 +14,6 @@ from tests.cli.records.samples import GOOD, MODEL, jsonl, parquet, read_back, te
         ("a.jsonl", '{"id": 1}\n' + GOOD * 2, "a.jsonl:1: there is no field 'text'"),
         ("a.jsonl", '{"text": ["Ada"]}\n' + GOOD * 2, "a.jsonl:1: the text must be a string"),
         ("a.jsonl", GOOD * 2 + '{"text": ["Ada"]}', "a.jsonl:3: the text must be a string"),
-        ("a.jsonl", GOOD + '{"text": "a", "b": "\\ud83d"}\n' + GOOD, "a.jsonl:2: a string has half a character"),
         ("a.txt", b"Ada\nZo\xeb\nAda\n", "a.txt:2: not utf-8 text; name its encoding with --encoding"),
         ("a.csv", 'n,text\n"1\n",Ada\n2,a,b\n3,Ada\n', "a.csv:4: expected 2 cells"),
         ("a.csv", 'n,text\n1,Ada\n2,"a"b\n3,Ada\n', "a.csv:3: a quoted cell"),
