@@ -19,6 +19,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
+from hf_neurocrf.cores import usual_threads
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument, option_names, showing_options
 
@@ -138,11 +139,8 @@ def end_with_parent() -> None:
 
 
 def _worker_variables(workers: int) -> dict[str, str]:
-    """Give each worker its share of the cores, or fewer threads if `OMP_NUM_THREADS` asks for that."""
-    from joblib import cpu_count  # which knows a container's quota, and is slow to import
-
-    threads, asked = cpu_count() // workers, os.environ.get("OMP_NUM_THREADS", "")
-    threads = max(1, min(threads, int(asked)) if asked.isdecimal() else threads)
+    """Give each worker its share of the threads."""
+    threads = usual_threads(workers)
     return {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES} | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
