@@ -113,9 +113,10 @@ def _parts(prefix: str) -> tuple[str, str, str]:
 
 
 _CONLL_2003 = tuple(f"conll2003/eng.{part}.gz" for part in ("train", "testa", "testb"))
+# Each scheme and penalty is the best of ten on the validation data, but BIOES was no better for the addresses.
 TASKS = {
     "conll2000": Task(("conll2000/train.txt.gz", None, "conll2000/test.txt.gz"), chunking_features, "BIOES", 0.1, 0.1),
-    "conll2003": Task(_CONLL_2003, name_features, "BIOES", 0.1, 0.1),
-    "addresses": Task(_parts("addresses/"), address_features, "IOB2", 0.1, 0.01, split_by(r"\S+")),
-    "klue": Task(_parts("raw_text/klue_"), character_features, "BIOES", 0.1, 0.1, split_by(r"(?s).")),
+    "conll2003": Task(_CONLL_2003, name_features, "BIOES", 0.02, 0.02),
+    "addresses": Task(_parts("addresses/"), address_features, "IOB2", 0.02, 0.02, split_by(r"\S+")),
+    "klue": Task(_parts("raw_text/klue_"), character_features, "BIOES", 0.02, 0.02, split_by(r"(?s).")),
 }

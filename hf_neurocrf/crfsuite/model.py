@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from secrets import token_hex
@@ -18,7 +18,7 @@ from hf_neurocrf.crfsuite.attributes import Names, as_strings
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.streams import reading
 from hf_neurocrf.kernels.batch import Batch, new_batch
-from hf_neurocrf.kernels.sparse import sum_weights
+from hf_neurocrf.kernels.sparse import IN_ORDER, sum_weights
 from hf_neurocrf.linear.fitting import Fitted
 from hf_neurocrf.linear.objective import Limits, padded_batches
 from hf_neurocrf.linear.weights import Items, Weights
@@ -95,7 +95,7 @@ class Model:
     def chain(self, sequence: Any) -> Chains:
         """Score one sequence."""
         items, _ = self._prepared[0].read((sequence,))
-        return self._chains(items, *_one_row(len(items.starts) - 1))
+        return self._chains(items, np.ones((1, len(items.starts) - 1), bool), IN_ORDER)
 
     def chains(self, sequences: Iterable[Any]) -> Iterator[tuple[int, Iterator[tuple[list[int], Chains]]]]:
         """For each group of sequences, yield their number, and batches with the places in the group of their rows."""
@@ -126,12 +126,6 @@ class Model:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-
-
-@lru_cache(maxsize=256)
-def _one_row(length: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mask and the places of a batch of one sequence."""
-    return np.ones((1, length), bool), np.tile(np.arange(length), (2, 1))
 
 
 def read_model(path: Path) -> tuple[Model, dict[str, Any]]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hf_neurocrf.limits import MAX_LABELS
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -59,6 +61,7 @@ class EncoderProfile:
         tagger_defaults: the fields of `NeuroCRFConfig` that have another default with this encoder.
         outputs_label_scores: whether its output is already a score for each label, so that the head should start as
             the identity.
+        most_labels: if BIOES would need more, a new model is in IOB2. The chain takes most of a cheap encoder's time.
     """
 
     description: str
@@ -74,3 +77,4 @@ class EncoderProfile:
         default_factory=lambda: {"steps": "tokens", "classifier_dropout": 0.0, "transition_scale": 1.0}
     )
     outputs_label_scores: bool = False
+    most_labels: int = MAX_LABELS

@@ -22,7 +22,7 @@ from hf_neurocrf.export.tracing import (
 )
 from hf_neurocrf.files.streams import whole_file
 from hf_neurocrf.hub.saving import check_new_folder
-from hf_neurocrf.inference.arrays import PLAIN_HEADS, head_arrays, is_plain_window_model, window_arrays
+from hf_neurocrf.inference.arrays import PLAIN_HEADS, has_array_scorer, head_arrays, scorer_arrays
 from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
@@ -48,7 +48,7 @@ def export_bundle(
 ) -> None:
     """Write all that `hf_neurocrf.runtime.load` needs to tag raw text, with neither torch nor Transformers.
 
-    Any encoder but the window one becomes an ONNX graph, which needs the package's `export` extra.
+    A transformer or a BiLSTM becomes an ONNX graph, which needs the package's `export` extra.
 
     Args:
         model: the model, on any device and in any precision. It is left as it is, and a float32 copy is exported.
@@ -91,12 +91,12 @@ def _write_settings(settings: dict[str, Any], folder: Path) -> None:
 def _write_weights(tagger: Tagger, folder: Path) -> dict[str, Any]:
     """Write every file but the settings, and return those."""
     model, core = tagger.model, tagger.core
-    is_window = is_plain_window_model(model)
+    is_arrays = has_array_scorer(model)
     backend = copy.deepcopy(tagger.tokenizer.backend_tokenizer)
     backend.no_padding()
     backend.no_truncation()
     (folder / TOKENIZER_FILE).write_bytes(backend.to_str().encode())
-    (folder / WEIGHTS_FILE).write_bytes(write_arrays(window_arrays(model) if is_window else head_arrays(model)))
+    (folder / WEIGHTS_FILE).write_bytes(write_arrays(scorer_arrays(model) if is_arrays else head_arrays(model)))
     return {
         "format_version": FORMAT_VERSION,
         "labels": core.labels.names,
@@ -104,7 +104,7 @@ def _write_weights(tagger: Tagger, folder: Path) -> dict[str, Any]:
         "data_scheme": model.config.data_scheme,
         "constrained": core.labels.constrained,
         "batch_tokens": core.batch_tokens,
-        "graphs": None if is_window else _write_graphs(tagger, folder),
+        "graphs": None if is_arrays else _write_graphs(tagger, folder),
         "tokens": core.ids.settings._asdict() if isinstance(core.ids, PieceIds) else None,
         "splitting": core.splitting.to_dict(),
         "data_columns": tagger.data_columns,

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hf_neurocrf.encoders.indicators.features_model import FeaturesModel
+from hf_neurocrf.encoders.indicators.sparse_table import SparseTable
 from hf_neurocrf.encoders.window import WindowModel
 from hf_neurocrf.models.heads import FullRankCRFHead, LowRankCRFHead, SoftmaxHead
 from hf_neurocrf.runtime.head import layer_prefix
@@ -42,11 +44,20 @@ def activation_bounds(activation: Any) -> tuple[float, float] | None:
     return (0.0, inf) if type(activation) is nn.ReLU else None
 
 
-def is_plain_window_model(model: Any) -> bool:
-    """Tell whether `WindowScorer` computes what the model does. An adapter or another activation would change that."""
+def has_array_scorer(model: Any) -> bool:
+    """Tell whether `new_scorer` computes what the model does. An adapter or another activation would change that."""
     encoder = model.encoder
-    has_plain_heads = all(type(head) in PLAIN_HEADS for head in model.heads)
-    if type(encoder) is not WindowModel or not has_plain_heads or model.config.has_word_layers:
+    if (
+        not all(type(head) in PLAIN_HEADS for head in model.heads)
+        or model.config.has_word_layers
+        or model.trained_layers
+    ):
+        return False
+    if type(encoder) is FeaturesModel:
+        return type(encoder.indicators) in (nn.Embedding, SparseTable) and not getattr(
+            encoder.indicators, "max_norm", None
+        )
+    if type(encoder) is not WindowModel:
         return False
     tables = [encoder.words, encoder.boundary, *encoder.features]
     return (
@@ -54,14 +65,29 @@ def is_plain_window_model(model: Any) -> bool:
         and type(encoder.hidden) is nn.Linear
         and encoder.hidden.bias is not None
         and activation_bounds(encoder.activation) is not None
-        and not model.trained_layers
         and table_size(encoder.config.window, encoder.width, encoder.config.hidden_size) > 0
     )
 
 
-def window_arrays(model: Any) -> dict[str, np.ndarray]:
-    """Return what `WindowScorer` takes, for a plain window model. Its embeddings share their memory with the model."""
-    encoder, config = model.encoder, model.encoder.config
+def scorer_arrays(model: Any) -> dict[str, np.ndarray]:
+    """Return what `new_scorer` takes, for a model that `has_array_scorer`. Its tables share the model's memory."""
+    of_encoder = _indicator_arrays if isinstance(model.encoder, FeaturesModel) else _window_arrays
+    return of_encoder(model.encoder) | head_arrays(model)
+
+
+def _indicator_arrays(encoder: Any) -> dict[str, np.ndarray]:
+    table, (parts, edges) = encoder.indicators, encoder.templates.as_arrays()
+    arrays = {"parts": parts, "edges": edges, "keys": encoder.keys.numpy()}
+    if isinstance(table, SparseTable):
+        return arrays | _as_arrays(table.state_dict())
+    offsets = np.arange(0, table.weight.numel() + 1, table.embedding_dim, dtype=np.int32)
+    return (
+        arrays | {"offsets": offsets, "columns": np.empty(0, np.int16)} | _as_arrays({"values": table.weight.flatten()})
+    )
+
+
+def _window_arrays(encoder: Any) -> dict[str, np.ndarray]:
+    config = encoder.config
     tensors = {"hidden_weight": encoder.hidden.weight, "hidden_bias": encoder.hidden.bias}
     tensors |= {"boundary": encoder.boundary.weight[0]}
     if config.has_vectors:
@@ -72,7 +98,7 @@ def window_arrays(model: Any) -> dict[str, np.ndarray]:
         scale = config.feature_scale if column else config.word_update_scale
         tensors[f"embeddings.{column}"] = table.weight if column else table.weight[: config.trained_vocab_size]
         arrays[f"scales.{column}"] = np.full(table.weight.shape[1], scale, np.float32)
-    return arrays | _as_arrays(tensors) | head_arrays(model)
+    return arrays | _as_arrays(tensors)
 
 
 def _as_arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:

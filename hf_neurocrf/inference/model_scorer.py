@@ -1,4 +1,4 @@
-"""Scores from a torch model: by the window encoder's table where that gives the same, and otherwise by the model."""
+"""Scores from a torch model: over numpy's arrays where that gives the same, and otherwise by the model."""
 
 from collections.abc import Iterator
 from inspect import isroutine
@@ -10,14 +10,18 @@ import torch
 from torch import Tensor, nn
 from xxhash import xxh3_64_intdigest
 
+from hf_neurocrf.encoders.indicators.features_config import FeaturesConfig
 from hf_neurocrf.encoders.placement import input_device
 from hf_neurocrf.encoders.window import WindowConfig
-from hf_neurocrf.inference.arrays import activation_bounds, is_plain_window_model, window_arrays
+from hf_neurocrf.inference.arrays import activation_bounds, has_array_scorer, scorer_arrays
 from hf_neurocrf.inference.out_of_memory import TorchOutOfMemoryError, is_out_of_memory
 from hf_neurocrf.kernels.batch import Batch
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
-from hf_neurocrf.runtime.window_scorer import WindowScorer
+from hf_neurocrf.runtime.bundle import new_scorer
+from hf_neurocrf.runtime.core import Score
 from hf_neurocrf.text.token_ids import Tokens
+
+_PLAIN_TYPES = (torch.float32, torch.bool, torch.int16, torch.int32, torch.int64)
 
 
 class ModelScorer:
@@ -38,10 +42,10 @@ class ModelScorer:
                 raise TorchOutOfMemoryError(error) from error
             raise
 
-    def _table(self) -> WindowScorer | None:
+    def _table(self) -> Score | None:
         snapshot = self._snapshot
         if snapshot is None or not snapshot.is_current():
-            if not isinstance(self.model.config.text_config, WindowConfig):
+            if not isinstance(self.model.config.text_config, WindowConfig | FeaturesConfig):
                 return None
             self._snapshot = snapshot = _Snapshot(self.model)
         return snapshot.scorer
@@ -58,10 +62,10 @@ class ModelScorer:
 
 
 class _Snapshot:
-    """A window model's scorer, if it can have one, and all that must be unchanged for the scorer to stay right.
+    """A model's scorer over arrays, if it can have one, and all that must be unchanged for the scorer to stay right.
 
     torch counts a tensor's changes, but not those made through `.data`, so the weights are hashed at every call.
-    Embeddings are left out, since the scorer reads them afresh. The private dicts of `nn.Module` are read because its
+    Tables are left out, since the scorer reads them afresh. The private dicts of `nn.Module` are read because its
     public methods take longer than tagging a sentence does.
     """
 
@@ -76,14 +80,15 @@ class _Snapshot:
         self._tensors, self._weights = [], []
         self._members = list(self._find_members())  # held, so that no other object can take one's id
         tensors = [*model.parameters(), *model.buffers()]
-        if is_plain_window_model(model) and not any(map(_is_altered, modules)):
+        if has_array_scorer(model) and not any(map(_is_altered, modules)):
             self._tensors = [tensor for tensor in tensors if type(tensor) in (Tensor, nn.Parameter) and tensor.is_cpu]
         if len(self._tensors) == len(tensors) and all(map(_is_plain_tensor, tensors)):
-            layers = [model.encoder.hidden, model.encoder.boundary, *model.heads]
+            layers = [getattr(model.encoder, name) for name in ("hidden", "boundary") if hasattr(model.encoder, name)]
+            layers += model.heads
             self._weights = [
                 each.detach().numpy() for layer in layers for each in (*layer.parameters(), *layer.buffers())
             ]
-            self.scorer = WindowScorer(window_arrays(model))
+            self.scorer = new_scorer(scorer_arrays(model))
         self._state = list(self._describe())
 
     def is_current(self) -> bool:
@@ -96,8 +101,8 @@ class _Snapshot:
     def _describe(self) -> Iterator[list[Any]]:
         encoder, heads = self._settings
         yield [
-            encoder["word_update_scale"],
-            encoder["feature_scale"],
+            encoder.get("word_update_scale"),
+            encoder.get("feature_scale"),
             *[each.get("transition_scale") for each in heads],
         ]
         yield [activation_bounds(self._activation), *[table.max_norm for table in self._tables]]
@@ -117,4 +122,4 @@ def _is_altered(module: nn.Module) -> bool:
 
 def _is_plain_tensor(tensor: Tensor) -> bool:
     is_aligned = tensor.data_ptr() % tensor.element_size() == 0
-    return tensor.dtype in (torch.float32, torch.bool) and tensor.is_contiguous() and is_aligned
+    return tensor.dtype in _PLAIN_TYPES and tensor.is_contiguous() and is_aligned

@@ -10,6 +10,8 @@ import numpy as np
 from hf_neurocrf.kernels.support.jit import kernel, routine
 from hf_neurocrf.kernels.support.memory import load_native, load_native_up_to, native_lanes, pointer_to, store
 
+IN_ORDER = np.empty((2, 0), np.int64)
+
 
 @kernel
 def sum_weights(
@@ -22,16 +24,18 @@ def sum_weights(
     places: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """For each item and row in `places` (2, N), set that row of `scores` to the sum of the item's weights.
+    """Set rows of `scores` to the sums of items' weights. `places` (2, N) pairs them, unless it is `IN_ORDER`.
 
     Attribute a has `weights[offsets[a]:offsets[a + 1]]`, each for one of `columns`, unless it has one for every column.
     """
     width = scores.shape[1]
-    for n in range(places.shape[1]):
-        row = pointer_to(scores, places[1, n], 0)
+    for n in range(places.shape[1] or len(scores)):
+        item, row = (
+            (places[0, n], pointer_to(scores, places[1, n], 0)) if places.size else (n, pointer_to(scores, n, 0))
+        )
         for j in range(width):
             row[j] = 0
-        for c in range(starts[places[0, n]], starts[places[0, n] + 1]):
+        for c in range(starts[item], starts[item + 1]):
             first, stop = np.uintp(offsets[np.uintp(attributes[c])]), np.uintp(offsets[np.uintp(attributes[c] + 1)])
             amount = amounts[c] if len(amounts) else np.float32(1)
             if stop - first == width:

@@ -36,9 +36,9 @@ class Fitted(NamedTuple):
     transitions: np.ndarray  # (K, K)
     loss: float  # with the penalties
 
-    def pruned(self, labels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the attribute, the label and the value of each weight that is not 0."""
-        kept = self.weights != 0
+    def pruned(self, labels: int, least: float = 0.0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the attribute, the label and the value of each weight whose size is over `least`."""
+        kept = np.abs(self.weights) > least
         return *np.divmod(self.pairs[kept], labels), self.weights[kept]
 
 

@@ -23,6 +23,7 @@ class Corpus(NamedTuple):
     items: Items
     lengths: np.ndarray  # (B,)
     tags: np.ndarray  # (N,) each item's label, or `NO_TAG` if that is unknown
+    margin: float = 0.0  # taken from the score of each known label, which then learns to win by about that much
 
 
 class Limits(NamedTuple):
@@ -64,6 +65,7 @@ def padded_batches(lengths: np.ndarray, labels: int) -> Iterator[Padded]:
 class _Batch(NamedTuple):
     mask: np.ndarray
     tags: np.ndarray
+    gold: np.ndarray  # the flat places of the scores that the margin is taken from
     plan: Plan
 
 
@@ -90,12 +92,14 @@ class Objective:
         each: Callable[..., Any] = map,
     ) -> None:
         self._places, self._transitions, self._limits, self._each = layout.places, transitions, limits, each
-        self.size = len(self._places) + len(transitions)
+        self.size, self._margin = len(self._places) + len(transitions), corpus.margin
 
         def prepare(batch: Padded) -> _Batch:
             tags = np.full(batch.mask.shape, NO_TAG)
             tags.put(batch.places[1], corpus.tags[batch.places[0]])
-            return _Batch(batch.mask, tags, layout.plan(corpus.items, batch.places, batch.mask.size))
+            known = np.flatnonzero((tags != NO_TAG) & bool(corpus.margin))
+            gold = known * len(limits.start) + tags.take(known)
+            return _Batch(batch.mask, tags, gold, layout.plan(corpus.items, batch.places, batch.mask.size))
 
         batches = list(each(prepare, padded_batches(corpus.lengths, len(limits.start))))
         most = len(corpus.items.attributes) // (layout.size + 1)  # with more, adding up their gradients would tell
@@ -123,9 +127,10 @@ class Objective:
         """Return some batches' log-likelihood and its gradient for the transitions' `scores`, and fill `gradient`."""
         total, of_transitions = 0.0, np.zeros(scores.size)
         gradient.fill(0)
-        for mask, tags, plan in batches:
+        for mask, tags, gold, plan in batches:
             emissions = np.empty((mask.size + VECTOR, len(scores)), np.float32)[: mask.size]
             sum_planned(plan, self._table, emissions)
+            emissions.ravel()[gold] -= self._margin
             batch = new_batch(emissions, scores, self._limits.start, self._limits.end, mask)
             values, found = queries.sums(batch, tags, queries.NO_SETS, Wanted.GRADIENTS)
             add_planned_gradients(plan, found.emissions, gradient)

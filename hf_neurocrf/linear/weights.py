@@ -19,7 +19,7 @@ class Weights(NamedTuple):
     """The weights of A attributes, each of which has them for some of the columns, in their order."""
 
     offsets: np.ndarray  # (A + 1,) int32: where each attribute's weights begin
-    columns: np.ndarray  # (F,) int16
+    columns: np.ndarray  # (F,) int16, which may be empty if every attribute has a weight for every column
     values: np.ndarray  # (F,) float32
 
     @classmethod
@@ -36,9 +36,15 @@ class Weights(NamedTuple):
         """Tell whether these are finite weights of `count` attributes. The kernels check no bounds."""
         offsets, columns, values = self
         kinds = [(each.dtype, each.shape) for each in self]
-        if kinds != [("int32", (count + 1,)), ("int16", (columns.size,)), ("float32", (columns.size,))]:
+        if kinds != [("int32", (count + 1,)), ("int16", (columns.size and values.size,)), ("float32", (values.size,))]:
             return False
-        if (offsets[0], offsets[-1]) != (0, len(columns)) or (np.diff(offsets) < 0).any():
+        if (
+            (offsets[0], offsets[-1]) != (0, len(values))
+            or (np.diff(offsets) < 0).any()
+            or not np.isfinite(values).all()
+        ):
             return False
+        if len(columns) < len(values):
+            return bool((np.diff(offsets) == width).all())
         in_order = (np.diff(self.pairs(width)) > 0).all()
-        return bool(in_order and ((columns >= 0) & (columns < width)).all() and np.isfinite(values).all())
+        return bool(in_order and ((columns >= 0) & (columns < width)).all())

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
@@ -17,6 +18,7 @@ from hf_neurocrf.runtime.core import Core, Score
 from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.graphs import ENCODER_FILE, LAYERS_FILE, GraphScorer
 from hf_neurocrf.runtime.head import ArrayHeads, layer_prefix
+from hf_neurocrf.runtime.indicator_scorer import ARRAYS, IndicatorScorer, are_sound
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.rules.rule_set import Rules
 from hf_neurocrf.runtime.window_scorer import WindowScorer
@@ -67,6 +69,11 @@ def load(folder: str | Path) -> TextTagger:
         raise NeuroCRFError(f"cannot open the bundle {folder}: {type(error).__name__}: {error}") from error
 
 
+def new_scorer(arrays: Mapping[str, np.ndarray]) -> Score:
+    """Return the function that gives scores, for the arrays of a window or a features model."""
+    return IndicatorScorer(arrays) if "keys" in arrays else WindowScorer(arrays)
+
+
 def is_bundle(folder: str | Path) -> bool:
     return Path(folder).is_dir() and Path(folder, SETTINGS_FILE).is_file()
 
@@ -103,7 +110,7 @@ def _core(folder: Path, settings: dict[str, Any]) -> Core:
     if graphs := settings["graphs"]:
         score = GraphScorer(folder, ArrayHeads(arrays), **graphs, batch_tokens=settings["batch_tokens"])
     else:
-        score = WindowScorer(arrays)
+        score = new_scorer(arrays)
     labels = Labels(names, scheme, data_scheme, settings["constrained"], layers)
     return Core(labels, ids, score, splitting, settings["batch_tokens"])
 
@@ -119,7 +126,7 @@ def checksums(folder: Path) -> dict[str, int]:
 
 
 def _check_shapes(arrays: dict[str, Any], labels: int, layers: int, hand: HandFeatures | None) -> None:
-    """Refuse arrays that do not fit together, since the kernels check no bounds. A window model gives `hand`."""
+    """Refuse arrays that do not fit together, since the kernels check no bounds. A model with no graph gives `hand`."""
     hidden = arrays["weight"].shape[-1]
     expected = {"weight": (labels, hidden), "bias": (labels,), "start": (labels,), "end": (labels,)}
     if "legal" in arrays:
@@ -131,7 +138,11 @@ def _check_shapes(arrays: dict[str, Any], labels: int, layers: int, hand: HandFe
     expected = {layer_prefix(layer) + name: shape for layer in range(layers) for name, shape in expected.items()}
     if missing := expected.keys() - arrays.keys():
         raise ValueError(f"it has no array {min(missing)!r}")
-    if hand is not None:
+    if hand is not None and "keys" in arrays:
+        if not are_sound(arrays, 1 + len(hand.sizes)):
+            raise ValueError("its indicators' arrays do not fit together")
+        arrays = {name: array for name, array in arrays.items() if name not in ARRAYS}
+    elif hand is not None:
         feature_sizes = hand.sizes[PIECES_PER_WORD * len(hand.pieces) :]
         for column, size in enumerate([max(len(arrays["embeddings.0"]), 1), *feature_sizes]):
             width = len(arrays[f"scales.{column}"])

@@ -1,4 +1,4 @@
-"""Spelling features: a word's capitalisation, shape, prefixes and suffixes."""
+"""Spelling features: a word's capitalisation, shape, length, prefixes and suffixes."""
 
 import re
 from collections.abc import Callable
@@ -26,6 +26,14 @@ def shape(word: str) -> str:
     return "".join(key for key, _ in groupby(classes))
 
 
+def length(word: str) -> str:
+    """Give the kinds of character in a word, and their number up to 10: "90210" is "d5", and "Apt" is "x3"."""
+    return f"{'d' * any(map(str.isdigit, word))}{'x' * any(map(str.isalpha, word))}{min(len(word), 10)}"
+
+
+_OF_WHOLE_WORDS: dict[str, Callable[[str], str]] = {"caps": capitalisation, "shape": shape, "length": length}
+
+
 def _affix(part: slice, word: str) -> str:
     return word.lower()[part]
 
@@ -35,15 +43,17 @@ def is_affix(name: str) -> bool:
 
 
 def is_spelling_feature(name: str) -> bool:
-    return name in ("caps", "shape") or is_affix(name)
+    return name in _OF_WHOLE_WORDS or is_affix(name)
 
 
 def spelling_feature(name: str) -> Callable[[str], str]:
-    """Return the function for a spelling feature: "caps", "shape", or an affix with its length, such as "suffix3"."""
+    """Return the function for a spelling feature: "caps", "shape", "length", or an affix such as "suffix3"."""
     if not is_spelling_feature(name):
-        raise NeuroCRFError(f"unknown feature {name!r}: choose caps, shape, prefix1 to prefix9 or suffix1 to suffix9")
+        raise NeuroCRFError(
+            f"unknown feature {name!r}: choose caps, shape, length, prefix1 to prefix9 or suffix1 to suffix9"
+        )
     if match := _AFFIX.fullmatch(name):
-        end, length = match[1], int(match[2])
-        part = slice(length) if end == "prefix" else slice(-length, None)
+        end, size = match[1], int(match[2])
+        part = slice(size) if end == "prefix" else slice(-size, None)
         return partial(_affix, part)
-    return capitalisation if name == "caps" else shape
+    return _OF_WHOLE_WORDS[name]

@@ -1,6 +1,6 @@
 """Training on some passages in another letter case, so that a model does not rely on capitals alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from multiprocessing import RawValue
@@ -47,15 +47,24 @@ class RecasedRows(Sequence[dict[str, Any]]):
 
     def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Any]]:
         """Return a batch's rows. torch calls this."""
-        rows, ways = [self._rows[index] for index in indices], _draw(self._seed, self._epoch.value, len(self))
-        changed = {}
-        for place, (index, row) in enumerate(zip(indices, rows, strict=True)):
-            if (way := ways[row.get("document_ids", index)]) < len(_CASES):
+        rows = [self._rows[index] for index in indices]
+        changed = self._recased(
+            [(index, row.get("document_ids", index)) for index, row in zip(indices, rows, strict=True)]
+        )
+        return [row | changed[index] if index in changed else row for index, row in zip(indices, rows, strict=True)]
+
+    def recased(self) -> list[dict[str, Any]]:
+        """Return the rows that this epoch has in another case."""
+        return list(self._recased(enumerate(range(len(self)))).values())
+
+    def _recased(self, rows: Iterable[tuple[int, int]]) -> dict[int, dict[str, Any]]:
+        """Encode anew those rows that are drawn. Each is given by its index, and that of the rows it is read with."""
+        ways, changed = _draw(self._seed, self._epoch.value, len(self)), {}
+        for index, run in rows:
+            if (way := ways[run]) < len(_CASES):
                 passage = self._passages[self._passage_of_row[index]]
-                changed[place] = replace(passage, words=list(map(_CASES[way], passage.words)))
-        for place, row in zip(changed, self._encoder(changed.values()) if changed else (), strict=True):
-            rows[place] = rows[place] | row
-        return rows
+                changed[index] = replace(passage, words=list(map(_CASES[way], passage.words)))
+        return dict(zip(changed, self._encoder(changed.values()) if changed else (), strict=True))
 
 
 @lru_cache(maxsize=1)

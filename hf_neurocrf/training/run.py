@@ -38,6 +38,7 @@ from hf_neurocrf.training.context import context_recipe
 from hf_neurocrf.training.encoding import PassageEncoder, encode_passages, examples_for
 from hf_neurocrf.training.fitting import checkpoints
 from hf_neurocrf.training.fitting.arguments import epochs_at_once, trainer_arguments
+from hf_neurocrf.training.fitting.classic import fit_classic, suits_lbfgs
 from hf_neurocrf.training.fitting.fingerprints import fingerprint, result_arguments
 from hf_neurocrf.training.fitting.sharding import whole_model
 from hf_neurocrf.training.fitting.trainer import run_trainer
@@ -62,6 +63,7 @@ class TrainingRun:
     Attributes:
         arguments, options: the `TrainingArguments` and the options, with their defaults filled in.
         tokenizer: the model's tokenizer.
+        uses_lbfgs: whether that fits the model, in place of the Trainer.
     """
 
     def __init__(
@@ -74,7 +76,7 @@ class TrainingRun:
     ) -> None:
         self._output, self._pushes = output, training_arguments.get("push_to_hub")
         config, hub = encoder_config(options.encoder, model_settings), hub_options(model_settings)
-        recipe = profile_of(config, options.freeze_encoder).recipe
+        recipe = (profile := profile_of(config, options.freeze_encoder)).recipe
         saved = Tagger.from_pretrained(options.encoder, **hub) if isinstance(config, NeuroCRFConfig) else None
         self._saved_layers = saved.model.config.span_layers if saved else 1
         self._data = data = data.in_layers(checked_layers(model_settings.get("span_layers")), self._saved_layers)
@@ -87,9 +89,10 @@ class TrainingRun:
         self.arguments = arguments = trainer_arguments(
             recipe, data, len(rows), options.patience, {**training_arguments, "push_to_hub": False}
         )
+        given = options
         self.options = options = options.with_defaults(recipe, arguments.learning_rate)
         transformers.set_seed(arguments.seed)
-        model, tokenizer = _initial_model(saved, data, rows, splitting, options, model_settings)
+        model, tokenizer = _initial_model(saved, data, rows, splitting, options, model_settings, profile.most_labels)
         context_tokens = min(splitting.context_tokens, model.encoder_window) if splitting.context else None
         splitting = replace(splitting, max_tokens=context_tokens or splitting.max_tokens)
         with arguments.main_process_first():
@@ -102,6 +105,8 @@ class TrainingRun:
         self._encoded = RecasedRows(training, rows, encoder, arguments.seed), validation
         tokenizer.splitting = with_max_tokens(splitting, training, model, options)
         self._model, self.tokenizer = model, tokenizer
+        choices = given, model_settings, training_arguments
+        self.uses_lbfgs = suits_lbfgs(model, self._encoded[0], *choices, arguments.world_size)
         spacing = epochs_at_once(arguments, len(rows), model.num_parameters(), training_arguments)
         self._epochs_at_once = 1 if options.patience else spacing  # `patience` counts validations
         self._every_log = any(name.startswith(("logging_", "eval_st")) for name in training_arguments)
@@ -129,6 +134,8 @@ class TrainingRun:
         checkpoints.set_resumption(arguments, self._fingerprint, must_claim=own_folder is not None)
         metrics = validation_metrics(model, self.tokenizer, self._data)
         try:
+            if self.uses_lbfgs:
+                return model, fit_classic(model, self._encoded[0], bool(arguments.disable_tqdm))
             with fixed_labels(model, self._data.kept_types, self._saved_layers):
                 kept = run_trainer(
                     model,
@@ -235,6 +242,7 @@ def _initial_model(
     splitting: Splitting,
     options: TrainingOptions,
     model_settings: Mapping[str, Any],
+    most_labels: int,
 ) -> ModelAndTokenizer:
     """Return the model that the run starts from: a new one, or the `saved` one."""
     if reserved := model_settings.keys() & _NOT_SETTINGS:
@@ -250,6 +258,8 @@ def _initial_model(
         tokenizer.splitting = splitting
     else:
         scheme = get_scheme(options.model_scheme or ("BIOES" if data.scheme.has_spans else "plain"))
+        if scheme.has_spans and not options.model_scheme and len(data.labels(scheme)) > most_labels:
+            scheme = get_scheme("IOB2")
         settings["scheme"] = scheme.name
         model, tokenizer = new_model(passages, data.labels(scheme), options.encoder, splitting, settings)
     if options.freeze_encoder:

@@ -1,23 +1,28 @@
 """The model card of a finished run."""
 
 from dataclasses import astuple, replace
-from typing import Any
 
 from hf_neurocrf.hub.card import Card, Evaluation
 from hf_neurocrf.models.description import NEEDS_COLUMNS
-from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
+from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.tags.scoring import Scores
+from hf_neurocrf.training.fitting.classic import SETTINGS
 from hf_neurocrf.training.preparing.run_data import RunData
-from hf_neurocrf.training.run_options import TrainingOptions
+from hf_neurocrf.training.run import TrainingRun
 
 _TRAINER_FIELDS = ("learning_rate", "per_device_train_batch_size", "num_train_epochs", "weight_decay", "seed")
 
 
-def with_training(card: Card, arguments: Any, options: TrainingOptions, tokenizer: NeuroCRFTokenizer) -> Card:
-    """Add to a model's card the `TrainingArguments`, the options and the hand features that it was trained with."""
+def with_training(card: Card, run: TrainingRun, model: NeuroCRFForTokenClassification) -> Card:
+    """Add to a model's card the settings, the options and the hand features that it was trained with."""
+    arguments, tokenizer = run.arguments, run.tokenizer
     settings = {name: getattr(arguments, name) for name in _TRAINER_FIELDS}
     settings["optim"] = getattr(arguments.optim, "value", arguments.optim)
-    settings |= options.for_card()
+    settings |= run.options.for_card()
+    if run.uses_lbfgs:
+        kept = {name: value for name, value in settings.items() if name in ("seed", "empty_texts")}
+        settings = {"optim": "L-BFGS", **{name: getattr(model.encoder.config, name) for name in SETTINGS}, **kept}
+        card = replace(card, settings={name: value for name, value in card.settings.items() if "dropout" not in name})
     splitting = tokenizer.splitting
     settings |= {"text_unit": splitting.unit, "breaks": ", ".join(splitting.breaks) or "none"}
     if splitting.context:

@@ -185,7 +185,7 @@ def train(
             data = teaching.after_first_round(data, first_round(data, output, options, settings, training_arguments))
         run = TrainingRun(data, output, options, settings, training_arguments)
         model, kept = run.fit()
-        card = with_training(describe(model.config, output.resolve().name), run.arguments, run.options, run.tokenizer)
+        card = with_training(describe(model.config, output.resolve().name), run, model)
         card = replace(teaching.on_card(with_sources(card, given)), data=data.sizes(), command=command)
         tagger = Tagger(model, run.tokenizer)
         balance(tagger, data, given.is_partial)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from copy import deepcopy
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, embedding_bag
@@ -12,10 +13,12 @@ from transformers import initialization
 from hf_neurocrf.encoders.base import TrainingData, WordModel, padded
 from hf_neurocrf.encoders.indicators.features_config import FeaturesConfig
 from hf_neurocrf.encoders.indicators.keys import TemplateKeys, find_indicators
+from hf_neurocrf.encoders.indicators.sparse_table import SparseTable
 from hf_neurocrf.encoders.indicators.templates import default_templates, names_in, part_templates
 from hf_neurocrf.encoders.layers import dropout
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_INDICATOR_WEIGHTS
+from hf_neurocrf.linear.weights import Weights
 from hf_neurocrf.text.vocabulary import UNKNOWN_ID
 
 
@@ -42,9 +45,26 @@ class FeaturesModel(WordModel):
     def __init__(self, config: FeaturesConfig) -> None:
         super().__init__(config)
         self.templates = TemplateKeys(config)
-        self.indicators = nn.Embedding(config.num_indicators, config.hidden_size)
-        self.register_buffer("keys", torch.zeros(config.num_indicators, dtype=torch.long))
+        self._make_tables()
         self.post_init()
+
+    def _make_tables(self) -> None:
+        shape, count = (self.config.num_indicators, self.config.hidden_size), self.config.num_weights
+        self.indicators: Any = nn.Embedding(*shape) if count is None else SparseTable(*shape, count)
+        self.register_buffer("keys", torch.zeros(self.config.num_indicators, dtype=torch.long))
+
+    @torch.no_grad()
+    def keep_only(self, rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> None:
+        """Store only these weights, which are sorted by row and column, and drop the indicators that have none."""
+        kept, width = np.unique(rows) if len(rows) else np.zeros(1, int), self.config.hidden_size
+        keys, weights = (
+            self.keys[kept],
+            Weights.of_pairs(kept.searchsorted(rows) * width + columns, values, len(kept), width),
+        )
+        self.config.num_indicators, self.config.num_weights = len(kept), len(values)
+        self._make_tables()
+        self.keys.copy_(keys)
+        self.indicators.load_state_dict({name: torch.from_numpy(array) for name, array in weights._asdict().items()})
 
     @classmethod
     def from_data(cls, config: Any, data: TrainingData, given: Collection[str]) -> Self:
@@ -78,7 +98,7 @@ class FeaturesModel(WordModel):
 
     @classmethod
     def _with_keys(cls, config: FeaturesConfig, keys: Tensor) -> Self:
-        config.num_indicators = len(keys)
+        config.num_indicators, config.num_weights = len(keys), None
         if len(keys) * config.hidden_size > MAX_INDICATOR_WEIGHTS:
             raise NeuroCRFError(
                 f"{len(keys):,} indicators of {config.hidden_size:,} weights each are more than the limit of "
@@ -93,7 +113,7 @@ class FeaturesModel(WordModel):
         return self.indicators
 
     def _init_weights(self, module: nn.Module) -> None:
-        if module is self.indicators:
+        if isinstance(module, nn.Embedding):
             initialization.zeros_(self.indicators.weight)
 
     def _encode(self, words: Tensor, feature_ids: Tensor, attended: Tensor) -> Tensor:

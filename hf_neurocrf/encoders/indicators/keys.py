@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from math import prod
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,6 +51,16 @@ class TemplateKeys:
         for places, factors in zip(words.new_tensor(self.places).T, words.new_tensor(self.factors).T, strict=True):
             keys = keys + context.index_select(1, places) * factors
         return keys
+
+    def as_arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the `parts` and the `edges` with which `kernels.indicators.find_rows` gives the same keys."""
+        parts = []
+        for template, (places, factors) in enumerate(zip(self.places, self.factors, strict=True)):
+            parts.append((template, 0, -1, self.first_keys[template]))
+            for place, factor in zip(places, factors, strict=True):
+                near, column = divmod(place, len(self.sizes))
+                parts += [(template, near - self.reach, column, factor)] if factor else []
+        return np.array(parts), np.array(self.sizes)
 
     def translated(self, keys: Tensor, other: "TemplateKeys", word_ids: Tensor) -> Tensor:
         """Return the keys that `other` gives the same indicators. It has these templates, and `word_ids` for words."""

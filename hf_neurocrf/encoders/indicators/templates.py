@@ -32,14 +32,15 @@ def default_templates(spelling: Collection[str], gazetteers: Iterable[str], colu
     """Write templates for the word, and for each spelling feature, gazetteer and column of the given names."""
     templates = _runs(WORD, size=1, reach=2) + _runs(WORD, size=2, reach=1)
     for name in spelling:
-        templates += _runs(name, size=1, reach=1 if name in ("caps", "shape", "suffix2", "suffix3") else 0)
+        templates += _runs(name, size=1, reach=1 if name in ("caps", "shape", "length", "suffix2", "suffix3") else 0)
         if name == "shape":
+            templates += _runs(name, size=2, reach=2) + _runs(name, size=3, reach=1)
+        if name == "length":
             templates += _runs(name, size=2, reach=1)
     for name in gazetteers:
         templates += _runs(name, size=1, reach=1)
     if PLACE in columns:  # the units are parts of words, so it takes longer runs of them to mean something
         templates += _runs(WORD, size=2, reach=2) + _runs(WORD, size=3, reach=2)
-        templates += _runs("shape", size=3, reach=1) if "shape" in spelling else []
     for name in (name for name in columns if name not in PART_COLUMNS):
         for size in (1, 2, 3):
             templates += _runs(name, size=size, reach=2)
