@@ -20,7 +20,7 @@ _NAMES = {
     "end": f"{_AFFIXES}(end|stop|to){_AFFIXES}",
     "length": "length|len",
     "type": "label type entitytype entitygroup labels category class tag (entity|ner|slot|span)(label|type|tag) "
-    "entity (entity|label|type|tag|slot|display)name slot|kind|obj",
+    "entity (entity|label|type|tag|slot|display)name slot|kind|obj|sem|categ",
     "text": "text word span mention name value entity (entity|span|mention)(text|value)|surface|phrase",
 }
 

@@ -30,6 +30,7 @@ _JOINS = regex.compile(r"[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}\p{GCB=Pre
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{IDEOGRAPHS}{UNSPACED}]]"
 _CUT_START = regex.compile(rf"(?V1)(?<={_LETTER}){_LETTER}|(?<=\d)\d|(?<=.)\p{{M}}")
 _CUT_END = regex.compile(rf"(?V1)(?!\p{{Hangul}})(?:{_CUT_START.pattern})")
+_NEAR = 20  # characters
 _STOPS = ".,;:!?\u3001\u3002\uff0c"  # with which a span seldom ends
 
 
@@ -182,8 +183,10 @@ def _fits(marked: MarkedText, reading: str) -> _Fits:
             fit = _Fit.OWN_TEXT
         elif found is None or span.is_exact:
             fit = _Fit.IMPOSSIBLE
-        elif (_CUT_START.match(text, start) and start not in edges) or (
-            _CUT_END.match(text, stop) and stop not in edges
+        elif (
+            (_CUT_START.match(text, start) and start not in edges)
+            or (_CUT_END.match(text, stop) and stop not in edges)
+            or (span.text and span.text in text[max(start - _NEAR, 0) : stop + _NEAR])
         ):
             fit = _Fit.CUTS
         else:

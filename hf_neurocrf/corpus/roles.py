@@ -134,7 +134,8 @@ def named_column(role: Role, names: Sequence[str], place: str) -> int | None:
     tiers = role.usual if role.chosen is None else ((role.chosen,),)
     for tier in tiers:
         found = [index for index, name in enumerate(names) if name and is_among(name, (tier,))]
-        if len(found) > 1:
+        exact = [index for index in found if names[index].casefold() in tier]  # "Sentence", and not "Sentence #"
+        if len(found := exact if len(exact) == 1 else found) > 1:
             raise NeuroCRFError(
                 f"{place}: columns {found[0] + 1} ({names[found[0]]}) and {found[1] + 1} ({names[found[1]]}) could "
                 f"each be the {role.name}: say which with {argument(role.argument_name)}"

@@ -49,7 +49,7 @@ def layered_columns(columns: Mapping[Name, Sequence[str]]) -> tuple[list[Name], 
             doubtful.append(name)
         elif 2 * sum(span[:2] in bounds for span in own) <= len(own):
             taken.append(name)
-    return [name for name in taken if name != usual and len(taken) > 1], doubtful
+    return [name for name in taken if name != usual], doubtful
 
 
 def with_joined_tags_apart(groups: Sequence[RawSentence]) -> list[RawSentence]:

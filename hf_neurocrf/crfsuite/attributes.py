@@ -14,7 +14,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.kernels.named_features import FULL, MALFORMED, read_features
 from hf_neurocrf.linear.weights import Items
 
-_EXPECTED = "expected a list of strings, or a dict whose values are strings, finite numbers, or such lists or dicts"
+_EXPECTED = "expected a list of strings, or a dict whose values are strings, numbers under 1e12, or such lists or dicts"
 
 
 def _plain(value: Any) -> Any:

@@ -16,8 +16,10 @@ from hf_neurocrf.limits import MAX_NESTING, check_nesting
 # Each record with its number, and what a message puts before that number, such as "train.json: record ".
 Records = tuple[Iterator[tuple[int, Any]], str]
 
-LIST = re.compile(r"(?s)\[(\s*['\"\[{(\d].*)?\]")  # a string that may spell one
-_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d+)(\s+(?=['"\d-]))?""")  # and any gap before the next
+LIST = re.compile(r"(?s)\[(\s*['\"\[{(\d].*)?\]|\{\s*['\"].*\}")  # a string that may spell one, or an object
+_ITEM = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d+|\})(\s+(?=['"{\d-]))?"""
+)  # and any gap before the next
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _PAIR = re.compile(r'\[\s*".*\}\s*\]')  # a record that is a list of a text and an object, as spaCy's are
 

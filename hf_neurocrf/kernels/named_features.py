@@ -14,6 +14,7 @@ DONE, FULL, MALFORMED = range(3)
 
 _OTHER, _TEXT, _LIST, _MAP, _UNSIGNED, _SIGNED, _FLOAT = range(7)
 _DEEPEST, _COLON = 32, ord(":")
+_LARGEST = 1e12  # an amount whose gradient can still be squared in float32
 
 
 def _first_bytes() -> np.ndarray:
@@ -123,7 +124,7 @@ def _read_item(packed: np.ndarray, at: int, table: _Table, work: _Work, found: i
                 continue
             else:
                 return MALFORMED, at, found
-        if not abs(amount) < 1e30:
+        if not abs(amount) < _LARGEST:
             return MALFORMED, at, found
         if amount or table.grows:  # in training, an amount of 0 gives an attribute a weight
             number = _number(table, work.name, length)

@@ -12,7 +12,7 @@ from hf_neurocrf.limits import MAX_INDICATOR_WEIGHTS
 from hf_neurocrf.linear.lbfgs import Search, minimise
 from hf_neurocrf.linear.objective import Corpus, Limits, Objective
 from hf_neurocrf.linear.table import TableLayout
-from hf_neurocrf.linear.weights import ONES
+from hf_neurocrf.linear.weights import ONES, Items
 
 
 class Choice(NamedTuple):
@@ -47,15 +47,23 @@ def fit(corpus: Corpus, limits: Limits, choice: Choice, search: Search, threads:
     labels, count = len(limits.start), int(corpus.items.attributes.max(initial=-1)) + 1
     pairs, transitions = _state_pairs(corpus, count, labels, choice), _transition_pairs(corpus, labels, choice)
     transitions = transitions[np.isfinite(limits.transitions.take(transitions))]
+    paces = np.append(_paces(corpus.items, count)[pairs // labels], np.ones(len(transitions), np.float32))
     with ThreadPoolExecutor(threads) as pool:
         layout = TableLayout(pairs, count, labels)
         objective = Objective(corpus, layout, transitions, limits, pool.map if threads > 1 else map)
-        for vector, loss, gradient in minimise(objective, objective.size, search):
+        for vector, loss, gradient in minimise(objective, paces, search):
             if not (np.isfinite(loss) and np.isfinite(gradient).all()):
                 raise DivergedError(
                     "the loss is not finite: some tags have no legal path, or some values are too large"
                 )
             yield Fitted(pairs, vector[: len(pairs)], objective.transition_scores(vector), loss)
+
+
+def _paces(items: Items, count: int) -> np.ndarray:
+    """Return 1 over the mean square of each attribute's large amounts. Without that, those would stall float32."""
+    large = np.flatnonzero(np.abs(items.amounts) > 1)
+    squares = np.bincount(items.attributes[large], items.amounts[large].astype(float) ** 2, count)
+    return (np.bincount(items.attributes[large], minlength=count).clip(1) / squares.clip(1)).astype(np.float32)
 
 
 def _state_pairs(corpus: Corpus, count: int, labels: int, choice: Choice) -> np.ndarray:

@@ -47,8 +47,11 @@ class Point(NamedTuple):
     gradient: np.ndarray  # without the L1 penalty
 
 
-def minimise(function: Function, size: int, search: Search) -> Iterator[Point]:
-    """Yield the start, where every weight is 0, and then the result of each iteration."""
+def minimise(function: Function, paces: np.ndarray, search: Search) -> Iterator[Point]:
+    """Yield the start, where every weight is 0, and then the result of each iteration.
+
+    `paces` has an entry for each weight: 1, or less where the function is known to curve so much more sharply.
+    """
 
     def at(weights: np.ndarray) -> Point:
         value, gradient = function(weights)
@@ -58,14 +61,14 @@ def minimise(function: Function, size: int, search: Search) -> Iterator[Point]:
             weights, value + search.c1 * sizes + search.c2 * float(np.square(weights).sum(dtype=float)), gradient
         )
 
-    yield (point := at(np.zeros(size, np.float32)))
+    yield (point := at(np.zeros(len(paces), np.float32)))
     memories: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=search.num_memories)
     values = [point.value]
     while len(values) - 1 < (search.max_iterations or np.inf):
         slope = _steepest(point, search.c1)
         if _dot(slope, slope) <= search.epsilon**2 * max(_dot(point.weights, point.weights), 1):
             return
-        if (new := _step(at, point, slope, _direction(slope, memories), search)) is None:
+        if (new := _step(at, point, slope, _direction(slope, memories, paces), search)) is None:
             if not memories:  # nothing falls any more, within the precision of float32
                 return
             memories.clear()
@@ -93,16 +96,18 @@ def _steepest(point: Point, c1: float) -> np.ndarray:
     return slope
 
 
-def _direction(slope: np.ndarray, memories: deque[tuple[np.ndarray, np.ndarray, float]]) -> np.ndarray:
+def _direction(
+    slope: np.ndarray, memories: deque[tuple[np.ndarray, np.ndarray, float]], paces: np.ndarray
+) -> np.ndarray:
     """Return -H slope, where H is the inverse Hessian as the memories estimate it, by the two-loop recursion."""
     direction, shares = -slope, []
     if not memories:
-        return direction / np.float32(sqrt(_dot(slope, slope)))
+        return direction * paces / np.float32(sqrt(_dot(slope * paces, slope)))
     for moved, turned, curvature in reversed(memories):
         shares.append(_dot(moved, direction) / curvature)
         direction -= np.float32(shares[-1]) * turned
     _, turned, curvature = memories[-1]
-    direction *= np.float32(curvature / _dot(turned, turned))
+    direction *= paces * np.float32(curvature / _dot(turned * paces, turned))
     for (moved, turned, curvature), share in zip(memories, reversed(shares), strict=True):
         direction += np.float32(share - _dot(turned, direction) / curvature) * moved
     return direction

@@ -92,7 +92,7 @@ class Objective:
         each: Callable[..., Any] = map,
     ) -> None:
         self._places, self._transitions, self._limits, self._each = layout.places, transitions, limits, each
-        self.size, self._margin = len(self._places) + len(transitions), corpus.margin
+        self._margin = corpus.margin
 
         def prepare(batch: Padded) -> _Batch:
             tags = np.full(batch.mask.shape, NO_TAG)

@@ -1,7 +1,10 @@
-"""`python -m hf_neurocrf.runtime` compiles and caches every kernel that tagging uses, as when an image is built."""
+"""`python -m hf_neurocrf.runtime` compiles and caches the kernels of tagging and of `crfsuite`, as for an image."""
+
+from importlib import import_module
 
 import numpy as np
 
+from hf_neurocrf.kernels.indicators import find_rows
 from hf_neurocrf.runtime.chains import Chains
 from hf_neurocrf.runtime.labels import Labels
 from hf_neurocrf.runtime.path_reader import PathReader
@@ -22,6 +25,10 @@ def compile_kernels() -> None:
     reader.read(chains, chains.argmax(), Asked(spans=True))
     chains.beam_search(1)
     chains.topk(1)
+    ids, ones = np.zeros((1, 1), np.int64), np.ones(1, np.int64)
+    find_rows(ids, ones, np.array([[0, 0, -1, 0]]), ones, ones)
+    # It is imported by name, since it stands above this package. Its fit needs a batch of several sequences.
+    import_module("hf_neurocrf.crfsuite").CRF().fit([[["a"], ["b"]]] * 8, [["X", "Y"]] * 8).predict([[["a"]]])
 
 
 if __name__ == "__main__":

@@ -73,6 +73,8 @@ RECORDS = {
         "tokens": [{"start": a, "end": b, "tag": "X"} for a, b in [(0, 3), (4, 10), (11, 15), (16, 20)]],
     },
     "markup in a field": {"utt": TEXT, "annot_utt": "[PER : Ada Okafor] left [LOC : Rome]", "intent": "go"},
+    "a text and a list of tags": {"sentence": TEXT, "labels": ["B-PER", "I-PER", "O", "B-LOC"]},
+    "text in an object": {"snippet": {"content": TEXT}, "spans": [*TRIPLES, []]},
     "tags in a string": {"query": TEXT, "slots": "B-PER I-PER O B-LOC"},
 }
 WRAPPERS = {
@@ -156,6 +158,14 @@ TEXTS = {
     "c.tsv": f"{TEXT};{TAGS}\n",
     "d.tsv": f'Report\n\n"{TEXT}"\t"{TAGS}"\n',
     "g.txt": '"<X type=""PER"">Ada Okafor</X> left <LOC>Rome</LOC>",101\n',
+    "g.csv": f"text,annotated\n{TEXT},[Ada Okafor](PER) left [Rome](LOC)\n",
+    "h.csv": "Satz\n[Ada Okafor](PER) left [Rome](LOC)\n",
+    "i.csv": f'sentence,word_labels\n{TEXT},"{TAGS.replace(" ", ",")}"\n',
+    "j.csv": f'Sentence,Tag\n{TEXT},"{TAGS.split()}"\n',
+    "k.csv": f'text,annotations\n{TEXT},"{ {"entities": TRIPLES} }"\n',
+    "l.csv": 'text,spans\n{},"[{} {}]"\n'.format(TEXT, *each(lambda k, t, a, b, *_: {"from": a, "to": b, "tag": k})),
+    "a.train": "<START:PER> Ada Okafor <END> left <START:LOC> Rome <END>\n",
+    "a.json": json.dumps([list(zip(WORDS, TAGS.split(), strict=True))]),
     "f.csv": f"{TEXT},{TAGS}\n",
 }
 
@@ -195,6 +205,10 @@ def test_joined_tags_are_spans_inside_spans(read, tags):
     assert labelled(read(content)) == [("Bank of Rome fell", [("ORG", "Bank of Rome"), ("LOC", "Rome")])]
 
 
+def test_a_last_column_without_any_span_does_not_hide_the_one_before(read):
+    assert labelled(read("Ada B-PER O\nleft O O\n")) == [("Ada left", [("PER", "Ada")])]
+
+
 def test_half_an_emoji_keeps_its_place(read):
     assert labelled(read(lines({"text": "\ud83d Ada", "spans": [[2, 5, "PER"]]}))) == [("\ufffd Ada", [("PER", "Ada")])]
 
@@ -229,6 +243,19 @@ def test_a_zipped_export_is_read_and_one_of_several_files_is_named(tmp_path):
         ("a.txt", "It rained today.\nWe left early.\n", "no table of words"),
         ("a.tsv", "It rained all week\tweather\nWe left the town\ttravel\n", "no table of words"),
         ("a.txt", "".join(f"item{n} {n * 7}\n" for n in range(30)), "no table of words"),
+        ("a.csv", "File,Begin Offset,End Offset,Type\na.txt,0,3,PER\na.txt,9,13,LOC\n", "a span on each row"),
+        ("a.json", lines({"text": "Ada Bo", "spans": [[0, 3, "B-PER"], [4, 6, "I-PER"]]}), "export whole spans"),
+        ("a.json", lines({"text": "Ada", "entities": [], "gold": [[0, 3, "PER"]]}), "spans in gold"),
+        (
+            "a.json",
+            lines({"text": "我去了北京市", "spans": [{"from": 1, "to": 3, "tag": "X", "word": "北京"}]}),
+            "drift",
+        ),
+        (
+            "a.json",
+            lines({"data": [{"text": "Ada", "entity": "PER"}], "x": {}}, {}),
+            "spans but no text|form that we read",
+        ),
         ("a.json", json.dumps({"train": [PLAIN], "test": [PLAIN]}), "test, train each hold texts"),
     ],
 )

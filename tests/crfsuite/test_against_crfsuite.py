@@ -1,5 +1,7 @@
 """The drop-in beside python-crfsuite itself."""
 
+from itertools import pairwise
+
 import numpy as np
 import pycrfsuite
 import pytest
@@ -51,20 +53,19 @@ def test_large_values_and_a_long_sequence_reach_the_same_loss(tmp_path):
     assert CRF().fit(sequences, tags).training_log_.last_iteration["loss"] < 1.001 * loss
 
 
-KEYS = st.text(max_size=40) | st.text("ab:", max_size=3) | st.just("k" * 70_000)
-NUMBERS = st.booleans() | st.integers(-(2**40), 2**40) | st.floats(-1e9, 1e9, width=32)
+LETTERS = st.characters(min_codepoint=1, codec="utf-8")  # CRFsuite cuts a name at a NUL
+KEYS = st.text(LETTERS, max_size=40) | st.text("ab:", max_size=3) | st.just("k" * 70_000)
+NUMBERS = st.booleans() | st.integers(-(2**39), 2**39) | st.floats(-1e9, 1e9, width=32)
 ITEMS = st.recursive(
     st.lists(KEYS, max_size=20), lambda inner: st.dictionaries(KEYS, KEYS | NUMBERS | inner, max_size=18), max_leaves=5
 )
 
 
-@given(st.lists(ITEMS | st.text(max_size=5), max_size=4))
+@given(st.lists(ITEMS | st.text(LETTERS, max_size=5), max_size=4))
 def test_any_item_has_the_attributes_that_crfsuite_gives_it(items):
     (starts, numbers, amounts), lengths = (names := Names()).read([items])
     spelt = [name.decode() for name in names.as_bytes(numbers)]
-    found = [
-        dict(zip(spelt[a:b], amounts[a:b].tolist(), strict=True)) for a, b in zip(starts, starts[1:], strict=False)
-    ]
+    found = [dict(zip(spelt[a:b], amounts[a:b].tolist(), strict=True)) for a, b in pairwise(starts)]
     assert lengths.tolist() == [len(items)]
     assert found == [pytest.approx(item, rel=1e-6) for item in pycrfsuite.ItemSequence(items).items()]
 

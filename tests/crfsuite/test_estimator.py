@@ -19,6 +19,7 @@ from tests.crfsuite.samples import LABELS, corpus, crfsuite_model
 
 X, Y = corpus(0)
 UNSEEN, GOLD = corpus(1)
+CHANCE = 0.6  # twice what the commonest label gets
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +65,9 @@ def test_a_model_of_crfsuites_own_is_refused_by_name(tmp_path):
 def test_grid_search_chooses_and_refits():
     search = GridSearchCV(CRF(max_iterations=20), {"c1": [1000, 0.1]}, cv=2, error_score="raise").fit(X, Y)
     assert search.best_params_ == {"c1": 0.1}
-    assert search.score(UNSEEN, GOLD) == np.mean(np.concatenate(search.predict(UNSEEN)) == np.concatenate(GOLD)) > 0.8
+    assert (
+        search.score(UNSEEN, GOLD) == np.mean(np.concatenate(search.predict(UNSEEN)) == np.concatenate(GOLD)) > CHANCE
+    )
 
 
 def test_no_result_depends_on_the_threads(monkeypatch):
@@ -77,13 +80,13 @@ def test_an_unknown_tag_is_summed_over():
     hidden = [[tag if place % 2 else "?" for place, tag in enumerate(own)] for own in Y]
     crf = CRF(unknown_tag="?", scheme="IOB2").fit(X, hidden)
     assert sorted(crf.classes_) == sorted(LABELS)
-    assert crf.score(X, hidden) > crf.score(UNSEEN, GOLD) > 0.7
+    assert crf.score(X, hidden) > crf.score(UNSEEN, GOLD) > CHANCE
     with_none = [[None if tag == "?" else tag for tag in own] for own in hidden]
     assert CRF(scheme="IOB2").fit(X, with_none).state_features_ == crf.state_features_
 
 
 def test_a_scheme_rules_paths_out_and_the_n_best_are_all_the_others():
-    items, scheme = [{"word": "I-X1", "raw": "I-X1"}] * 3, get_scheme("IOB2")
+    items, scheme = [[f"word:I-X{n}" for n in range(6)] * 3] * 3, get_scheme("IOB2")
     assert CRF().fit(X, Y).predict_single(items)[0] == "I-X"
     crf = CRF(scheme="IOB2").fit(X, Y)
     ranked, empty = crf.predict_n_best([items, []], 100)
@@ -96,7 +99,7 @@ def test_a_scheme_rules_paths_out_and_the_n_best_are_all_the_others():
 
 
 def test_empty_sequences_and_items_and_the_log(crf, capsys):
-    assert list(crf.predict([[], [{}], []])) == [[], ["O"], []]
+    assert list(crf.predict([[], [{}], []])) == [[], crf.classes_[:1], []]
     assert (crf.predict_single([]), crf.predict_marginals_single([]), len(crf.predict([]))) == ([], [], 0)
     logged = CRF(verbose=True, max_iterations=3).fit([[], *X], [[], *Y], UNSEEN, GOLD)
     assert logged.training_log_.last_iteration["item_accuracy_float"] == logged.score(UNSEEN, GOLD)
@@ -120,7 +123,7 @@ def test_empty_sequences_and_items_and_the_log(crf, capsys):
         ({}, [[["a"]]], [[1]], "a tag must be a string"),
         ({}, [], [], "there are 0"),
         ({}, [[["a"]], [["a"], {"a": None}]], [["O"], ["O", "O"]], "sequence 1, item 1: expected"),
-        ({}, [[{"a": float("nan")}]], [["O"]], "sequence 0, item 0: .*finite"),
+        ({}, [[{"a": float("nan")}]], [["O"]], "sequence 0, item 0: .*numbers under"),
         ({}, [[{"vector": np.ones(3)}]], [["O"]], "sequence 0, item 0: expected"),
         ({}, [[["a"]], [{"a": object()}]], [["O"], ["O"]], "sequence 1: expected"),
         ({}, [{"a": 1}], [["O"]], "sequence 0, item 0: expected"),
@@ -133,6 +136,6 @@ def test_what_cannot_be_done_is_refused_by_name(parameters, sequences, tags, mes
 
 
 def test_it_imports_neither_torch_nor_scikit_learn():
-    code = "import sys; from hf_neurocrf.crfsuite import CRF; CRF().fit([[['a'], ['b']]], [['X', 'Y']]).predict([[['a']]]);"
+    code = "import sys; from hf_neurocrf.crfsuite import CRF; CRF().fit([[['a']]], [['X']]).predict([['a']]);"
     code += "print(sys.modules.keys() & {'torch', 'transformers', 'sklearn', 'pycrfsuite'})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -63,7 +63,7 @@ def test_the_optimiser_finds_the_shrunken_minimum_of_a_parabola(c1, c2):
     def parabola(x):
         return float(curves.astype(float) @ (x - centres) ** 2), 2 * curves * (x - centres)
 
-    *_, last = minimise(parabola, 30, Search(c1, c2, delta=0))
+    *_, last = minimise(parabola, curves**-0.5, Search(c1, c2, delta=0))
     expected = np.sign(centres) * (np.abs(curves * centres) - c1 / 2).clip(0) / (curves + c2)
     np.testing.assert_allclose(last.weights, expected, atol=5e-3)
     assert c1 == 0 or (last.weights == 0).tolist() == (expected == 0).tolist()

@@ -61,8 +61,11 @@ def test_the_sparse_table_exports_to_onnx(run, tmp_path):
 def test_it_is_trained_further_with_a_new_type_and_keeps_the_old_ones(run, tmp_path):
     days = [Sentence(["We", "met", "on", day], ["O", "O", "O", "B-DAY"]) for day in ("Monday", "Friday")] * 10
     further = train(days, tmp_path, encoder=run[1], validation_size=0, test=TEST)
-    assert Tagger(further.model, further.tokenizer).tag([days[0].words]) == [days[0].tags]
-    assert further.scores.f1 > 0.8
+    encoder = further.model.encoder
+    assert "S-DAY" in further.model.config.labels
+    assert encoder.config.num_weights is None  # so any weight could be learnt
+    assert encoder.indicators.weight[:, run[0].model.config.num_labels :].any()
+    assert further.scores.f1 > 0.9
 
 
 @pytest.mark.parametrize("given", [{"max_steps": 2}, {"head": "full-rank", "max_steps": 2}])

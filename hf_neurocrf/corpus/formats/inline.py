@@ -18,19 +18,40 @@ from hf_neurocrf.files.names import TEXT_NAMES
 from hf_neurocrf.limits import MAX_NESTING
 
 # Elements that lay a text out, and are no spans unless an attribute gives them a type.
-_LAYOUT = {"a", "b", "br", "div", "em", "hi", "i", "lb", "p", "pc", "s", "span", "strong", "sub", "sup", "u", "w"}
+_LAYOUT = {
+    "a",
+    "b",
+    "br",
+    "div",
+    "em",
+    "font",
+    "hi",
+    "i",
+    "lb",
+    "p",
+    "pc",
+    "s",
+    "span",
+    "strong",
+    "sub",
+    "sup",
+    "u",
+    "w",
+}
 _TYPE = r"(?P<type>\w[\w.-]{0,60}(?: [\w.-]{1,60}){0,3})"
 _TEXT = r"(?P<text>[^][]++)"
 _ELEMENT = regex.compile(
     r"<(?!\L<layout>\b(?![^<>]*\s(?i:type|label|class)=))(\w[\w.:-]*+)(?:\s[^<>]*+)?>(?:[^<]|</?\L<layout>/?>)*+</\1>",
     layout=_LAYOUT,
 )
-# The ways to mark a span: an element, [text](type) or [text]{"entity": "type"}, [type : text], and <text:TYPE>.
+# The ways to mark a span: an element, [text](type) or [text]{"entity": "type"}, [type : text],
+# <START:type> text <END>, and <text:TYPE>.
 _STYLES = (
     _ELEMENT,
     regex.compile(rf'\[{_TEXT}\](?:\({_TYPE}(?::(?!//)[^()]*+)?\)|\{{[^{{}}]*?"entity": *"{_TYPE}"[^{{}}]*+\}})'),
     regex.compile(rf"\[{_TYPE} : {_TEXT}\]"),
-    regex.compile(r"(?:<|&lt;)(?P<text>(?:(?!&[lg]t;)[^<>])+):(?P<type>[A-Z][A-Z_]+)(?:>|&gt;)"),
+    regex.compile(rf"(?:<|&lt;)START:{_TYPE}(?:>|&gt;) (?P<text>(?:(?!&lt;)[^<])+) (?:<|&lt;)END(?:>|&gt;)"),
+    regex.compile(r"(?:<|&lt;)(?!START:)(?P<text>(?:(?!&[lg]t;)[^<>])+):(?P<type>[A-Z][A-Z_]+)(?:>|&gt;)"),
 )
 # What may stand in a text that was marked up by hand, but not in XML. CDATA is matched so that it is left as it is.
 _STRAY = regex.compile(

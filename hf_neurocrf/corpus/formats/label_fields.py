@@ -23,8 +23,8 @@ from hf_neurocrf.messages import argument, listed
 
 Record = Mapping[str, Any]
 
-_TAG = r"(O|[BIESLU]-\S+|\S+-[BIESLU])"
-TAGS = re.compile(rf" *{_TAG} +{_TAG}( |$)")  # the start of a string of tags
+_TAG = r"(O|[BIESLU]-[^\s,]+|[^\s,]+-[BIESLU])"
+TAGS = re.compile(rf" *{_TAG}[ ,]+{_TAG}([ ,]|$)")  # the start of a string of tags
 
 
 class Labels(NamedTuple):
@@ -83,29 +83,40 @@ def _as_spans(sample: _Sample) -> Labels | None:
     """Spans under a usual name come first, and then those in the only field that has any."""
     keys, (word, tag, *_) = sample.request.span_keys, sample.request.roles
     usual = [sample.tags] if tag.chosen else [name for name in sample.names if is_among(name, SPAN_NAMES, TAG_NAMES)]
-    others = [] if tag.chosen or sample.has_lists else [n for n in sample.names if not is_among(n, WORD_NAMES)]
+    others = (
+        []
+        if tag.chosen or (sample.has_lists and not sample.has_spans)
+        else [n for n in sample.names if not is_among(n, WORD_NAMES)]
+    )
     found = [name for name in {*usual, *others} if any(any(spans_in(r.get(name), keys)) for r in sample.records)]
-    if not (fields := [name for name in found if name in usual] or ([] if sample.has_spans else found)):
+    fields = [name for name in found if name in usual] or [name for name in found if not name.startswith("data_")]
+    if not fields:
         return None
-    if len(fields) > 1 and fields[0] not in usual:
+    if fields[0] not in usual and (len(fields) > 1 or sample.has_spans):
         choose = argument(tag.argument_name)
-        raise NeuroCRFError(f"{sample.place}: {listed(fields)} each hold spans: say which to read with {choose}")
+        raise NeuroCRFError(f"{sample.place}: there are spans in {listed(fields)}: say which to read with {choose}")
     chosen = word.chosen
     if sample.words is None and chosen is None:  # the text is the only string that is long enough for most spans
         ends = [(record, span.stop) for record in sample.records for span in spans_in(record.get(fields[0]), keys)]
         long = [n for n in sample.texts if 2 * sum(len(str(r.get(n, ""))) >= end for r, end in ends) > len(ends)]
-        chosen = long[0] if len(long) == 1 else None
+        if len(long) > 1:
+            choose = argument("Columns(word=NAME)")
+            raise NeuroCRFError(f"{sample.place}: any of {listed(long)} may be the text: say which with {choose}")
+        chosen = long[0] if long else None
     return Labels(sample.choosing(chosen, tag.chosen, span_fields=fields), sample.parsed)
 
 
 def _as_spaced_tags(sample: _Sample) -> Labels | None:
-    """The words are one string with spaces, and so are the tags."""
-    texts, words, tags, (word, tag, *others) = sample.texts, sample.words, sample.tags, sample.request.roles
+    """The words are one string with spaces, and the tags are another, or a list."""
+    texts, words, tags, (word, tag, *others) = dict(sample.texts), sample.words, sample.tags, sample.request.roles
 
     def matches(name: str) -> int:
         return sum(len(_split(a)) == len(_split(b)) > 1 for a, b in zip(texts[name], texts[tags], strict=False))
 
-    if sample.has_spans or sample.has_lists or len(texts) < 2:
+    if sample.has_lists and words in texts:
+        lists = (record[tags] for record in sample.records if isinstance(record.get(tags), list))
+        texts[tags] = [" ".join(str(each) for each in own if isinstance(each, str | int)) for own in lists]
+    if sample.has_spans or (sample.has_lists and tags not in texts) or len(texts) < 2:
         return None
     if tags not in texts and tag.chosen is None:
         tags = max(reversed(texts), key=lambda name: any(map(TAGS.match, texts[name])))
@@ -114,12 +125,16 @@ def _as_spaced_tags(sample: _Sample) -> Labels | None:
     if not {words, tags} <= texts.keys() or words == tags or texts[words] == texts[tags]:
         return None
     # A record may also be one word, or one text with its category. Either may hold a space, but seldom do both.
-    if 2 * matches(words) <= len(texts[tags]) and not any(map(TAGS.match, texts[tags])):
+    if not any(map(TAGS.match, texts[tags])) and (
+        2 * matches(words) <= len(texts[tags]) or markup_style(texts[tags])[1]
+    ):
         return None
     spaced = {words, tags, *map(sample.field, others)}
     return Labels(
         sample.choosing(words, tags),
-        lambda record, _: {name: _split(value) if name in spaced else value for name, value in record.items()},
+        lambda record, _: {
+            name: _split(value) if name in spaced else value for name, value in sample.parsed(record).items()
+        },
     )
 
 
@@ -140,5 +155,7 @@ def _as_markup(sample: _Sample) -> Labels | None:
 
 
 def _split(value: Any) -> Any:
-    """Split a string at its spaces and tabs, but not at no-break spaces. Return anything else as it is."""
-    return re.findall(r"[^ \t\r\n]+", value) if isinstance(value, str) else value
+    """Split a string at its spaces and tabs, but not at no-break spaces, and one of tags at commas too."""
+    if not isinstance(value, str):
+        return value
+    return re.findall(r"[^ ,]+" if "," in value and TAGS.match(value) else r"[^ \t\r\n]+", value)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hf_neurocrf.corpus.formats.label_studio import from_task, is_bare_task, is_task, leave_out
-from hf_neurocrf.corpus.formats.strings import from_strings, has_strings
+from hf_neurocrf.corpus.formats.strings import from_strings, has_strings, is_pair
 from hf_neurocrf.corpus.roles import SPAN_NAMES, Request, Role, is_among
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.names import TEXT_NAMES
@@ -17,6 +17,8 @@ def as_plain_record(record: Any, place: str, request: Request) -> Record | None:
         text, fields = record
         renamed = {"tags": "pos_tags"} if "entities" in fields else {}
         record = {**{renamed.get(name, name): value for name, value in fields.items()}, "text": text}
+    if isinstance(record, list) and record and all(map(is_pair, record)):  # each word with its tag, as NLTK has them
+        record = dict(zip(("tokens", "tags"), map(list, zip(*record, strict=True)), strict=True))
     if not isinstance(record, dict):
         raise NeuroCRFError(f"{place}: expected an object with named fields, but found {record!r:.60}")
     if is_task(record) or is_bare_task(record):
@@ -27,7 +29,7 @@ def as_plain_record(record: Any, place: str, request: Request) -> Record | None:
     if wants_found and {"text", "spans", "entities"} <= record.keys():
         return {name: record[name] for name in record if name not in ("tokens", "tags", "predicted", "spans")}
     if dict in map(type, record.values()):
-        record = _lifted(_lifted(record, SPAN_NAMES, tag), TEXT_NAMES[:1], request.roles[0])
+        record = _lifted(_lifted(record, SPAN_NAMES, tag), TEXT_NAMES[:3], request.roles[0])
     return from_strings(record, place, request) if has_strings(record) else record
 
 

@@ -81,6 +81,8 @@ def _groups(given: Iterator[tuple[Any, Any]], prefix: str, request: Request) -> 
         marked_spans(filter(may_be_span, (value[0] for value in values)), first, request.span_keys)  # for its advice
         raise NeuroCRFError(f"{request.path}: no accepted record has spans or tags, under any name or as markup")
     texts = [marked for *_, marked in found if marked]
+    if any(span.label.startswith("I-") for marked in texts for span in marked.spans):
+        raise NeuroCRFError(f"{request.path}: the spans have tags such as I-PER, and so are tokens: export whole spans")
     reading = request.offsets or choose_reading(texts, str(request.path), _usual_readings(first_record, found))
     for number, record, text, marked in found:
         with problems.row():
@@ -153,6 +155,8 @@ def _marked(record: Record, text: str, request: Request, place: str) -> MarkedTe
         advice = f"to read one, choose it with {argument(request.roles[1].argument_name)}"
         request.problems.add(f"records whose spans come from several fields ({advice})", place)
     for item in chain.from_iterable(each if isinstance(each, list) else [each] for each in filled):
+        if item == [] or (isinstance(item, dict) and item and all(value == [] for value in item.values())):
+            continue
         answer = item.get("answer") if isinstance(item, dict) else None
         if answer == "reject" and is_open(record):
             spans += [span._replace(is_wrong=True) for span in marked_spans([item], place, request.span_keys)]
@@ -200,15 +204,16 @@ def _text_field(record: Record, request: Request, place: str) -> str | None:
     if names_spans and isinstance(words, list) and not (has_tags and tags):
         return next(name for name in names if record[name] is words)
     if names_spans and not has_tags:
-        strings = any(isinstance(value, str) for value in record.values())
-        advice = f": name its field with {argument('Columns(word=NAME)')}" if strings and index is None else ""
-        raise NeuroCRFError(f"{place}: there are spans but no text{advice}")
+        raise NeuroCRFError(f"{place}: there are spans but no text")
     return None
 
 
 def _from_lists(record: Record, request: Request, place: str) -> tuple[dict[str, list[str]], Record]:
     """Return the columns and notes of a record that holds a list for each role."""
     names = list(record)
+    firsts = [value[0] if isinstance(value, list) and value else value for value in record.values()]
+    if sum(not isinstance(first, list | dict) for first in firsts) < 2:  # so no choice of fields would help
+        raise NeuroCRFError(f"{place}: no fields hold a text with spans, or words with tags, in a form that we read")
     indices = find_columns(request.roles, names, place)
     columns = {
         role.name: _strings(record, names[i], role, request, place)

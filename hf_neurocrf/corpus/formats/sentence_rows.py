@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 Line = tuple[int, str]
 Rows = Iterator[tuple[int, list[str]]]
 
+_NAMES = re.compile(r"([^\W\d]\w+([,;\t]|$))+")  # a row of single words, which no row of a text with labels is
 _BULLET = re.compile(r"\s*[-*] +(?!\w+: )")
 _HEADING = re.compile(r"\s*(?:-|##) *(intent|synonym|regex|lookup):")  # in Rasa's files, only an intent has texts
 
@@ -29,8 +30,10 @@ def sentence_rows(head: Sequence[Line], lines: Iterator[Line], request: Request)
     """Return a numbered record for each row, or None unless the first lines, `head`, have labels for whole texts."""
     known = (TEXT_NAMES, WORD_NAMES, TAG_NAMES, SPAN_NAMES, (tuple(str(role.chosen) for role in request.roles),))
     header = find_header(head, request.delimiter, lambda name: request.header or is_among(name, *known))
-    named = header.number if header.is_named and request.header is not False else None
     body = [item for item in head if item[0] >= header.number and item[1].strip()]
+    first, second = [*(line for _, line in body[:2]), "", ""][:2]
+    is_named = request.format != "conll" and _NAMES.fullmatch(first) and ("\t" in first) == ("\t" in second)
+    named = header.number if (header.is_named or is_named) and request.header is not False else None
     if not body or 2 * sum(is_span_tag(line.split()[-1]) and line.count(" ") < 2 for _, line in body) > len(body):
         return None
     delimiter = header.delimiter if named or request.delimiter else _delimiter(body, request)

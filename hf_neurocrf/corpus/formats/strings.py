@@ -41,11 +41,11 @@ def _named_strings(value: Any) -> list[tuple[str, str]] | None:
     if isinstance(value, dict):
         lists = {kind: items if isinstance(items, list) else [items] for kind, items in value.items() if items}
         pairs = [(str(item) if type(item) is int else item, kind) for kind, items in lists.items() for item in items]
-    elif isinstance(value, list) and value and _is_pair(_as_pair(value[0])):
+    elif isinstance(value, list) and value and is_pair(_as_pair(value[0])):
         pairs = list(map(_as_pair, value))
     else:
         return None
-    return pairs if all(map(_is_pair, pairs)) else None
+    return pairs if all(map(is_pair, pairs)) else None
 
 
 def _as_pair(item: Any) -> Any:
@@ -56,7 +56,8 @@ def _as_pair(item: Any) -> Any:
     return None if has_offsets else (parts.get("text"), parts.get("type"))
 
 
-def _is_pair(pair: Any) -> bool:
+def is_pair(pair: Any) -> bool:
+    """Tell whether a value is a list of two strings."""
     return isinstance(pair, list | tuple) and list(map(type, pair)) == [str, str]
 
 

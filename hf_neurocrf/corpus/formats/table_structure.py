@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hf_neurocrf.corpus.formats.cells import Row, has_prefix_and_type, is_span_tag
+from hf_neurocrf.corpus.given_spans import parts_of_span
 from hf_neurocrf.corpus.roles import (
     GOLD_NAMES,
     PREDICTED_NAMES,
@@ -120,7 +121,11 @@ def find_structure(header: Row | None, rows: Sequence[Row], request: Request, pr
     if "tag" in columns and rows:
         first_place = f"{prefix}{rows[0].number}"
         if not request.scheme and not any(map(has_prefix_and_type, table[columns["tag"]])):
-            _refuse_prose(table[columns["word"]], table[columns["tag"]], count, first_place)
+            if {"start", "end"} <= parts_of_span(tuple((header or rows[0]).cells)).keys():
+                raise NeuroCRFError(
+                    f"{place}: a span on each row is a format that we do not read: save texts with spans"
+                )
+            _refuse_prose(table[columns["word"]], table[columns["tag"]], count, width, first_place)
         if named["tag"] is None:
             layers, _ = layered_columns({index: table[index] for index in (columns["tag"], *of_spans)})
             _check_rival_columns(table, columns | {f"layer {index}": index for index in layers}, request, first_place)
@@ -211,12 +216,13 @@ def is_count(cell: str) -> bool:
     return cell.isdecimal() and len(cell) < 19
 
 
-def _refuse_prose(words: list[str], tags: list[str], count: int, place: str) -> None:
+def _refuse_prose(words: list[str], tags: list[str], count: int, width: int, place: str) -> None:
     """Raise if a table with no span tags seems to be no table of words. It has `count` rows, the uneven ones too."""
     texts = [any(cell.strip().count(" ") > 1 for cell in pair) for pair in zip(words[1:], tags[1:], strict=True)]
     signs = {
         "its rows differ in width": 2 * len(tags) <= count > 2,
-        "its rows hold whole texts": any(texts) and 2 * sum(texts) >= len(texts),
+        "its rows hold whole texts": (any(texts) and 2 * sum(texts) >= len(texts))
+        or (count < 3 and width > _MANY_ROWS),
         "its tags are prose or markup": 2 * sum(bool(_NO_TAG.search(tag[-200:])) for tag in tags) > len(tags),
         "hardly a tag recurs": len(tags) >= _MANY_ROWS and 0.9 * len(tags) < len(set(tags)) <= MAX_LABELS,
     }

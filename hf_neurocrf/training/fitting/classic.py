@@ -16,6 +16,7 @@ from hf_neurocrf.linear.lbfgs import Search
 from hf_neurocrf.linear.objective import Corpus, Limits
 from hf_neurocrf.linear.weights import ONES, Items
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
+from hf_neurocrf.text.vocabulary import PAD_ID, UNKNOWN_ID
 from hf_neurocrf.training.recasing import RecasedRows
 from hf_neurocrf.training.run_options import TrainingOptions
 
@@ -24,7 +25,6 @@ SETTINGS = ("c1", "c2", "max_iterations")  # the fields of `FeaturesConfig` that
 _MARGIN = 2.0  # by which each gold label should win. On small data that gains about half a point of F1.
 _SHARPENING = 1.3  # about what the margin multiplies the scores by, which would leave probabilities too sure
 _LEAST_WEIGHT = 0.02  # smaller ones take a fifth of the bytes, and under 0.1 of F1
-_UNSEEN = -20.0  # the score of a label that the training data lacks
 # The fields of `TrainingArguments` that say nothing of how to fit.
 _NEUTRAL = ("seed", "data_seed", "full_determinism", "disable_tqdm", "log_level", "push_to_hub", "hub_", "run_name")
 _AS_USUAL = [("use_cpu", True), ("report_to", "none"), ("report_to", [])]
@@ -67,22 +67,18 @@ def fit_classic(model: NeuroCRFForTokenClassification, training: RecasedRows, is
     """Fit the indicators' weights and the transitions, and keep those that matter. Return the iterations as "epoch"."""
     encoder: Any = model.encoder
     head: Any = model.classifier
-    corpus = _corpus(encoder, training)
-    seen, tags = np.unique(corpus.tags, return_inverse=True)  # leaving out the other labels saves much time
-    pairs = np.ix_(seen, seen)
-    legal = np.ones((len(seen) + 1,) * 2, bool)
-    legal[1:, 1:], legal[0, 1:], legal[1:, 0] = head.legal_pairs[pairs], head.legal_start[seen], head.legal_end[seen]
+    legal = np.ones((head.num_labels + 1,) * 2, bool)
+    legal[1:, 1:], legal[0, 1:], legal[1:, 0] = head.legal_pairs, head.legal_start, head.legal_end
     search = Search(**{name: getattr(encoder.config, name) for name in SETTINGS})
     choice, threads = Choice(all_possible_transitions=True), torch.get_num_threads()
-    steps = fit(corpus._replace(tags=tags), Limits.of(legal), choice, search, threads)
+    steps = fit(_corpus(encoder, training), Limits.of(legal), choice, search, threads)
     fitted, iterations = next(steps), 0
     for fitted in tqdm(steps, total=search.max_iterations, leave=False, disable=is_quiet or None):  # noqa: B007
         iterations += 1
-    rows, labels, values = fitted.pruned(len(seen), _LEAST_WEIGHT)
-    encoder.keep_only(rows, seen[labels], values / _SHARPENING)
+    rows, labels, values = fitted.pruned(head.num_labels, _LEAST_WEIGHT)
+    encoder.keep_only(rows, labels, values / _SHARPENING)
     model.config.text_config = encoder.config
-    head.transition_bias[pairs] = torch.from_numpy(fitted.transitions / _SHARPENING) / head.transition_scale
-    head.bias.fill_(_UNSEEN)[seen] = 0
+    head.transition_bias.copy_(torch.from_numpy(fitted.transitions / _SHARPENING) / head.transition_scale)
     return {"epoch": iterations}
 
 
@@ -92,6 +88,7 @@ def _corpus(encoder: FeaturesModel, training: RecasedRows) -> Corpus:
     lengths, tags = np.array([len(row["labels"]) for row in rows]), _flat(rows, "labels")
     ids = np.column_stack([_flat(rows, "input_ids"), _flat(rows, "feature_ids").reshape(len(tags), -1)])
     ids[lengths[: len(training)].sum() :, ids.shape[1] - encoder.config.num_columns :] = 0
+    ids[ids[:, 0] == UNKNOWN_ID, 0] = PAD_ID  # only numbers and ids are unknown here, and a new name is not like them
     starts, fired = find_rows(ids, lengths, *encoder.templates.as_arrays(), encoder.keys.numpy())
     return Corpus(Items(starts, fired, ONES), lengths, tags, _MARGIN)
 
