@@ -68,13 +68,27 @@ class Names:
             self.text, self.ends = (np.pad(each, (0, 3 * len(each))) for each in (self.text, self.ends))
             self._index(self._counts[0])
         if status == MALFORMED:
-            raise NeuroCRFError(f"sequence {first + len(lengths) - 1}, item {lengths[-1]}: {_EXPECTED}")
+            number, place = len(lengths) - 1, lengths[-1]
+            fault = _fault(msgspec.msgpack.decode(packed.data)[number], place)
+            raise NeuroCRFError(f"sequence {first + number}, item {place}: {_EXPECTED}; {fault}")
         return Items(*items), lengths
 
     def as_bytes(self, numbers: np.ndarray) -> list[bytes]:
         """Return the names that have these numbers."""
         text = self.text[: self.ends[self._counts[0]]].tobytes()
         return [text[a:b] for a, b in zip(self.ends[numbers - 1].tolist(), self.ends[numbers].tolist(), strict=True)]
+
+
+def _fault(sequence: Any, place: int) -> str:
+    """Say what is wrong with an item that could not be read."""
+    if not isinstance(sequence, list):
+        return f"got {sequence!r:.60} for a whole sequence, which is a list of items"
+    item, alone = sequence[place], Names()
+    for key, value in item.items() if isinstance(item, dict) else ():
+        packed = np.frombuffer(_pack([[{key: value}]]), np.uint8)
+        if read_features(packed, alone.text, alone.ends, alone._slots, alone._counts, False)[0] == MALFORMED:
+            return f"the feature {key!r:.40} is {value!r:.60}"
+    return f"got {item!r:.60}"
 
 
 def as_strings(text: np.ndarray, ends: np.ndarray) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from inspect import signature
 from itertools import chain
 from numbers import Integral, Real
 from operator import eq
@@ -122,9 +123,10 @@ class CRF:
             X: the sequences.
 
         Returns:
-            An array of objects, with a list of tags for each sequence.
+            An array of objects, with a list of tags for each sequence. If the sequences are all of one length it has
+            two dimensions instead, as sklearn-crfsuite's has.
         """
-        return _answers(self._fitted(), X, _best_tags)
+        return np.array(_answers(self._fitted(), X, _best_tags), object)
 
     def predict_single(self, xseq: Any) -> list[str]:
         """Find the most probable tags of one sequence.
@@ -142,9 +144,10 @@ class CRF:
             X: the sequences.
 
         Returns:
-            An array of objects, with a list for each sequence, and in that a dict by label for each item.
+            An array of objects, with a list for each sequence, and in that a dict by label for each item. Its shape
+            is that of `predict`.
         """
-        return _answers(self._fitted(), X, _marginals)
+        return np.array(_answers(self._fitted(), X, _marginals), object)
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[str, float]]:
         """Find the probability of each label at each item of one sequence.
@@ -166,7 +169,8 @@ class CRF:
         Returns:
             An array of objects, with a list for each sequence of (tags, probability), the most probable first.
         """
-        return _answers(self._fitted(), X, lambda model, chains: _ranked(model, chains, n), lambda: [([], 1.0)])
+        found = _answers(self._fitted(), X, lambda model, chains: _ranked(model, chains, n), lambda: [([], 1.0)])
+        return np.fromiter(found, object, len(found))
 
     def score(self, X: Iterable[Any], y: Iterable[Any]) -> float:
         """Return the share of the labelled items that get the right tag.
@@ -237,7 +241,11 @@ class CRF:
         Args:
             deep: changes nothing, since no parameter is an estimator.
         """
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        own = signature(type(self)).parameters.values()  # which a subclass may have changed
+        return {each.name: getattr(self, each.name) for each in own if each.kind is not each.VAR_KEYWORD}
+
+    def _fields(self) -> dict[str, Any]:
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) is not None}
 
     def set_params(self, **parameters: Any) -> Self:
         """Change some parameters, for the next `fit`, and return the estimator.
@@ -245,7 +253,7 @@ class CRF:
         Args:
             **parameters: their new values.
         """
-        if unknown := parameters.keys() - self.get_params().keys():
+        if unknown := parameters.keys() - self.get_params().keys() - {each.name for each in fields(self)}:
             raise NeuroCRFError(f"CRF has no parameter {min(unknown)!r}")
         vars(self).update(parameters)
         return self
@@ -274,11 +282,10 @@ class CRF:
         return self._model
 
     def _saved_parameters(self) -> dict[str, Any]:
-        kept = self.get_params().items()
-        return {name: value for name, value in kept if value is not None and name not in ("model_filename", "n_jobs")}
+        return {name: value for name, value in self._fields().items() if name not in ("model_filename", "n_jobs")}
 
     def _checked_parameters(self) -> tuple[Choice, Search]:
-        given = {name: value for name, value in self.get_params().items() if value is not None}
+        given = self._fields()
         for name, offered in {"algorithm": "lbfgs", "linesearch": "Backtracking"}.items():
             if str(given.get(name, offered)).lower().replace("-", "") != offered.lower():
                 raise NeuroCRFError(f"the {name} {given[name]!r} is not offered: leave it out, for {offered}")
@@ -294,19 +301,26 @@ class CRF:
                 raise NeuroCRFError(f"{name} must be {wanted} of at least {least}, got {given[name]!r}")
         if not isinstance(given.get("min_freq", 0), Real) or not isinstance(given.get("n_jobs", 1), Integral):
             raise NeuroCRFError("min_freq must be a number, and n_jobs a whole number")
+        for name in ("all_possible_states", "all_possible_transitions"):
+            if given.get(name, False) not in (False, True):
+                raise NeuroCRFError(f"{name} must be True or False, got {given[name]!r}")
+        if self.model_filename is not None and not (folder := Path(self.model_filename).parent).is_dir():
+            raise NeuroCRFError(f"cannot write {self.model_filename}: there is no folder {folder}")
         choice = Choice(**{name: given[name] for name in Choice._fields if name in given})
         return choice, Search(**{name: kind(given[name]) for name, kind in search.items()})
 
 
 def _answers(
     model: Model, sequences: Iterable[Any], ask: Callable[[Model, Chains], list[Any]], empty: Callable[[], Any] = list
-) -> np.ndarray:
-    """Return an array with what `ask` says of each sequence, or what `empty` does if it has no items."""
+) -> list[Any]:
+    """Return what `ask` says of each sequence, or what `empty` does if it has no items."""
+    if not isinstance(sequences, Iterable):
+        raise NeuroCRFError(f"X must be a list of sequences, got {sequences!r:.40}")
     answers: list[Any] = []
     for count, batches in model.chains(sequences):
         found = dict(chain.from_iterable(zip(rows, ask(model, chains), strict=True) for rows, chains in batches))
         answers += (found[row] if row in found else empty() for row in range(count))
-    return np.fromiter(answers, object, len(answers))
+    return answers
 
 
 def _as_tags(model: Model, paths: np.ndarray, mask: np.ndarray) -> list[list[str]]:

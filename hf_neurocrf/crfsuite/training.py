@@ -19,6 +19,7 @@ from hf_neurocrf.linear.lbfgs import Search
 from hf_neurocrf.linear.objective import Corpus
 from hf_neurocrf.linear.table import unless_ones
 from hf_neurocrf.linear.weights import ONES, Items
+from hf_neurocrf.messages import showing_options
 from hf_neurocrf.tags.schemes import scheme_of_labels
 from hf_neurocrf.tags.spans import UNKNOWN
 
@@ -46,12 +47,14 @@ class TrainingLog:
 
 def labelled(sequences: Iterable[Any], tags: Iterable[Any]) -> Iterator[tuple[Any, list[Any]]]:
     """Pair each sequence with its tags, or raise if they are not as many."""
+    if not (isinstance(sequences, Iterable) and isinstance(tags, Iterable)):
+        raise NeuroCRFError("X and y must both be lists, of sequences and of their tags")
     for number, (items, own) in enumerate(zip_longest(sequences, tags)):
         if items is None or own is None:
             raise NeuroCRFError(
                 f"sequence {number} has no {'items' if items is None else 'tags'}: X and y must pair up"
             )
-        if isinstance(own, str) or not isinstance(own, Iterable):
+        if not isinstance(own, Iterable):
             raise NeuroCRFError(f"sequence {number} needs a list of tags, one for each item, but has {own!r:.40}")
         yield items, list(own)
 
@@ -96,8 +99,10 @@ def _read(sequences: Iterator[tuple[Any, list[Any]]], unknown_tag: str | None) -
     if odd := [tag for tag in tags if not (tag is None or isinstance(tag, str))]:
         raise NeuroCRFError(f"a tag must be a string, or None if it is unknown; got {odd[0]!r:.40}")
     labels = [str(tag) for tag in dict.fromkeys(tags) if tag not in (None, unknown_tag)]
-    if not 0 < len(labels) <= MAX_LABELS:
-        raise NeuroCRFError(f"training takes from 1 to {MAX_LABELS:,} different tags, and there are {len(labels):,}")
+    if not labels:
+        raise NeuroCRFError("there is nothing to train on: no item has a tag")
+    if len(labels) > MAX_LABELS:
+        raise NeuroCRFError(f"training takes up to {MAX_LABELS:,} different tags, and there are {len(labels):,}")
     ids = {label: index for index, label in enumerate(labels)}
     return (
         Corpus(_joined(parts), np.array(lengths), np.array([ids.get(tag, NO_TAG) for tag in tags])),
@@ -115,7 +120,9 @@ def _joined(parts: list[Items]) -> Items:
 
 
 def _check_scheme(corpus: Corpus, labels: list[str], name: str) -> None:
-    scheme, ends = scheme_of_labels(labels, name), corpus.lengths.cumsum()
+    with showing_options({"Columns(unknown_tag=...)": "CRF(unknown_tag=...)"}):
+        scheme = scheme_of_labels(labels, name)
+    ends = corpus.lengths.cumsum()
     for number, own in enumerate(np.split(corpus.tags, ends[:-1])):
         tags = [UNKNOWN if tag == NO_TAG else labels[tag] for tag in own.tolist()]
         if tags and scheme.count_illegal(tags):

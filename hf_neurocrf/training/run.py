@@ -37,7 +37,7 @@ from hf_neurocrf.training.building.saved_model import extend_saved_model
 from hf_neurocrf.training.context import context_recipe
 from hf_neurocrf.training.encoding import PassageEncoder, encode_passages, examples_for
 from hf_neurocrf.training.fitting import checkpoints
-from hf_neurocrf.training.fitting.arguments import epochs_at_once, trainer_arguments
+from hf_neurocrf.training.fitting.arguments import epochs_at_once, log_kept_epoch, trainer_arguments
 from hf_neurocrf.training.fitting.classic import fit_classic, suits_lbfgs
 from hf_neurocrf.training.fitting.fingerprints import fingerprint, result_arguments
 from hf_neurocrf.training.fitting.sharding import whole_model
@@ -136,6 +136,7 @@ class TrainingRun:
         try:
             if self.uses_lbfgs:
                 return model, fit_classic(model, self._encoded[0], bool(arguments.disable_tqdm))
+            log_kept_epoch(arguments, self._data)
             with fixed_labels(model, self._data.kept_types, self._saved_layers):
                 kept = run_trainer(
                     model,

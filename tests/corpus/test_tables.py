@@ -111,10 +111,13 @@ def test_other_tools_habits(read, text):
     assert read(text)[:2] == [Sentence(["Ada"], ["B-PER"]), Sentence(['"'], ["O"])]
 
 
-@pytest.mark.parametrize("inner", ["O", "B-PER"])
-def test_a_second_layer_of_spans_is_warned_of(read, caplog, inner):
-    read(f"Ada B-PER {inner}\nging O O\n")
+def test_a_second_column_with_the_same_spans_is_warned_of(read, caplog):
+    read("Ada B-PER B-PER\nging O O\n")
     assert "column 2 holds span tags and column 3 is taken" in caplog.text
+
+
+def test_a_last_column_without_spans_does_not_hide_those_before_it(read):
+    assert [each.tags for each in read("Ada B-PER O\nging O O\n")] == [["B-PER", "O"]]
 
 
 def test_a_table_with_no_end_of_sentence_is_warned_of(read, caplog):

@@ -119,20 +119,43 @@ def test_empty_sequences_and_items_and_the_log(crf, capsys):
         ({"scheme": "IOB2"}, [[["a"]], [["a"]]], [["O"], ["I-X"]], "sequence 1 has tags that IOB2 forbids"),
         ({}, X, Y[1:], "sequence 0 has|must pair up"),
         ({}, [[["a"], ["b"]]], [["O"]], "sequence 0 has 2 items but 1 tags"),
-        ({}, [[["a"]]], ["O"], "needs a list of tags"),
+        ({}, [[["a"]]], [1], "needs a list of tags"),
+        ({}, X, None, "X and y must both be lists"),
+        ({"all_possible_states": "False"}, X, Y, "all_possible_states must be True or False"),
+        ({"model_filename": "no/folder/model"}, X, Y, "there is no folder"),
+        ({"scheme": "IOB2"}, [[["a"]]], [["E-X"]], r"CRF\(unknown_tag="),
         ({}, [[["a"]]], [[1]], "a tag must be a string"),
-        ({}, [], [], "there are 0"),
-        ({}, [[["a"]], [["a"], {"a": None}]], [["O"], ["O", "O"]], "sequence 1, item 1: expected"),
-        ({}, [[{"a": float("nan")}]], [["O"]], "sequence 0, item 0: .*numbers under"),
+        ({}, [], [], "nothing to train on"),
+        ({}, [[["a"]], [["a"], {"a": None}]], [["O"], ["O", "O"]], "sequence 1, item 1: .* the feature 'a' is None"),
+        ({}, [[{"a": 1, "b": float("nan")}]], [["O"]], "sequence 0, item 0: .* the feature 'b' is nan"),
         ({}, [[{"vector": np.ones(3)}]], [["O"]], "sequence 0, item 0: expected"),
         ({}, [[["a"]], [{"a": object()}]], [["O"], ["O"]], "sequence 1: expected"),
-        ({}, [{"a": 1}], [["O"]], "sequence 0, item 0: expected"),
+        ({}, [{"a": 1}], [["O"]], "sequence 0, item 0: .* for a whole sequence"),
+        ({}, [[[b"\xff"], [3]]], [["O", "O"]], r"sequence 0, item 1: .* got \[3\]"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_cannot_be_done_is_refused_by_name(parameters, sequences, tags, message):
     with pytest.raises(NeuroCRFError, match=message):
         CRF(**parameters).fit(sequences, tags)
+
+
+def test_sequences_of_one_length_give_a_table_as_in_the_original():
+    sequences = [[{"a": 1}, {"b": 1}]] * 3
+    crf = CRF().fit(sequences, ["AB"] * 3)  # a string of one-letter tags
+    assert crf.predict(sequences).flatten().tolist() == ["A", "B"] * 3
+    assert crf.predict_marginals(sequences)[2, 1] == crf.predict_marginals_single(sequences[2])[1]
+
+
+def test_a_subclass_with_parameters_of_its_own_is_cloned():
+    class Mine(CRF):
+        def __init__(self, c1=None, extra=1):
+            super().__init__(c1=c1, max_iterations=2)
+            self.extra = extra
+
+    copy = clone(Mine(0.1, 5))
+    assert copy.get_params() == {"c1": 0.1, "extra": 5}
+    assert len(copy.fit(X, Y).training_log_.iterations) == 2
 
 
 def test_it_imports_neither_torch_nor_scikit_learn():

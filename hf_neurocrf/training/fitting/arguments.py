@@ -64,12 +64,16 @@ def trainer_arguments(
     }
     arguments = _stock_arguments(defaults | dict(overrides))
     _size_the_updates(arguments, recipe, rows, overrides)  # only now is the number of devices known
-    if data.validation and not (can_choose or arguments.load_best_model_at_end):
+    return arguments
+
+
+def log_kept_epoch(arguments: "transformers.TrainingArguments", data: RunData) -> None:
+    """Say so if there is validation data, but too little to choose an epoch by."""
+    if data.validation and not (data.can_choose_an_epoch or arguments.load_best_model_at_end):
         logger.info(
             f"the last epoch will be kept, since choosing one takes {ENOUGH_SPANS} validation spans in "
             f"{ENOUGH_WORDS:,} words"
         )
-    return arguments
 
 
 def stays_on_cpu(recipe: Recipe, overrides: Mapping[str, Any]) -> bool:
