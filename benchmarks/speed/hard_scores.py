@@ -1,4 +1,4 @@
-"""What masks, wide margins and second derivatives cost, against the same batch with ordinary scores or a loss."""
+"""What masks, wide margins, partial labels and second derivatives cost, against an ordinary batch or a loss."""
 
 from collections.abc import Callable, Iterator
 from math import inf
@@ -21,6 +21,11 @@ _SCORES = [
     ("A margin of 100 for the gold labels, against none", (32, 50), {"margin": 100.0}),
     ("A margin of 100 for random labels, mostly illegal, against none", (32, 50), {"margin": 100.0, "at_random": True}),
     ("A margin of 1,000 for random labels, which needs log space", (32, 50), {"margin": 1e3, "at_random": True}),
+    *(
+        (f"{work}, against all tags known", size, options)
+        for work, options in [("Half the tags unknown", {"unknown": 0.5}), ("Sets of allowed labels", {"sets": True})]
+        for size in [(32, 50), (64, 400)]
+    ),
 ]
 _QUERIES = {
     "an entropy": lambda chain: chain.entropy().sum(),
@@ -43,6 +48,8 @@ def _call(
     mask: float = -inf,
     margin: float = 0.0,
     at_random: bool = False,
+    unknown: float = 0.0,
+    sets: bool = False,
     query: Callable[[ChainCRF], torch.Tensor] | None = None,
     backend: str = "numba",
 ) -> Callable[[], object]:
@@ -55,6 +62,8 @@ def _call(
 
     gold = chain().argmax().clamp(min=0)
     emissions.data += margin * one_hot(random_tags if at_random else gold, _LABELS)
+    allowed = one_hot(gold, _LABELS).bool() | (torch.rand(emissions.shape) < 0.3) if sets else None
+    tags = None if sets else gold.masked_fill(torch.rand(gold.shape) < unknown, -100)
     return with_gradients(
-        lambda: query(chain()) if query else chain().log_prob(gold).sum(), emissions, pairs, start, end
+        lambda: query(chain()) if query else chain().log_prob(tags, allowed).sum(), emissions, pairs, start, end
     )

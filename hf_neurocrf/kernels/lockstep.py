@@ -1,7 +1,7 @@
 """The loss and gradient of float32 chains with shared transitions, for eight sentences at once: one in each lane.
 
 The recursions are those of `rescaled`, with its floor, in float32. The totals are float64. A row that this cannot
-vouch for is left to `sums.sum_paths`: one with an unknown tag, or in which a path wins from some 50 nats behind.
+vouch for is left to `sums.sum_paths`: one with a wrong tag, or in which a path wins from some 50 nats behind.
 """
 
 from math import inf, isfinite, log, nan
@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_neurocrf.kernels.batch import Batch, SentenceSteps, new_steps, read_steps
+from hf_neurocrf.kernels.batch import NO_TAG, Batch, SentenceSteps, new_steps, read_steps
 from hf_neurocrf.kernels.blocks import Strided, block_size, multiply_lanes, multiply_within_lanes
 from hf_neurocrf.kernels.gradients import Gradients
 from hf_neurocrf.kernels.rows import FIRST, row_maximum, zero_rows
+from hf_neurocrf.kernels.sums import restrict
 from hf_neurocrf.kernels.support.denormals import flush_denormals, restore_mode
 from hf_neurocrf.kernels.support.exp import Scale, copy_scores, exponentiate
 from hf_neurocrf.kernels.support.jit import allocator, kernel, routine
@@ -44,31 +45,76 @@ class Group(NamedTuple):
 
 
 @kernel
-def sum_groups(batch: Batch, tags: np.ndarray, values: np.ndarray, gradients: Gradients, first: int, stop: int) -> bool:
-    """Do what `sum_paths` does with no label sets, but leave NaN as some rows' values. Return whether it left none."""
+def sum_groups(
+    batch: Batch, tags: np.ndarray, allowed: np.ndarray, values: np.ndarray, gradients: Gradients, first: int, stop: int
+) -> bool:
+    """Do what `sum_paths` does, but leave NaN as some rows' values. Return whether it left none."""
     buffer, group, order = new_steps(batch), _new_group(batch), _longest_first(batch.mask, first, stop)
-    done, weight, mode = True, -1.0 if len(tags) else 1.0, flush_denormals()
-    for start in range(0, len(order), GROUP):
-        rows, steps, any_usable = order[start : start + GROUP], FIRST, False
+    chosen, done, mode = np.empty(len(order), np.intp), True, flush_denormals()
+    # One sweep is over all paths. Rows whose tags fit several paths are grouped apart, and get a second over those.
+    for sweeps in range(1, 3):
+        count = FIRST
+        for b in order:
+            if 1 + (len(tags) > 0 and _is_partial(batch.mask, tags, allowed, b)) == sweeps:
+                chosen[count] = b
+                count += 1
+        for start in range(0, count, GROUP):
+            rows = chosen[start : min(start + GROUP, count)]
+            done &= _sum_group(batch, tags, allowed, rows, sweeps, buffer, group, values, gradients)
+    restore_mode(mode)
+    return done
+
+
+@routine
+def _is_partial(mask: np.ndarray, tags: np.ndarray, allowed: np.ndarray, b: int) -> bool:
+    is_partial = len(allowed) > 0
+    for t in range(tags.shape[1]):
+        is_partial |= mask[b, t] & (tags[b, t] == NO_TAG)
+    return is_partial
+
+
+@allocator
+def _sum_group(
+    batch: Batch,
+    tags: np.ndarray,
+    allowed: np.ndarray,
+    rows: np.ndarray,
+    sweeps: int,
+    buffer: SentenceSteps,
+    group: Group,
+    values: np.ndarray,
+    gradients: Gradients,
+) -> bool:
+    """Do the work of `sum_groups` for up to GROUP rows, of which the first is the longest."""
+    done, paths = True, tags if sweeps == 1 else tags[:0]
+    for b in rows:
+        values[b] = 0.0
+        zero_rows(gradients.emissions, b * batch.mask.shape[1], (b + 1) * batch.mask.shape[1])
+        zero_rows(gradients.transitions, b * group.labels, (b + 1) * group.labels)
+    for sweep in range(sweeps):
+        # log p = log Z(paths that fit) - log Z(all paths)
+        weight, steps, any_usable = -1.0 if len(tags) and sweep == 0 else 1.0, FIRST, False
         for lane in range(GROUP):
-            sentence = read_steps(batch, rows[min(lane, len(rows) - 1)], buffer)  # spare lanes repeat the last row
+            b = rows[min(lane, len(rows) - 1)]  # spare lanes repeat the last row
+            sentence = read_steps(batch, b, buffer)
+            if sweep:
+                restrict(sentence, b, tags, allowed, group.labels)
             steps = max(steps, len(sentence.nodes))
             tops = _write_lane(sentence, group, lane, steps)
             if lane < len(rows):
-                values[rows[lane]] = tops - (_path_score(batch, sentence, tags[rows[lane]]) if len(tags) else 0.0)
-                any_usable |= isfinite(values[rows[lane]])
+                values[b] += weight * tops + (_path_score(batch, sentence, paths[b]) if len(paths) else 0.0)
+                any_usable |= isfinite(values[b])
         if any_usable:
             _forward(group, steps)
             _backward(group, steps)
             _count(group, steps, rows, weight, gradients.transitions)
         for lane, b in enumerate(rows):
-            value = values[b] + _log_scales(group, lane)
+            value = values[b] + weight * _log_scales(group, lane)
             if isfinite(value) and group.doubts[0, lane] < _NEGLIGIBLE:
-                values[b] = min(-value, 0.0) if len(tags) else value
-                _read_lane(batch, b, tags, group, lane, weight, gradients)
+                values[b] = min(value, 0.0) if len(tags) and sweep == sweeps - 1 else value
+                _read_lane(batch, b, paths, group, lane, weight, gradients)
             else:
                 values[b], done = nan, False
-    restore_mode(mode)
     return done
 
 
@@ -195,11 +241,9 @@ def _backward(group: Group, steps: int) -> None:
 
 @routine
 def _count(group: Group, steps: int, rows: np.ndarray, weight: float, counts: np.ndarray) -> None:
-    """Set each row's part of `counts` (B * K, K) to `weight` times its edge marginals, summed over the steps."""
+    """Add to each row's part of `counts` (B * K, K) `weight` times its edge marginals, summed over the steps."""
     # counts(i, j) = factors(i, j) sum_n alpha_{n-1}(i) gamma_n(j) / reach_n(j)
     labels, width, sums = group.labels, group.alpha.shape[1], pointer_to(group.sums, 0, 0)
-    for b in rows:
-        zero_rows(counts, b * labels, (b + 1) * labels)
     for first in range(1, steps, _BLOCK):
         j = FIRST
         while j < labels:
@@ -209,7 +253,9 @@ def _count(group: Group, steps: int, rows: np.ndarray, weight: float, counts: np
                 multiply_within_lanes(before, ratios, min(_BLOCK, steps - first), sums, size * GROUP)
                 for k in range(size):
                     factor = pointer_to(group.factors, 0, i * labels + j + k)[0] * (weight / _UNIT)
-                    store(group.sums, 0, k * GROUP, load_single(group.sums, 0, k * GROUP, GROUP) * factor)
+                    found = load_single(group.sums, 0, k * GROUP, GROUP)
+                    # Only a forbidden pair's sum can overflow, and its factor of 0 would then give NaN.
+                    store(group.sums, 0, k * GROUP, where_less(found, inf, found, 0.0) * factor)
                 for lane in range(len(rows)):
                     target = pointer_to(counts, rows[lane] * labels + i, j)
                     for k in range(size):
@@ -230,16 +276,15 @@ def _log_scales(group: Group, lane: int) -> float:
 
 @routine
 def _read_lane(batch: Batch, b: int, tags: np.ndarray, group: Group, lane: int, weight: float, out: Gradients) -> None:
-    """Write `weight` times a lane's marginals as row b's gradients. If there are `tags`, add their own counts."""
+    """Add `weight` times a lane's marginals to row b's gradients. If there are `tags`, add their own counts."""
     length, labels, scale = batch.mask.shape[1], group.labels, np.float32(weight / _UNIT)
     n, previous, start, last = 0, 0, pointer_to(out.start, b, 0), pointer_to(out.end, b, 0)
-    zero_rows(out.emissions, b * length, (b + 1) * length)
     for t in range(length):
         if not batch.mask[b, t]:
             continue
         gamma, last = pointer_to(group.gamma, n, lane), pointer_to(out.emissions, b * length + t, 0)
         for j in range(labels):
-            last[j] = gamma[j * GROUP] * scale
+            last[j] += gamma[j * GROUP] * scale
         if len(tags):
             last[tags[b, t]] += 1
             out.transitions[b * labels + previous, tags[b, t]] += n > 0

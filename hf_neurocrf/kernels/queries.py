@@ -36,8 +36,8 @@ def sums(
     """Return (B,) log-probabilities of the paths that fit, or log partitions without tags, and their gradients."""
     values, gradients = np.empty(len(batch.mask)), _new_gradients(batch, wanted)
     values.fill(nan)
-    if wanted == Wanted.GRADIENTS and _suits_lockstep(batch, allowed):
-        finished = run(sum_groups, batch, tags, values, gradients, together=SINGLE_LANES)
+    if wanted == Wanted.GRADIENTS and _suits_lockstep(batch):
+        finished = run(sum_groups, batch, tags, allowed, values, gradients, together=SINGLE_LANES)
         if all(finished):
             return values, gradients
     if WRONG_TAG in run(sum_paths, batch, tags, allowed, values, gradients):
@@ -125,9 +125,9 @@ def check_count(name: str, paths: int, rows: int, length: int) -> None:
         )
 
 
-def _suits_lockstep(batch: Batch, allowed: np.ndarray) -> bool:
+def _suits_lockstep(batch: Batch) -> bool:
     """`sum_groups` runs all its lanes to the longest row's end, so with under half of them in use it is the slower."""
-    is_plain = batch.layout == SHARED and batch.emissions.itemsize == 4 and not len(allowed)
+    is_plain = batch.layout == SHARED and batch.emissions.itemsize == 4
     return is_plain and 2 * np.count_nonzero(batch.mask) >= SINGLE_LANES * batch.mask.shape[1]
 
 

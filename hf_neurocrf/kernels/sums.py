@@ -17,6 +17,7 @@ from hf_neurocrf.kernels.batch import (
 from hf_neurocrf.kernels.gradients import Gradients, clear, write_counts, write_nodes
 from hf_neurocrf.kernels.rows import FIRST, NO, YES, zero_rows
 from hf_neurocrf.kernels.support.jit import kernel, routine
+from hf_neurocrf.kernels.support.memory import pointer_to
 from hf_neurocrf.kernels.tape import Tape, new_tape
 
 WRONG_TAG = -1
@@ -55,7 +56,7 @@ def sum_paths(
                 if differentiate:
                     write_nodes(batch, b, sentence, tape.gamma, gradients, overwrite)
                     overwrite = NO
-                _restrict(sentence, b, tags, allowed, len(batch.edge_index))
+                restrict(sentence, b, tags, allowed, len(batch.edge_index))
                 fitting, in_logs = sweep(batch, sentence, tape, weight, gradients.transitions, NO)
                 slow += in_logs
             # With no legal path, -inf - -inf would be NaN. The minimum undoes rounding above 0.
@@ -111,12 +112,16 @@ def _is_one_path(sentence: SentenceSteps, tags: np.ndarray, allowed: np.ndarray)
 
 
 @routine
-def _restrict(sentence: SentenceSteps, b: int, tags: np.ndarray, allowed: np.ndarray, labels: int) -> None:
+def restrict(sentence: SentenceSteps, b: int, tags: np.ndarray, allowed: np.ndarray, labels: int) -> None:
     """Set to -inf the scores of the labels that `tags` or `allowed` rule out."""
     for n, t in enumerate(sentence.positions):
-        for j in range(labels):
-            if (tags[b, t] != NO_TAG and tags[b, t] != j) or (len(allowed) and not allowed[b, t, j]):
-                sentence.nodes[n, j] = -inf
+        nodes, tag = pointer_to(sentence.nodes, n, 0), tags[b, t]
+        for j in range(labels if tag != NO_TAG else 0):
+            nodes[j] = nodes[j] if j == tag else -inf
+        if len(allowed):
+            own = allowed[b, t]
+            for j in range(labels):
+                nodes[j] = nodes[j] if own[j] else -inf
 
 
 @routine

@@ -5,6 +5,7 @@ import importlib
 import sys
 import threading
 import time
+from functools import partial
 
 import pytest
 import torch
@@ -14,8 +15,8 @@ from torch.utils.data import DataLoader
 from hf_neurocrf import ChainCRF
 from hf_neurocrf.chain.cpu import threads
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.kernels import queries
 from hf_neurocrf.kernels.queries import sums
-from hf_neurocrf.kernels.sums import sum_paths
 from tests.chain.oracle import gradients, random_problem
 from tests.tiny import start_lazy_device
 
@@ -78,16 +79,17 @@ def test_many_labels_are_differentiated_a_few_rows_at_a_time(monkeypatch, dtype)
 
 @pytest.fixture
 def launches(monkeypatch):
-    """The thread of each call of the summing kernel."""
+    """The thread of each call of a summing kernel."""
     calls = []
 
-    def spy(*args):
+    def spy(kernel, *args):
         if args[-1] - args[-2] < len(args[0].mask):  # so that one thread cannot take all the parts
             time.sleep(0.1)
         calls.append(threading.get_ident())
-        return sum_paths(*args)
+        return kernel(*args)
 
-    monkeypatch.setattr("hf_neurocrf.kernels.queries.sum_paths", spy)
+    for name in ("sum_paths", "sum_groups"):
+        monkeypatch.setattr(queries, name, partial(spy, getattr(queries, name)))
     return calls
 
 
@@ -114,6 +116,7 @@ def test_threads_follow_torch_and_change_no_bit(launches, layout, shape):
 @pytest.mark.usefixtures("restore_threads")
 def test_threads_change_no_bit_of_the_gradients_of_groups():
     problem, answers = random_problem(0, (21, 60, 80)).to(torch.float32), []
+    problem.tags[::4, 5:9] = -100
     for count in (1, 2):
         torch.set_num_threads(count)
         values = problem.chain("numba").log_prob(problem.tags)

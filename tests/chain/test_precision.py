@@ -33,13 +33,13 @@ def rows(monkeypatch):
     return counts
 
 
-def loss(problem, backend):
-    values = problem.chain(backend).log_prob(problem.tags)
+def loss(problem, backend, allowed=None):
+    values = problem.chain(backend).log_prob(problem.tags, allowed)
     return [values, *gradients(values, problem)]
 
 
-def assert_exact(problem):
-    assert_close(loss(problem, "numba"), loss(problem, "torch"), rtol=1e-5, atol=1e-5)
+def assert_exact(problem, allowed=None):
+    assert_close(loss(problem, "numba", allowed), loss(problem, "torch", allowed), rtol=1e-5, atol=1e-5)
 
 
 @settings(max_examples=80)
@@ -55,6 +55,17 @@ def test_groups_equal_the_reference(problem):
 def test_every_size_of_block_in_a_group_equals_the_reference(rows, labels):
     problem = random_problem(labels, (6, 9, labels), forbidden=0.2, masked=0.1).to(torch.float32)
     assert_exact(problem)
+    assert not rows
+
+
+@pytest.mark.parametrize("with_sets", [False, True])
+@pytest.mark.parametrize("unknown", [0.02, 0.5, 1.0])
+def test_groups_sum_over_unknown_tags_and_sets_of_labels(rows, unknown, with_sets):
+    problem = random_problem(3, (19, 30, 7), forbidden=0.2, masked=0.1).to(torch.float32)
+    seeded, best = torch.Generator().manual_seed(0), problem.chain("torch").argmax()
+    allowed = one_hot(best.clamp(min=0), 7).bool() | (torch.rand(19, 30, 7, generator=seeded) < 0.5)
+    problem.tags = best.masked_fill(torch.rand(19, 30, generator=seeded) < unknown, -100)
+    assert_exact(problem, allowed if with_sets else None)
     assert not rows
 
 
@@ -75,6 +86,14 @@ def test_float32_keeps_the_accuracy_that_the_docs_state(rows, scale, offset):
     assert transitions.abs().max() < 1e-7 * 4 * words
 
 
+@pytest.mark.parametrize("unknown", [0.0, 0.5])
+def test_a_forbidden_pair_of_labels_that_both_win_by_far_has_a_gradient_of_0(unknown):
+    for seed in range(40):
+        assert_exact(
+            random_problem(seed, (16, 2, 5), scale=40.0, forbidden=0.3, unknown=unknown, masked=0.0).to(torch.float32)
+        )
+
+
 def test_rows_that_a_group_cannot_vouch_for_are_summed_alone(rows):
     problem = random_problem(0, (9, 6, 4), masked=0.0).to(torch.float32)
     problem.tags[1, 2], problem.mask[2] = -100, False
@@ -83,7 +102,7 @@ def test_rows_that_a_group_cannot_vouch_for_are_summed_alone(rows):
         problem.emissions[3, 0, 0], problem.emissions[3, 1, 1] = 100, 150
     problem.tags[problem.tags != -100] = 1
     assert_exact(problem)
-    assert rows == Counter(float64=3, logs=0)
+    assert rows == Counter(float64=2, logs=0)
 
 
 @pytest.mark.parametrize("broken", [torch.nan, inf])

@@ -70,8 +70,8 @@ except Exception as error:  # a change inside numba may raise anything
     _linked = _uncounted = _jit
     _kernel, _on_miss = _public_kernel, lambda action: nullcontext()
 
-# Decorators for the functions that kernels call. Only an `allocator` may create or return an array, because
-# `routine` and `inline` turn off numba's reference counting.
+# Decorators for the functions that kernels call. Only an `allocator` may create or return an array, or call another
+# allocator, because `routine` and `inline` turn off numba's reference counting, in what they call too.
 allocator = _linked()
 routine = _uncounted()
 inline = _uncounted(forceinline=True)
