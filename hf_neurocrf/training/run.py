@@ -135,7 +135,10 @@ class TrainingRun:
         metrics = validation_metrics(model, self.tokenizer, self._data)
         try:
             if self.uses_lbfgs:
-                return model, fit_classic(model, self._encoded[0], bool(arguments.disable_tqdm))
+                kept = fit_classic(model, self._encoded[0], bool(arguments.disable_tqdm))
+                if self._data.validation:
+                    kept |= Tagger(model, self.tokenizer).evaluate(self._data.validation)[0].headline()
+                return model, kept
             log_kept_epoch(arguments, self._data)
             with fixed_labels(model, self._data.kept_types, self._saved_layers):
                 kept = run_trainer(

@@ -75,6 +75,12 @@ def test_what_only_the_trainer_honours_brings_the_trainer_and_the_penalties_are_
         train(TRAINING[:20], tmp_path / "b", encoder="features", model_settings={"c1": 1}, **given)
 
 
+def test_a_run_without_checkpoints_is_still_fitted_by_lbfgs_and_has_a_validation_score(tmp_path):
+    result = train(TRAINING, tmp_path, validation=TEST, encoder="features", save_strategy="no")
+    assert result.card.settings["optim"] == "L-BFGS"
+    assert result.kept["f1"] == result.scores.f1 > 0.5
+
+
 def test_a_larger_penalty_keeps_fewer_weights_or_none(run, tmp_path):
     counts = [
         train(

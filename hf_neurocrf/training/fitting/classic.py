@@ -27,7 +27,7 @@ _SHARPENING = 1.3  # about what the margin multiplies the scores by, which would
 _LEAST_WEIGHT = 0.02  # smaller ones take a fifth of the bytes, and under 0.1 of F1
 # The fields of `TrainingArguments` that say nothing of how to fit.
 _NEUTRAL = ("seed", "data_seed", "full_determinism", "disable_tqdm", "log_level", "push_to_hub", "hub_", "run_name")
-_AS_USUAL = [("use_cpu", True), ("report_to", "none"), ("report_to", [])]
+_AS_USUAL = [("use_cpu", True), ("report_to", "none"), ("report_to", []), ("save_strategy", "no")]
 _PLAIN_ROW = {"input_ids", "attention_mask", "word_mask", "feature_ids", "labels"}
 
 
