@@ -20,6 +20,7 @@ import typer
 import wrapt
 
 from hf_neurocrf import __version__
+from hf_neurocrf.cli.allocator import keep_freed_memory
 from hf_neurocrf.cli.audit import audit
 from hf_neurocrf.cli.corpus import convert, stats
 from hf_neurocrf.cli.evaluate import evaluate, score
@@ -76,6 +77,8 @@ def main(args: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hf_neurocrf").setLevel(logging.INFO)
     wrapt.register_post_import_hook(_quieten, "transformers")
+    if args is None and sys.argv[1:2] == ["train"]:  # a program that passes `args` keeps its allocator as it is
+        keep_freed_memory()
     args = list(sys.argv[1:] if args is None else args)
     try:
         try:
