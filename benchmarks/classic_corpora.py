@@ -9,7 +9,7 @@ from benchmarks.crfsuite import features as chunking_features
 from hf_neurocrf import Columns, Sentence, change_scheme, read_corpus
 from hf_neurocrf.tags.offsets import over_units
 from hf_neurocrf.tags.schemes import get_scheme
-from hf_neurocrf.text.spelling import shape
+from hf_neurocrf.text.features.spelling import shape
 
 COMPASS = {"n", "s", "e", "w", "ne", "nw", "se", "sw"}
 COMPASS |= {a + b for a in ("north", "south", "") for b in ("east", "west", "")} - {""}

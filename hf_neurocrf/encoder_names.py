@@ -8,3 +8,4 @@ SMALL_ENCODERS = {
     "bilstm": "hf_neurocrf.encoders.bilstm:BiLSTMModel",
     "features": "hf_neurocrf.encoders.indicators.features_model:FeaturesModel",
 }
+WORDS_PER_BATCH = 8192  # that a window or a features model tags at once, padding included

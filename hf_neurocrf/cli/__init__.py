@@ -92,7 +92,7 @@ def main(args: Sequence[str] | None = None) -> None:
     except ModuleNotFoundError as error:
         if error.name not in _NOT_IN_SLIM:
             raise
-        sys.exit(f"error: this needs {error.name}: install the whole hf-neurocrf. The slim one tags with bundles only")
+        sys.exit(f"error: this needs {error.name}: install the whole hf-neurocrf, or tag with a bundle")
     except RecursionError as error:  # from the libraries that read options, configs and logs as JSON
         print(f"error: a value is nested too deeply ({error})", file=sys.stderr)
         sys.exit(1)

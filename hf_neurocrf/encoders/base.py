@@ -17,7 +17,7 @@ from hf_neurocrf.encoders.layers import checked_feature_ids
 from hf_neurocrf.encoders.profile import EncoderProfile
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_WORDS
-from hf_neurocrf.text.hand_features import HandFeatures
+from hf_neurocrf.text.features.hand_features import HandFeatures
 from hf_neurocrf.text.vocabulary import PAD_ID, UNKNOWN_ID, Vocabulary
 
 

@@ -11,8 +11,8 @@ from transformers import initialization
 from hf_neurocrf.encoders.base import TrainingData, WordConfig, WordModel
 from hf_neurocrf.encoders.config_fields import Number, derived, rate, scale, size, validated
 from hf_neurocrf.encoders.layers import dropout, embedding_tables, reset_lstm
+from hf_neurocrf.text.features.word_pieces import PIECES_PER_WORD
 from hf_neurocrf.text.vocabulary import PAD_ID, Vocabulary
-from hf_neurocrf.text.word_pieces import PIECES_PER_WORD
 
 _VECTOR_STD, _PIECE_STD = 0.5, 0.25  # pretrained vectors of words, and of pieces, are scaled to this root mean square
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 from transformers.activations import ACT2FN
 
+from hf_neurocrf.encoder_names import WORDS_PER_BATCH
 from hf_neurocrf.encoders.base import neighbours, padded
 from hf_neurocrf.encoders.config_fields import setting, validated
 from hf_neurocrf.encoders.embedding import EmbeddingConfig, EmbeddingModel
@@ -43,7 +44,7 @@ class WindowConfig(EmbeddingConfig):
         recipe=Recipe(learning_rate=3e-3, batch_size=32, epochs=10, weight_decay=0.1, adversarial=0.05),
         card_fields=("window", "hidden_act", "hidden_size", "word_dim", "input_dropout", "hidden_dropout"),
         search_ranges={"dropout": (0.0, 0.6), "hidden_size": (100, 600)},
-        words_per_batch=8192,
+        words_per_batch=WORDS_PER_BATCH,
     )
 
     window: int = setting(

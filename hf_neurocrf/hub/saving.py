@@ -20,6 +20,8 @@ from hf_neurocrf.errors import NeuroCRFError
 
 Read = TypeVar("Read")
 
+FORMAT_VERSION = 3  # of a saved model
+
 _MOVING, _WRITING = ".neurocrf-moving.lock", ".neurocrf-writing.lock"
 _MAX_READS = 100
 _DRAFT = ".neurocrf-draft-"  # starts the name of a draft folder

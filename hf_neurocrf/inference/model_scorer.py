@@ -25,11 +25,20 @@ _PLAIN_TYPES = (torch.float32, torch.bool, torch.int16, torch.int32, torch.int64
 
 
 class ModelScorer:
-    """The function that gives scores, for a model whose weights, layers or device may change between any two calls."""
+    """The function that gives scores, for a model whose weights, layers or device may change between any two calls.
+
+    Attributes:
+        is_sole_holder: whether nothing else refers to the model, which then cannot change and need not be checked.
+    """
 
     def __init__(self, model: NeuroCRFForTokenClassification) -> None:
-        self.model = model
+        self._model, self.is_sole_holder = model, False
         self._snapshot: _Snapshot | None = None
+
+    @property
+    def model(self) -> NeuroCRFForTokenClassification:
+        self.is_sole_holder = False
+        return self._model
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model,)  # a copy's arrays would not share the memory of its model
@@ -44,19 +53,19 @@ class ModelScorer:
 
     def _table(self) -> Score | None:
         snapshot = self._snapshot
-        if snapshot is None or not snapshot.is_current():
-            if not isinstance(self.model.config.text_config, WindowConfig | FeaturesConfig):
+        if snapshot is None or not (self.is_sole_holder or snapshot.is_current()):
+            if not isinstance(self._model.config.text_config, WindowConfig | FeaturesConfig):
                 return None
-            self._snapshot = snapshot = _Snapshot(self.model)
+            self._snapshot = snapshot = _Snapshot(self._model)
         return snapshot.scorer
 
     @torch.inference_mode()
     def _by_model(self, tokens: Tokens, max_tokens: int | None) -> list[Batch]:
-        device = input_device(self.model)
+        device = input_device(self._model)
         inputs: dict[str, Any] = {name: torch.from_numpy(ids).to(device) for name, ids in tokens.model_inputs().items()}
         if max_tokens:
             inputs["max_tokens"] = max_tokens
-        model = self.model  # a subclass may override `distribution`
+        model = self._model  # a subclass may override `distribution`
         chains = model.distributions(**inputs) if model.config.span_layers > 1 else [model.distribution(**inputs)]
         return [chain.as_arrays() for chain in chains]
 

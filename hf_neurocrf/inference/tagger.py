@@ -17,11 +17,10 @@ from hf_neurocrf.models.configuration import NeuroCRFConfig
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.runtime.bundle import is_bundle
-from hf_neurocrf.runtime.core import Core
+from hf_neurocrf.runtime.core import Core, tokens_per_batch
 from hf_neurocrf.runtime.entities import TextTagger
 from hf_neurocrf.runtime.labels import Labels
 
-_PAIR_SCORES_PER_BATCH = 2**26
 _GPU_TOKENS_PER_BATCH = 2**14  # a CPU's batch would leave a GPU waiting for Python; the size has not been timed
 
 
@@ -53,7 +52,7 @@ class Tagger(TextTagger):
             )
         pairs = int(model.classifier.legal_pairs.sum()) if config.head == "full-rank" else 1
         tokens = _GPU_TOKENS_PER_BATCH if input_device(model).type == "cuda" else profile_of(config).words_per_batch
-        batch_tokens = min(tokens, _PAIR_SCORES_PER_BATCH // (pairs * config.span_layers))
+        batch_tokens = tokens_per_batch(tokens, pairs * config.span_layers)
         splitting = self.tokenizer.splitting_for(config)
         core = Core(Labels.of(config), self.tokenizer.new_ids(splitting), self._scorer, splitting, batch_tokens)
         super().__init__(core, config.data_columns)
@@ -99,7 +98,9 @@ class Tagger(TextTagger):
             if folder.is_dir() and not all((folder / name).exists() for name in TOKENIZER_FILES):
                 raise NeuroCRFError(f"{name_or_dir} holds no whole tokenizer: save one beside the model")
             model: Any = NeuroCRFForTokenClassification.from_pretrained(name_or_dir, **source)
-            return cls(model.to(device), AutoTokenizer.from_pretrained(name_or_dir, **source))
+            tagger = cls(model.to(device), AutoTokenizer.from_pretrained(name_or_dir, **source))
+            tagger._scorer.is_sole_holder = cls is Tagger  # a subclass may have kept the model
+            return tagger
 
         with loading(name_or_dir, "a model", Exception):  # the readers of a damaged file raise errors of many types
             return read_whole_save(folder, read)

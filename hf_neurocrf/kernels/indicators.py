@@ -1,4 +1,4 @@
-"""Finding which of the features encoder's indicators fire at each word. `TemplateKeys` says what a key is."""
+"""Finding which of the features encoder's indicators fire at each word. `KeyLayout` says what a key is."""
 
 import numpy as np
 

@@ -22,7 +22,6 @@ from hf_neurocrf.data.example import Example, Passage
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.encoder_names import SMALL_ENCODERS
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.inference.tagger import Tagger
 from hf_neurocrf.limits import check_positive, checked_layers
 from hf_neurocrf.messages import argument, shortened
 from hf_neurocrf.runtime.core import Core, Job
@@ -43,7 +42,6 @@ from hf_neurocrf.training.preparing.layering import needed_layers, with_layers
 from hf_neurocrf.training.preparing.passages import as_example, passages_of
 from hf_neurocrf.training.preparing.run_data import RunData, Sentences
 from hf_neurocrf.training.preparing.splitter_choice import choose_splitting
-from hf_neurocrf.training.run import TrainingRun
 from hf_neurocrf.training.run_options import TrainingOptions
 
 logger = logging.getLogger(__name__)
@@ -206,6 +204,9 @@ def _cross_validate(
     training_arguments: Mapping[str, Any],
 ) -> Iterator[_Dispute]:
     """Deal the rows out in turn, so that each is judged by a model that has learnt the names of its own document."""
+    from hf_neurocrf.inference.tagger import Tagger  # these load torch, which a given tagger may not need
+    from hf_neurocrf.training.run import TrainingRun
+
     if options.encoder not in SMALL_ENCODERS:
         raise NeuroCRFError(f"{argument('encoder')} must be one of {', '.join(SMALL_ENCODERS)}; or give a model")
     if not (isinstance(folds, Integral) and 2 <= folds <= len(rows)):

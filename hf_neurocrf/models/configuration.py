@@ -11,6 +11,7 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from hf_neurocrf.encoders.config_fields import Number, derived, own_fields, rate, scale, setting, size, validated
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.hub.saving import FORMAT_VERSION
 from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.limits import MAX_LABELS, checked_layers
 from hf_neurocrf.messages import argument
@@ -21,8 +22,6 @@ from hf_neurocrf.tags.schemes import SCHEMES, Scheme, get_scheme, scheme_of_mode
 from hf_neurocrf.tags.spans import OUTSIDE
 
 logger = logging.getLogger(__name__)
-
-FORMAT_VERSION = 3
 
 MODELS: WeakSet[Any] = WeakSet()
 """Every tagger in this process, so that a config which is given other labels can find its own."""

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import torch
 
 from hf_neurocrf.encoders.indicators.features_model import FeaturesModel
-from hf_neurocrf.encoders.indicators.templates import WORD, parse_template
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import check_positive
 from hf_neurocrf.messages import argument
 from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.opening import check_finite
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
-from hf_neurocrf.text.gazetteers import POSITION_NAMES
+from hf_neurocrf.text.features.gazetteers import POSITION_NAMES
+from hf_neurocrf.text.features.templates import WORD, parse_template
 
 _UNKNOWN, _PAST_THE_EDGE = "<unknown>", "<edge>"
 
@@ -135,7 +135,7 @@ def _values_by_name(tokenizer: NeuroCRFTokenizer, words: int) -> dict[str, list[
 
 
 def _spelt(key: int, encoder: FeaturesModel, values: dict[str, list[str]]) -> str:
-    """Read a key of `TemplateKeys` back, digit by digit."""
+    """Read a key of `KeyLayout` back, digit by digit."""
     template = bisect_right(encoder.templates.first_keys, key) - 1
     rest, parts = key - encoder.templates.first_keys[template], []
     for name, offset in parse_template(encoder.config.templates[template]):

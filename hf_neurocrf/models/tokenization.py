@@ -24,7 +24,7 @@ from hf_neurocrf.hub.shim import reference, write_shim
 from hf_neurocrf.kernels.batch import NO_TAG
 from hf_neurocrf.models.token_offsets import point_into_text
 from hf_neurocrf.tags.spans import OUTSIDE
-from hf_neurocrf.text.hand_features import ColumnValues, HandFeatures, Words
+from hf_neurocrf.text.features.hand_features import ColumnValues, HandFeatures, Words
 from hf_neurocrf.text.joined_tokens import JoinedTokens, is_byte_level, steps_of
 from hf_neurocrf.text.saved_splitting import format_1_settings, saved_splitting
 from hf_neurocrf.text.splitting import PART_COLUMNS, SplitText, Splitting

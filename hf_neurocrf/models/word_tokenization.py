@@ -10,7 +10,7 @@ from torch import Tensor
 from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.limits import MAX_WORDS
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
-from hf_neurocrf.text.hand_features import Words
+from hf_neurocrf.text.features.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import WordIds
 from hf_neurocrf.text.vocabulary import SPECIAL_TOKENS

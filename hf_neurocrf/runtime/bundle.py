@@ -25,10 +25,10 @@ from hf_neurocrf.runtime.window_scorer import WindowScorer
 from hf_neurocrf.tags.label_lists import usual_tags
 from hf_neurocrf.tags.schemes import get_scheme, scheme_of_labels
 from hf_neurocrf.tags.spans import OUTSIDE
-from hf_neurocrf.text.hand_features import HandFeatures
+from hf_neurocrf.text.features.hand_features import HandFeatures
+from hf_neurocrf.text.features.word_pieces import PIECES_PER_WORD
 from hf_neurocrf.text.saved_splitting import saved_splitting
 from hf_neurocrf.text.token_ids import PieceIds, TokenSettings, WordIds
-from hf_neurocrf.text.word_pieces import PIECES_PER_WORD
 
 FORMAT_VERSION = 2
 SETTINGS_FILE, TOKENIZER_FILE, WEIGHTS_FILE = "bundle.json", "tokenizer.json", "weights.safetensors"
@@ -100,12 +100,9 @@ def _core(folder: Path, settings: dict[str, Any]) -> Core:
     ids = PieceIds(backend, hand, splitting, TokenSettings(**tokens)) if tokens else WordIds(backend, hand, splitting)
     arrays = read_arrays((folder / WEIGHTS_FILE).read_bytes())
     layers = checked_layers(settings.get("span_layers", 1))
-    _check_shapes(arrays, len(names), layers, None if settings["graphs"] else hand)
-    for name, array in arrays.items():
-        # -inf forbids a label or a pair, and the activation may have no upper bound.
-        allowed = -np.inf if name.endswith(("transitions", "start", "end", "bias")) and name != "hidden_bias" else 0
-        if name != "bounds" and not (np.isfinite(array) | (array == allowed)).all():
-            raise DivergedError(f"the bundle {folder} is broken: {name} holds NaN or infinite weights")
+    check_shapes(arrays, len(names), layers, None if settings["graphs"] else hand)
+    if broken := not_finite(arrays):
+        raise DivergedError(f"the bundle {folder} is broken: {broken} holds NaN or infinite weights")
     score: Score
     if graphs := settings["graphs"]:
         score = GraphScorer(folder, ArrayHeads(arrays), **graphs, batch_tokens=settings["batch_tokens"])
@@ -125,7 +122,17 @@ def checksums(folder: Path) -> dict[str, int]:
     return found
 
 
-def _check_shapes(arrays: dict[str, Any], labels: int, layers: int, hand: HandFeatures | None) -> None:
+def not_finite(arrays: Mapping[str, np.ndarray]) -> str | None:
+    """Return the name of the first array that holds NaN, or an infinity that has no meaning."""
+    for name, array in arrays.items():
+        # -inf forbids a label or a pair, and the activation may have no upper bound.
+        allowed = -np.inf if name.endswith(("transitions", "start", "end", "bias")) and name != "hidden_bias" else 0
+        if name != "bounds" and not (np.isfinite(array) | (array == allowed)).all():
+            return name
+    return None
+
+
+def check_shapes(arrays: dict[str, Any], labels: int, layers: int, hand: HandFeatures | None) -> None:
     """Refuse arrays that do not fit together, since the kernels check no bounds. A model with no graph gives `hand`."""
     hidden = arrays["weight"].shape[-1]
     expected = {"weight": (labels, hidden), "bias": (labels,), "start": (labels,), "end": (labels,)}

@@ -24,7 +24,7 @@ from hf_neurocrf.runtime.prediction import Asked, Decoded, RankedPath
 from hf_neurocrf.runtime.rules.facts import FactKeeper, Facts
 from hf_neurocrf.runtime.rules.once import Searched, keep_once
 from hf_neurocrf.tags.spans import OUTSIDE
-from hf_neurocrf.text.hand_features import Words
+from hf_neurocrf.text.features.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import PieceIds, SentenceColumns, Tokens, WordIds
 
@@ -33,6 +33,7 @@ FixedTags = Sequence[Sequence[str | None] | None]
 Score = Callable[[Tokens, int | None], list[Batch]]
 _Paths = tuple[list[int], list[Chains], list[np.ndarray]]  # a batch's sentences, and each layer's chains and paths
 
+_PAIR_SCORES_PER_BATCH = 2**26
 _PATHS_PER_TAGGING = 4  # that a nested model tries, to find its n best taggings
 _SENTENCES_PER_CALL = 4096  # that a transformer's tokenizer gets together, and whose ids are then held at once
 
@@ -216,6 +217,11 @@ class Core:
     def _encode(self, job: Job, indices: list[int]) -> Tokens:
         columns = [job.columns[i] for i in indices] if job.columns else []
         return self.ids.encode([job.sentences[i] for i in indices], columns)
+
+
+def tokens_per_batch(usual: int, pairs: int) -> int:
+    """Return how many tokens to tag at once: the `usual` number, or fewer if each has the scores of many `pairs`."""
+    return min(usual, _PAIR_SCORES_PER_BATCH // pairs)
 
 
 @contextmanager

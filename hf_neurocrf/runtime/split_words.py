@@ -18,7 +18,7 @@ from hf_neurocrf.runtime.rules.rule_set import Rules, joined_rules
 from hf_neurocrf.tags.calibration import Calibration
 from hf_neurocrf.tags.scoring import Scores
 from hf_neurocrf.tags.spans import UNKNOWN, Span
-from hf_neurocrf.text.hand_features import Words
+from hf_neurocrf.text.features.hand_features import Words
 from hf_neurocrf.text.splitting import Splitting
 from hf_neurocrf.text.token_ids import SentenceColumns
 

@@ -13,8 +13,8 @@ from hf_neurocrf.kernels.support.memory import aligned_empty
 from hf_neurocrf.kernels.window_table import BOUNDARY, LANES, Table, fill_states
 from hf_neurocrf.limits import MAX_TABLE_BYTES
 from hf_neurocrf.runtime.head import ArrayHeads
+from hf_neurocrf.text.features.word_pieces import PIECES_PER_WORD
 from hf_neurocrf.text.token_ids import Tokens
-from hf_neurocrf.text.word_pieces import PIECES_PER_WORD
 
 _PIECE = 192  # words whose hidden states are held at once, so that they stay in the processor's cache
 _INDEX_BYTES = 16  # the most that a slot takes in the hash table

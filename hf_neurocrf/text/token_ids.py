@@ -12,7 +12,7 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.text.hand_features import ColumnValues, HandFeatures, Words
+from hf_neurocrf.text.features.hand_features import ColumnValues, HandFeatures, Words
 from hf_neurocrf.text.joined_tokens import JoinedTokens
 from hf_neurocrf.text.likely_case import LikelyCase
 from hf_neurocrf.text.splitting import NO_TOKENS, PART_COLUMNS, PLACE, Splitting

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from tokenizers import normalizers
 
-from hf_neurocrf.text.word_pieces import PieceVectors
+from hf_neurocrf.text.features.word_pieces import PieceVectors
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]")
 PAD_ID, UNKNOWN_ID = 0, 1  # the ids of those two tokens; a hand feature's unknown value is 0

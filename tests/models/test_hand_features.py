@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from transformers import AutoTokenizer
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger, build_model, read_gazetteer, train
-from hf_neurocrf.text.gazetteers import Gazetteer
+from hf_neurocrf.text.features.gazetteers import Gazetteer
 from tests.tiny import PLACES, SENTENCES, SMALL_ENCODERS, WITH_POS
 
 

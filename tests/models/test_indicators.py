@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from hf_neurocrf import NeuroCRFError, Sentence, build_model
 from hf_neurocrf.encoders.indicators.features_model import _bisect
-from hf_neurocrf.encoders.indicators.templates import parse_template
+from hf_neurocrf.text.features.templates import parse_template
 from tests.tiny import LABELS, SENTENCES, WITH_POS, twice
 
 TEMPLATES = ["word[0]", "word[-1] word[0]", "suffix1[0] pos[+1]", "pos[-2]pos[-1] pos[0]", "word[2]"]

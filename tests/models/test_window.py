@@ -7,7 +7,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from hf_neurocrf import NeuroCRFError, Sentence, Tagger, build_model, export_bundle
 from hf_neurocrf.runtime import load
-from hf_neurocrf.text.spelling import spelling_feature
+from hf_neurocrf.text.features.spelling import spelling_feature
 from tests.tiny import LABELS, SENTENCES, WITH_POS, approx_entities, shake
 
 

@@ -8,7 +8,7 @@ from hf_neurocrf.corpus.given_spans import parts_of_span, spans_in
 from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, Request, is_among, named_column
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.files.names import TEXT_NAMES
-from hf_neurocrf.text.gazetteers import Gazetteer, cased, folded
+from hf_neurocrf.text.features.gazetteers import Gazetteer, cased, folded
 from hf_neurocrf.text.units import Range
 
 Record = dict[str, Any]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text.breaks import find_breaks
-from hf_neurocrf.text.gazetteers import Gazetteer, cased
+from hf_neurocrf.text.features.gazetteers import Gazetteer, cased
 from hf_neurocrf.text.splitting import Splitting
 
 _LONGEST_NAME = 100  # characters

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Sequence
 from math import inf
 
+from hf_neurocrf.encoder_names import WORDS_PER_BATCH
 from hf_neurocrf.encoders.base import WordConfig
 from hf_neurocrf.encoders.config_fields import Number, derived, rate, setting, validated
-from hf_neurocrf.encoders.indicators.templates import names_in
 from hf_neurocrf.encoders.profile import EncoderProfile, Recipe
-from hf_neurocrf.text.spelling import is_spelling_feature
+from hf_neurocrf.text.features.spelling import is_spelling_feature
+from hf_neurocrf.text.features.templates import names_in
 
 _AFFIXES = ("prefix1", "prefix2", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4")
 
@@ -42,6 +43,7 @@ class FeaturesConfig(WordConfig):
         description="indicator features",
         recipe=Recipe(learning_rate=6e-3, head_learning_rate=1e-3, batch_size=32, epochs=6, weight_decay=0.05),
         card_fields=("num_indicators", "hidden_dropout"),
+        words_per_batch=WORDS_PER_BATCH,
         most_labels=64,
         spelling_features=("caps", "shape", "length", *_AFFIXES),
         outputs_label_scores=True,

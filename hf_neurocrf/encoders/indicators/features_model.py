@@ -14,11 +14,11 @@ from hf_neurocrf.encoders.base import TrainingData, WordModel, padded
 from hf_neurocrf.encoders.indicators.features_config import FeaturesConfig
 from hf_neurocrf.encoders.indicators.keys import TemplateKeys, find_indicators
 from hf_neurocrf.encoders.indicators.sparse_table import SparseTable
-from hf_neurocrf.encoders.indicators.templates import default_templates, names_in, part_templates
 from hf_neurocrf.encoders.layers import dropout
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_INDICATOR_WEIGHTS
 from hf_neurocrf.linear.weights import Weights
+from hf_neurocrf.text.features.templates import default_templates, names_in, part_templates
 from hf_neurocrf.text.vocabulary import UNKNOWN_ID
 
 

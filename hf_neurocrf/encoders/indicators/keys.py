@@ -1,47 +1,22 @@
-"""Indicators as integers. Templates are applied by tensor arithmetic, so nothing is hashed and nothing collides."""
+"""Applying templates by tensor arithmetic, and finding the indicators that fire in the training data."""
 
 from collections.abc import Iterable, Mapping
-from math import prod
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from hf_neurocrf.encoders.base import neighbours
 from hf_neurocrf.encoders.indicators.features_config import FeaturesConfig
-from hf_neurocrf.encoders.indicators.templates import WORD, parse_template, shows_word_order
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.text.features.key_layout import KeyLayout
+from hf_neurocrf.text.features.templates import shows_word_order
 
 
-class TemplateKeys:
-    """Gives every indicator that a config's templates could make an integer key of its own.
-
-    Each template has a range of keys, within which the values of its parts are the digits of a mixed-radix number:
-
-        key = the template's first key + sum over its parts of value * the product of the earlier parts' sizes
-    """
+class TemplateKeys(KeyLayout):
+    """The keys of a config's templates, for tensors."""
 
     def __init__(self, config: FeaturesConfig) -> None:
-        names = [WORD, *config.feature_names]
-        # A size is one more than the highest id, so it also serves as the value for a position past the sentence.
-        self.sizes = [config.vocab_size, *config.feature_sizes]
-        parsed = list(map(parse_template, config.templates))
-        if not parsed:
-            raise NeuroCRFError("the features encoder needs at least one template")
-        if unknown := [name for parts in parsed for name, _ in parts if name not in names]:
-            raise NeuroCRFError(f"a template names {unknown[0]!r}, but there is only {', '.join(names)}")
-        self.reach = max(abs(offset) for parts in parsed for _, offset in parts)
-        self.places: list[list[int]] = []  # for each template's parts, where their values are in a word's context
-        self.factors: list[list[int]] = []  # and what those values are multiplied by
-        self.first_keys = [0]
-        for template, parts in zip(config.templates, parsed, strict=True):
-            sizes = [self.sizes[names.index(name)] + 1 for name, _ in parts]
-            padding = [0] * (max(map(len, parsed)) - len(parts))
-            self.places.append([(offset + self.reach) * len(names) + names.index(n) for n, offset in parts] + padding)
-            self.factors.append([prod(sizes[:part]) for part in range(len(parts))] + padding)
-            self.first_keys.append(self.first_keys[-1] + prod(sizes))
-            if self.first_keys[-1] >= 2**63:
-                raise NeuroCRFError(f"the template {template!r} has too many combinations of values: use fewer parts")
+        super().__init__(config.templates, config.feature_names, [config.vocab_size, *config.feature_sizes])
 
     def keys(self, words: Tensor, feature_ids: Tensor, attended: Tensor) -> Tensor:
         """Return (N, templates): the key that each template gives at each attended word."""
@@ -51,16 +26,6 @@ class TemplateKeys:
         for places, factors in zip(words.new_tensor(self.places).T, words.new_tensor(self.factors).T, strict=True):
             keys = keys + context.index_select(1, places) * factors
         return keys
-
-    def as_arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the `parts` and the `edges` with which `kernels.indicators.find_rows` gives the same keys."""
-        parts = []
-        for template, (places, factors) in enumerate(zip(self.places, self.factors, strict=True)):
-            parts.append((template, 0, -1, self.first_keys[template]))
-            for place, factor in zip(places, factors, strict=True):
-                near, column = divmod(place, len(self.sizes))
-                parts += [(template, near - self.reach, column, factor)] if factor else []
-        return np.array(parts), np.array(self.sizes)
 
     def translated(self, keys: Tensor, other: "TemplateKeys", word_ids: Tensor) -> Tensor:
         """Return the keys that `other` gives the same indicators. It has these templates, and `word_ids` for words."""

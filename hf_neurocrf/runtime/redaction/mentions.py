@@ -7,7 +7,7 @@ import numpy as np
 
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text.cleaning import as_read
-from hf_neurocrf.text.gazetteers import Gazetteer, folded
+from hf_neurocrf.text.features.gazetteers import Gazetteer, folded
 
 _LONGEST_NAME = 100  # characters
 _NAME_LIKE = re.compile(r"[^\W\d]{2,}|\S*\d\S{3,}")

@@ -18,7 +18,7 @@ from hf_neurocrf.runtime.groups import read_ahead
 from hf_neurocrf.runtime.redaction.risks import Risks, find_risks
 from hf_neurocrf.runtime.rules.rule_set import Rules
 from hf_neurocrf.tags.spans import Span, type_name
-from hf_neurocrf.text.gazetteers import folded
+from hf_neurocrf.text.features.gazetteers import folded
 
 MASKS = ("type", "block", "number")
 _RUN = re.compile(b"\1+")

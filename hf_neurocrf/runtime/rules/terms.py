@@ -9,7 +9,7 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.offsets import without_overlaps
 from hf_neurocrf.tags.spans import Span
-from hf_neurocrf.text.gazetteers import Gazetteer, folded
+from hf_neurocrf.text.features.gazetteers import Gazetteer, folded
 from hf_neurocrf.text.units import check_pattern, pattern_matches
 
 _INSIDE_KOREAN_WORD = regex.compile(r"(?<=\p{Hangul})\p{Hangul}")  # a name may take an ending, but opens its word

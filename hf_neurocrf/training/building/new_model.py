@@ -27,7 +27,7 @@ from hf_neurocrf.models.upgrade import start_as_identity
 from hf_neurocrf.models.word_tokenization import WordTokenizer
 from hf_neurocrf.tags.schemes import SCHEMES, scheme_of_data
 from hf_neurocrf.tags.spans import OUTSIDE
-from hf_neurocrf.text.hand_features import HandFeatures
+from hf_neurocrf.text.features.hand_features import HandFeatures
 from hf_neurocrf.text.splitting import PART_COLUMNS, Splitting, TokenRanges
 from hf_neurocrf.text.vocabulary import Vocabulary, normaliser
 from hf_neurocrf.training.building.model_settings import InputSettings, check_setting_names, listed_gazetteers

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from hf_neurocrf.data.example import Passage
-from hf_neurocrf.encoders.indicators.templates import WORD
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import printable
-from hf_neurocrf.text.gazetteers import Gazetteer
-from hf_neurocrf.text.spelling import spelling_feature
+from hf_neurocrf.text.features.gazetteers import Gazetteer
+from hf_neurocrf.text.features.spelling import spelling_feature
+from hf_neurocrf.text.features.templates import WORD
 from hf_neurocrf.text.vocabulary import count_by, repeated
 from hf_neurocrf.training.building.storable import storable_counts
 

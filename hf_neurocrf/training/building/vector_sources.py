@@ -9,8 +9,8 @@ import numpy as np
 
 from hf_neurocrf.corpus.word_vectors import coverage, read_vectors
 from hf_neurocrf.hub.loading import loading, no_loading_report
+from hf_neurocrf.text.features.word_pieces import PieceVectors, WordPieces
 from hf_neurocrf.text.vocabulary import WordVectors, count_by, normaliser
-from hf_neurocrf.text.word_pieces import PieceVectors, WordPieces
 
 logger = logging.getLogger(__name__)
 

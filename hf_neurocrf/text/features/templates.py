@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.limits import MAX_TEMPLATE_OFFSET
-from hf_neurocrf.text.spelling import is_affix
+from hf_neurocrf.text.features.spelling import is_affix
 from hf_neurocrf.text.splitting import PART_COLUMNS, PLACE, WORD_END, WORD_START
 
 WORD = "word"

@@ -6,10 +6,10 @@ from itertools import chain, repeat
 from typing import Any
 
 from hf_neurocrf.errors import NeuroCRFError
-from hf_neurocrf.text.gazetteers import POSITIONS, Gazetteer
-from hf_neurocrf.text.spelling import spelling_feature
+from hf_neurocrf.text.features.gazetteers import POSITIONS, Gazetteer
+from hf_neurocrf.text.features.spelling import spelling_feature
+from hf_neurocrf.text.features.word_pieces import PIECES_PER_WORD, WordPieces
 from hf_neurocrf.text.splitting import PART_COLUMNS, PLACE
-from hf_neurocrf.text.word_pieces import PIECES_PER_WORD, WordPieces
 
 Words = Sequence[str]
 ColumnValues = Mapping[str, Sequence[Words]]  # by name, then by sentence
