@@ -91,35 +91,34 @@ class DocumentReader:
 
     def _by_document(self, read: Callable[[Job], list[Result]], documents: Sequence[Document]) -> list[list[Result]]:
         """Call one of the core's methods on all the passages, and group its results by document."""
-        results: list[list[Result]] = [[] for _ in documents]
+        results: list[list[Result]] = [[]] * len(documents)
         for in_windows in {document.in_windows for document in documents}:
             indices = [index for index, document in enumerate(documents) if document.in_windows == in_windows]
-            group = [documents[index] for index in indices]
-            words = [split.words[passage] for split, *_ in group for passage in split.passages]
-            columns = fixed = wholes = None
-            if any(split.columns for split, *_ in group):
-                columns = [
-                    {name: values[passage] for name, values in split.columns.items()}
-                    for split, *_ in group
-                    for passage in split.passages
-                ]
-            if any(tags is not None for _, tags, *_ in group):
-                fixed = [tags and tags[passage] for split, tags, *_ in group for passage in split.passages]
-            if self.splitting.context:
-                names = [object() if each.part_of is None else each.part_of for each in group]
-                wholes = [name for name, each in zip(names, group, strict=True) for _ in each.split.passages]
-            max_tokens = self.splitting.max_tokens if in_windows else None
-            job = Job(words, columns, self.batch_size, self.decoding, fixed, max_tokens, wholes)
-            if self.decoding.rules:
-                texts = [number for number, each in enumerate(group) for _ in each.facts]
-                has_several = any(len(each.facts) > 1 for each in group)
-                job = job._replace(
-                    facts=[own for each in group for own in each.facts], texts=texts if has_several else None
-                )
-            found = iter(read(job))
-            for index, document in zip(indices, group, strict=True):
-                results[index] += islice(found, len(document.split.passages))
+            found = iter(read(self._job([documents[index] for index in indices], in_windows)))
+            for index in indices:
+                results[index] = list(islice(found, len(documents[index].split.passages)))
         return results
+
+    def _job(self, documents: Sequence[Document], in_windows: bool) -> Job:
+        """Return the job of decoding all these documents' passages."""
+        passages = [(each, passage) for each in documents for passage in each.split.passages]
+        words = [each.split.words[passage] for each, passage in passages]
+        columns = fixed = wholes = None
+        if any(each.split.columns for each in documents):
+            columns = [{name: values[part] for name, values in each.split.columns.items()} for each, part in passages]
+        if any(each.fixed is not None for each in documents):
+            fixed = [each.fixed and each.fixed[passage] for each, passage in passages]
+        if self.splitting.context:
+            names = [object() if each.part_of is None else each.part_of for each in documents]
+            wholes = [name for name, each in zip(names, documents, strict=True) for _ in each.split.passages]
+        max_tokens = self.splitting.max_tokens if in_windows else None
+        job = Job(words, columns, self.batch_size, self.decoding, fixed, max_tokens, wholes)
+        if not self.decoding.rules:
+            return job
+        texts = [number for number, each in enumerate(documents) for _ in each.facts]
+        has_several = any(len(each.facts) > 1 for each in documents)
+        facts = [own for each in documents for own in each.facts]
+        return job._replace(facts=facts, texts=texts if has_several else None)
 
 
 def _rejoined(passages: list[slice], fixed: Sequence[str | None], scheme: Scheme) -> list[slice]:

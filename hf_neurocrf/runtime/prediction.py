@@ -82,7 +82,11 @@ class Prediction:
 
     def spans(self) -> list[ScoredSpan]:
         """Return the scored spans, by characters."""
-        spans = self.by_characters(decoded.spans for decoded in self.passages)
+        ranges, spans = self.split.ranges, []
+        # This is `by_characters` for four fields, in a third of the time.
+        for passage, decoded in zip(self.split.passages, self.passages, strict=True):
+            own = ranges[passage]
+            spans += [(own[first][0], own[stop - 1][1], kind, score) for first, stop, kind, score in decoded.spans]
         return self._with_exact_offsets(spans, 1.0) if self.forced else spans
 
     def spans_in_tags(self, scheme: Scheme, strict: bool = False) -> list[Span]:

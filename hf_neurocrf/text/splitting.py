@@ -220,6 +220,8 @@ def _passages(ranges: list[Range], breaks: Iterable[int]) -> list[slice]:
         index = bisect_left(ranges, (offset,))
         if index and ranges[index - 1][1] <= offset:
             edges.add(index)
+    if len(edges) == 2:  # as for most lines
+        return [slice(0, len(ranges))]
     return [slice(first, stop) for first, stop in pairwise(sorted(edges))]
 
 
