@@ -11,7 +11,7 @@ import numpy as np
 from hf_neurocrf.kernels import log_space
 from hf_neurocrf.kernels.batch import SHARED, Batch, SentenceSteps, new_steps, read_pairs, read_steps
 from hf_neurocrf.kernels.gradients import Gradients, clear, write_counts, write_nodes
-from hf_neurocrf.kernels.rescaled import unraised
+from hf_neurocrf.kernels.rescaled import factors_of, unraised
 from hf_neurocrf.kernels.rows import NO, YES, add_row, fill_row, zero_rows
 from hf_neurocrf.kernels.sums import sweep
 from hf_neurocrf.kernels.support.jit import kernel, routine
@@ -133,7 +133,7 @@ def _read_step(
         return
     factors = tape.shared
     if batch.layout != SHARED:
-        read_pairs(batch, tape.factors, n, 0.0, pairs)
+        read_pairs(batch, tape.factors, factors_of(batch, sentence, tape, n, 0.0), 0.0, pairs)
         factors = pairs
     for j in range(0, pairs.shape[1], LANES):
         reach = load(tape.reach, n, j, LANES)

@@ -168,5 +168,10 @@ def _before(batch: Batch, sentence: SentenceSteps, tape: Tape, in_logs: bool, n:
         return 0.0
     if in_logs:
         return exp(tape.alpha[n - 1, i] + batch.transitions[sentence.rows[n], edge] - tape.reach[n, j])
-    factor = tape.shared[i, j] if batch.layout == SHARED else tape.factors[n, edge]
+    if batch.layout == SHARED:
+        factor = tape.shared[i, j]
+    elif n < len(tape.factors) - 1:
+        factor = tape.factors[n, edge]
+    else:  # the tape did not keep it
+        factor = exp(batch.transitions[sentence.rows[n], edge] - tape.shifts[n]) / tape.scale.least
     return tape.alpha[n - 1, i] * factor / tape.reach[n, j]

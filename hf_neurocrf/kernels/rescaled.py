@@ -47,11 +47,10 @@ def forward(batch: Batch, sentence: SentenceSteps, tape: Tape) -> tuple[float, b
             multiply_packed(before, matrix, labels, pointer_to(reach, n, 0), width, n)
             log_z += tape.shift
         else:
-            top = copy_scores(batch.transitions, sentence.rows[n], tape.factors, n)
-            upcoming = pointer_to(batch.transitions, sentence.rows[n] + 1, 0)
-            shift, raised_here = exponentiate(tape.factors, n, tape.factors.shape[1], top, tape.scale, upcoming)
-            log_z, raised = log_z + shift, raised | raised_here
-            _step_forward(batch, tape, n)
+            held = min(n, len(tape.factors) - 1)
+            tape.shifts[n], raised_here = _fill_factors(batch, sentence.rows[n], tape, held, tape.scale.least)
+            log_z, raised = log_z + tape.shifts[n], raised | raised_here
+            _step_forward(batch, tape, n, held)
         masses = splat(0.0, LANES)
         for j in range(0, width, LANES):
             arriving, emitted = load(reach, n, j, LANES), load(alpha, n, j, LANES)
@@ -67,6 +66,23 @@ def forward(batch: Batch, sentence: SentenceSteps, tape: Tape) -> tuple[float, b
     return log_z, largest(faint) > 0, raised
 
 
+@inline
+def _fill_factors(batch: Batch, row: int, tape: Tape, held: int, least: float) -> tuple[float, bool]:
+    """Exponentiate `batch.transitions[row]` into `tape.factors[held]`, and return what `exponentiate` does."""
+    top, upcoming = copy_scores(batch.transitions, row, tape.factors, held), pointer_to(batch.transitions, row + 1, 0)
+    scale = Scale(tape.scale.lift, tape.scale.depth, least, tape.scale.precise)
+    return exponentiate(tape.factors, held, tape.factors.shape[1], top, scale, upcoming)
+
+
+@inline
+def factors_of(batch: Batch, sentence: SentenceSteps, tape: Tape, n: int, least: float) -> int:
+    """Return the row of `tape.factors` with step n's. If they are computed again, one too small becomes `least`."""
+    shared_row = len(tape.factors) - 1
+    if n >= shared_row:
+        _fill_factors(batch, sentence.rows[n], tape, shared_row, least)
+    return min(n, shared_row)
+
+
 @routine
 def is_exact(steps: int, tape: Tape, raised: bool) -> bool:
     """Given the marginals in `tape.gamma`, return whether what `forward` raised is negligible, and set that to 0."""
@@ -79,7 +95,7 @@ def is_exact(steps: int, tape: Tape, raised: bool) -> bool:
             doubt = doubt + load(tape.gamma, n, j, LANES) * share
             store(tape.alpha, n, j, where_less(alpha, tape.faint[n], 0.0, alpha))
     if raised and len(tape.factors):
-        for j in range(tape.factors.shape[1], steps * tape.factors.shape[1], LANES):
+        for j in range(tape.factors.shape[1], min(steps, len(tape.factors)) * tape.factors.shape[1], LANES):
             store(tape.factors, 0, j, unraised(load(tape.factors, 0, j, LANES), tape.scale.least))
     return total(doubt) < _NEGLIGIBLE
 
@@ -91,9 +107,15 @@ def unraised(factors: Vector, least: float) -> Vector:
 
 @routine
 def backward(
-    batch: Batch, sentence: SentenceSteps, tape: Tape, weight: float, gradient: np.ndarray, overwrite: bool
+    batch: Batch,
+    sentence: SentenceSteps,
+    tape: Tape,
+    weight: float,
+    gradient: np.ndarray,
+    overwrite: bool,
+    least: float,
 ) -> None:
-    """Set `tape.gamma` to `weight` times the marginals.
+    """Set `tape.gamma` to `weight` times the marginals. `least` is what a raised factor is: 0 after `is_exact`.
 
     Unless `gradient` is empty, also add `weight` times the edge marginals to it, or to `tape.counts` if transitions are
     shared. If `overwrite`, they replace those rows of `gradient`, which saves a pass through memory to zero them.
@@ -111,7 +133,7 @@ def backward(
             store(ratio, slot, j, load(gamma, n, j, LANES) * where_less(0.0, reach, 1.0 / reach, 0.0))
         if batch.layout != SHARED:
             xi, row = (gradient, sentence.rows[n]) if overwrite and len(gradient) else (tape.factors, FIRST)
-            _step_back(batch, tape, n, slot, xi, row)
+            _step_back(batch, tape, n, factors_of(batch, sentence, tape, n, least), slot, xi, row)
             if len(gradient) and not overwrite:
                 write_row(xi, row, gradient, sentence.rows[n], overwrite)
             continue
@@ -124,11 +146,11 @@ def backward(
 
 
 @inline
-def _step_forward(batch: Batch, tape: Tape, n: int) -> None:
-    """Compute reach_n, for transitions that differ from step to step."""
+def _step_forward(batch: Batch, tape: Tape, n: int, held: int) -> None:
+    """Compute reach_n, for transitions that differ from step to step, whose factors are in the row `held`."""
     reach, factors, labels = tape.reach, tape.factors, len(batch.edge_index)
     if batch.transitions.shape[1] == labels * labels:
-        before, matrix = Strided(pointer_to(tape.alpha, n - 1, 0), 1), Strided(pointer_to(factors, n, 0), labels)
+        before, matrix = Strided(pointer_to(tape.alpha, n - 1, 0), 1), Strided(pointer_to(factors, held, 0), labels)
         multiply(before, matrix, labels, pointer_to(reach, n, 0), reach.shape[1])
         return
     fill_row(reach, n, 0.0)
@@ -136,13 +158,13 @@ def _step_forward(batch: Batch, tape: Tape, n: int) -> None:
         i, j, edge, count = read_run(batch, r)
         mass, whole = pointer_to(tape.alpha, n - 1, i)[0], count // LANES * LANES
         for k in range(0, whole, LANES):
-            store(reach, n, j + k, load(reach, n, j + k, LANES) + load(factors, n, edge + k, LANES) * mass)
+            store(reach, n, j + k, load(reach, n, j + k, LANES) + load(factors, held, edge + k, LANES) * mass)
         for k in range(whole, count):
-            store(reach, n, j + k, load(reach, n, j + k, 1) + load(factors, n, edge + k, 1) * mass)
+            store(reach, n, j + k, load(reach, n, j + k, 1) + load(factors, held, edge + k, 1) * mass)
 
 
 @inline
-def _step_back(batch: Batch, tape: Tape, n: int, slot: int, xi: np.ndarray, row: int) -> None:
+def _step_back(batch: Batch, tape: Tape, n: int, held: int, slot: int, xi: np.ndarray, row: int) -> None:
     """Compute gamma_{n-1}, for transitions that differ from step to step. Write xi_n in `xi[row]`."""
     ratio, factors = tape.ratio, tape.factors
     fill_row(tape.gamma, n - 1, 0.0)
@@ -151,10 +173,10 @@ def _step_back(batch: Batch, tape: Tape, n: int, slot: int, xi: np.ndarray, row:
         mass, last = pointer_to(tape.alpha, n - 1, i)[0], (count - 1) // LANES * LANES
         prefetch(pointer_to(xi, row - 1, edge))
         # The last vector may pass the run's end, where the next run overwrites it.
-        sums = load(factors, n, edge + last, LANES) * load_up_to(ratio, slot, j + last, j + count, 0.0)
+        sums = load(factors, held, edge + last, LANES) * load_up_to(ratio, slot, j + last, j + count, 0.0)
         store_up_to(xi, row, edge + last, xi.shape[1], sums * mass)
         for k in range(0, last, LANES):
-            onward = load(factors, n, edge + k, LANES) * load(ratio, slot, j + k, LANES)
+            onward = load(factors, held, edge + k, LANES) * load(ratio, slot, j + k, LANES)
             store(xi, row, edge + k, onward * mass)
             sums = sums + onward
         pointer_to(tape.gamma, n - 1, i)[0] += total(sums) * mass

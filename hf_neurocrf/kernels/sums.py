@@ -78,7 +78,7 @@ def sweep(
     log_z, faint, raised = rescaled.forward(batch, sentence, tape)
     in_logs = isnan(log_z)
     if (faint or raised) and not in_logs:
-        rescaled.backward(batch, sentence, tape, 1.0, gradient[:0], NO)
+        rescaled.backward(batch, sentence, tape, 1.0, gradient[:0], NO, tape.scale.least)
         in_logs = not rescaled.is_exact(len(sentence.nodes), tape, raised)
     if in_logs:
         log_z = log_space.forward(batch, sentence, tape)
@@ -89,7 +89,7 @@ def sweep(
     elif weight and in_logs:
         log_space.backward(batch, sentence, tape, weight, gradient)
     elif weight:
-        rescaled.backward(batch, sentence, tape, weight, gradient, overwrite)
+        rescaled.backward(batch, sentence, tape, weight, gradient, overwrite, 0.0)
     return log_z, in_logs
 
 

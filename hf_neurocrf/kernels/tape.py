@@ -15,6 +15,7 @@ from hf_neurocrf.kernels.support.simd import LANES
 BLOCK = 32  # steps whose edge marginals are summed in one matrix product
 DEPTH = 640.0  # in bits: how far a float64 weight may lie under the largest of its step
 _SINGLE_DEPTH = 240.0  # the same for a float32 factor
+HELD_FACTORS = 2**24  # the most that a tape keeps. All of a long sentence's would be a second copy of its scores.
 
 
 class Tape(NamedTuple):
@@ -26,7 +27,8 @@ class Tape(NamedTuple):
     faint: np.ndarray  # (T,) an alpha under this may have been raised
     shared: np.ndarray  # (2 K, K) the shared factors, and then their transpose
     packed: np.ndarray  # (2 K, K) the same, each as `pack_blocks` lays it out
-    factors: np.ndarray  # (T, E) each step's own factors, in the dtype of the scores. Row 0 is spare.
+    factors: np.ndarray  # (N, E) each step's own, in the scores' dtype. Row 0 is spare, and later steps share the last.
+    shifts: np.ndarray  # (T,) what was subtracted from each step's own transitions
     counts: np.ndarray  # (K, K) the edge marginals of shared transitions, summed over the steps
     pairs: np.ndarray  # (K, K) for the work of one step
     ratio: np.ndarray  # (BLOCK, K) gamma / reach
@@ -62,7 +64,8 @@ def new_tape(batch: Batch) -> Tape:
         np.empty(length),
         shared,
         packed,
-        np.empty((0 if is_shared else length, edges), batch.transitions.dtype),
+        np.empty((0 if is_shared else min(length, HELD_FACTORS // edges + 1) + 1, edges), batch.transitions.dtype),
+        np.empty(length),
         squares[4 * labels : 5 * labels],
         squares[5 * labels : 6 * labels],
         squares[6 * labels :],

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 from hf_neurocrf import ChainCRF, Constraints, NeuroCRFError
 from hf_neurocrf.kernels.sums import sum_paths
+from hf_neurocrf.kernels.tape import HELD_FACTORS
 from hf_neurocrf.tags.schemes import get_scheme
 from tests.chain.oracle import gradients, random_problem
 from tests.chain.strategies import problems
@@ -181,3 +182,28 @@ def test_the_lowest_float_as_a_mask_adds_nothing_to_an_entropy(layout):
     )
     found = ChainCRF(emissions, transitions, mask=problem.mask, start=start, end=end).entropy()
     assert_close([found, *gradients(found, problem)], [expected, *gradients(expected, problem)])
+
+
+@pytest.mark.parametrize(("dtype", "mask"), [(torch.float32, -1e4), (torch.float64, -inf)])
+def test_steps_whose_factors_the_tape_has_no_room_for_are_exact(rows, dtype, mask):
+    labels = 150
+    length = HELD_FACTORS // labels**2 + 12
+    problem = random_problem(3, (1, length, labels), "by position", forbidden=0.2, unknown=0.5, masked=0.0)
+    problem.transitions = problem.transitions.detach().clamp(min=mask)
+    problem = problem.to(dtype)
+
+    def answers(backend):
+        marginals = problem.chain(backend).marginals()
+        return loss(problem, backend), gradients(marginals[:, -16:].square().sum((1, 2)), problem)
+
+    assert_close(answers("numba"), answers("torch"), rtol=1e-4, atol=1e-5)
+    assert rows["logs"] == 0
+
+    # A segment of odd labels, about the first step that has no room.
+    first, kinds = HELD_FACTORS // labels**2 - 1, torch.arange(labels) % 2
+    allowed = torch.ones_like(problem.allowed)
+    allowed[0, first - 1 : first + 5] = kinds == torch.tensor([0, 1, 1, 1, 1, 0])[:, None]
+    segment = torch.tensor([[0, first, first + 4, 1]])
+    with torch.no_grad():
+        found = problem.chain("numba").segment_probabilities(segment, kinds, kinds == kinds[:, None])
+        assert_close(found, problem.chain("torch").log_prob(allowed=allowed).exp(), rtol=1e-3, atol=0)
