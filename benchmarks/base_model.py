@@ -1,6 +1,6 @@
 """roberta-base on entities with the default recipe: the CRF, beside the softmax head with and without constraints.
 
-python -m benchmarks.base_model DATA MODELS [--tasks wnut17] [--heads low-rank softmax] [--seeds 1 2] [--bf16]
+python -m benchmarks.base_model DATA MODELS [--tasks wnut17] [--heads low-rank softmax] [--seeds 1 2]
 
 It prints a row for each run, and keeps the models in the folder MODELS. A finished run's folder is refused, so
 after a stop, name the seeds and heads that are left. A stopped run goes on from its last checkpoint, if it has one.
@@ -14,6 +14,7 @@ from pathlib import Path
 from benchmarks.news import find
 from examples.experiments.little_data import few_sentences
 from hf_neurocrf import Tagger, read_corpus, train
+from hf_neurocrf.cli.allocator import keep_freed_memory
 
 ENCODER = "FacebookAI/roberta-base"
 TASKS = ["150-sentences", "wnut17", "conll2003"]
@@ -37,17 +38,16 @@ parser.add_argument("models", type=Path)
 parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
 parser.add_argument("--heads", nargs="+", default=["low-rank", "softmax"])
 parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
-parser.add_argument("--bf16", action="store_true", help="faster on a processor that has instructions for it")
 arguments = parser.parse_args()
+keep_freed_memory()  # as the command does
 
 for task in arguments.tasks:
     given = settings(arguments.data, task) | {"encoder": ENCODER, "model_settings": {"constrained": True}}
-    given["bf16"] = arguments.bf16
     for seed in arguments.seeds:
         for head in arguments.heads:
             start = time.process_time()
             result = train(output=arguments.models / f"{task}-{head}-{seed}", head=head, seed=seed, **given)
-            row = {"task": task, "head": head, "seed": seed, "bf16": arguments.bf16}
+            row = {"task": task, "head": head, "seed": seed, "bf16": "bf16" in result.card.settings}
             row |= {"f1": result.scores.f1, "kept": result.kept}
             row["cpu_minutes"] = round((time.process_time() - start) / 60, 1)
             if head == "softmax":  # its constraints play no part in its loss, so the same weights serve without them

@@ -77,7 +77,8 @@ def main(args: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hf_neurocrf").setLevel(logging.INFO)
     wrapt.register_post_import_hook(_quieten, "transformers")
-    if args is None and sys.argv[1:2] == ["train"]:  # a program that passes `args` keeps its allocator as it is
+    # A program that passes `args` keeps its allocator as it is.
+    if args is None and sys.argv[1:2] in (["train"], ["search"], ["compare"]):
         keep_freed_memory()
     args = list(sys.argv[1:] if args is None else args)
     try:

@@ -25,6 +25,7 @@ class Recipe:
         sampling: the Trainer's `train_sampling_strategy`: "random", or "group_by_length" if padding costs time.
         adversarial: the size of the move in adversarial training, or 0 for none.
         prefers_cpu: whether it stays on the CPU where there is a GPU. A small encoder's fast paths are all for the CPU.
+        prefers_bf16: whether it multiplies in bfloat16 on a CPU that has instructions for that.
     """
 
     learning_rate: float
@@ -40,6 +41,7 @@ class Recipe:
     sampling: str = "random"
     adversarial: float = 0
     prefers_cpu: bool = True
+    prefers_bf16: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -58,19 +58,19 @@ _RECIPE = Recipe(
 _NARROW_RECIPE = replace(_RECIPE, learning_rate=2e-4)  # BERT's rate leaves a model of half its width undertrained
 _FROZEN_RECIPE = replace(_RECIPE, learning_rate=3e-3, head_learning_rate=None, epochs=6)
 _NARROW_WIDTH = 384
+# The families that the tests train under the CPU's autocast. Not every model can run there: the first DeBERTa cannot.
+RUN_IN_BF16 = ("albert", "bert", "deberta-v2", "distilbert", "electra", "modernbert", "mpnet", "roberta", "xlm-roberta")
 
 _DEFAULT_TOKEN_LIMIT = 512  # for models with relative positions, which state no limit
 
 
 def profile(config: PreTrainedConfig, frozen: bool) -> EncoderProfile:
     """Return a transformer's profile. Its recipe depends on its width, and on whether its weights are frozen."""
-    if frozen:
-        recipe = _FROZEN_RECIPE
-    else:
-        recipe = _NARROW_RECIPE if getattr(config, "hidden_size", inf) <= _NARROW_WIDTH else _RECIPE
+    is_narrow = getattr(config, "hidden_size", inf) <= _NARROW_WIDTH
+    recipe = _FROZEN_RECIPE if frozen else _NARROW_RECIPE if is_narrow else _RECIPE
     return EncoderProfile(
         description=f"a {config.model_type} encoder",
-        recipe=recipe,
+        recipe=replace(recipe, prefers_bf16=config.model_type in RUN_IN_BF16 and not is_narrow),
         card_fields=(),
         spelling_features=(),
         search_ranges={"dropout": (0.0, 0.3)},

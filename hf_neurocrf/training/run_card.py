@@ -18,6 +18,7 @@ def with_training(card: Card, run: TrainingRun, model: NeuroCRFForTokenClassific
     arguments, tokenizer = run.arguments, run.tokenizer
     settings = {name: getattr(arguments, name) for name in _TRAINER_FIELDS}
     settings["optim"] = getattr(arguments.optim, "value", arguments.optim)
+    settings |= {name: True for name in ("bf16", "fp16") if getattr(arguments, name)}
     settings |= run.options.for_card()
     if run.uses_lbfgs:
         kept = {name: value for name, value in settings.items() if name in ("seed", "empty_texts")}

@@ -1,4 +1,4 @@
-"""`neurocrf train` keeps freed memory in a process of its own, and leaves a host program's allocator alone."""
+"""A command that trains keeps freed memory in a process of its own, and leaves a host program's allocator alone."""
 
 import os
 import platform

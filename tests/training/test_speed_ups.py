@@ -10,6 +10,7 @@ from transformers import DataCollatorForTokenClassification, Trainer
 from hf_neurocrf import Sentence, encode_sentences, train
 from hf_neurocrf.encoders.layers import dropout
 from hf_neurocrf.encoders.tiles import tiled_linear
+from hf_neurocrf.encoders.transformer import RUN_IN_BF16
 from hf_neurocrf.tags.spans import UNKNOWN
 from hf_neurocrf.training.fitting.collation import Collator
 from tests.tiny import SENTENCES
@@ -56,6 +57,59 @@ def test_the_cpus_shortcuts_give_the_same_weights(monkeypatch, tmp_path, encoder
     monkeypatch.setattr("hf_neurocrf.training.fitting.trainer.cpu_shortcuts", nullcontext)
     assert_close(fast.state_dict(), train(SENTENCES, tmp_path / "plain", **options).model.state_dict())
     assert not sparse[-1]
+
+
+def test_a_transformer_drops_by_our_masks_only_while_it_trains(monkeypatch, backbone, tmp_path):
+    calls = []
+
+    def spy(values, rate, training):
+        calls.append((rate, training))
+        return dropout(values, rate, training)
+
+    monkeypatch.setattr("hf_neurocrf.training.fitting.cpu_steps.dropout", spy)
+    result = train(SENTENCES, tmp_path, encoder=backbone(), max_steps=1, validation_size=0)
+    assert calls == [(0.1, True)] * 3  # after the embeddings, the attention and the feed-forward layer
+    assert not [layer for layer in result.model.encoder.modules() if "forward" in vars(layer)]
+
+
+@pytest.fixture
+def products(monkeypatch):
+    """The types of the layers' outputs in a run's steps, on a CPU that has bfloat16, where a tiny backbone counts as wide."""
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": True})
+    monkeypatch.setattr("hf_neurocrf.encoders.transformer._NARROW_WIDTH", 0)
+    monkeypatch.delenv("ACCELERATE_MIXED_PRECISION", raising=False)
+    seen = set()
+
+    def note(layer, _inputs, output):
+        if isinstance(output, torch.Tensor) and layer.training:
+            seen.add(output.dtype)
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        yield seen
+
+
+@pytest.mark.parametrize("family", RUN_IN_BF16)
+def test_a_cpu_with_bf16_trains_in_it_and_the_model_is_float32_again(products, backbone, collate, tmp_path, family):
+    result = train(SENTENCES, tmp_path, encoder=backbone(family), max_steps=2, validation_size=0, use_cpu=True)
+    assert torch.bfloat16 in products
+    assert result.card.settings["bf16"]
+    saved, batch = type(result.model).from_pretrained(tmp_path), collate(result.model, result.tokenizer)
+    assert_close(result.model.eval()(**batch).loss, saved(**batch).loss, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("cause", ["the user", "a launcher", "the CPU", "its width", "its family", "a small encoder"])
+def test_what_keeps_a_run_in_float32(products, monkeypatch, backbone, tmp_path, cause):
+    encoder = {"its family": backbone("gpt2"), "a small encoder": "window"}.get(cause, backbone())
+    if cause == "a launcher":
+        monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "no")
+    elif cause == "the CPU":
+        monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": False})
+    elif cause == "its width":
+        monkeypatch.setattr("hf_neurocrf.encoders.transformer._NARROW_WIDTH", 16)
+    options = {"bf16": False} if cause == "the user" else {}
+    result = train(SENTENCES, tmp_path, encoder=encoder, max_steps=1, validation_size=0, use_cpu=True, **options)
+    assert products == {torch.float32}
+    assert "bf16" not in result.card.settings
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.25, 0.9])

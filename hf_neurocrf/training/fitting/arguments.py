@@ -1,6 +1,7 @@
 """The stock Trainer's arguments, from an encoder's recipe and the user's own choices."""
 
 import logging
+import os
 from collections.abc import Mapping
 from math import ceil, inf
 from numbers import Real
@@ -57,6 +58,7 @@ def trainer_arguments(
         "load_best_model_at_end": strategy != "no" and overrides.get("save_strategy") != "no" and can_choose,
         "metric_for_best_model": _default_metric(data.scheme.has_spans, overrides),
         "use_cpu": (use_cpu := stays_on_cpu(recipe, overrides)),
+        "bf16": use_cpu and recipe.prefers_bf16 and _cpu_may_take_bf16(overrides),
         "ddp_broadcast_buffers": False,  # buffers never change here, and may hold a large table of vectors
         "dataloader_pin_memory": torch.cuda.is_available() and not use_cpu,
         "disable_tqdm": False,
@@ -80,6 +82,12 @@ def stays_on_cpu(recipe: Recipe, overrides: Mapping[str, Any]) -> bool:
     """Tell whether a model with this recipe runs on the CPU. To ask for fp16 or tf32 is to ask for a GPU."""
     prefers_cpu = recipe.prefers_cpu and not (overrides.get("fp16") or overrides.get("tf32"))
     return bool(overrides.get("use_cpu", prefers_cpu or not torch.accelerator.is_available()))
+
+
+def _cpu_may_take_bf16(overrides: Mapping[str, Any]) -> bool:
+    """Tell whether the CPU has bfloat16 instructions, and neither the user nor a launcher has chosen a precision."""
+    is_chosen = overrides.get("fp16") or "ACCELERATE_MIXED_PRECISION" in os.environ
+    return not is_chosen and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
 
 
 def join_other_processes(recipe: Recipe, overrides: Mapping[str, Any]) -> None:

@@ -100,6 +100,7 @@ def run_trainer(
         hook.remove()
         progress.close()
     trainer.accelerator.wait_for_everyone()  # each process reads the best checkpoint, which the main one then removes
+    trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)  # so that it tags as the saved model will
     return _kept_epoch(trainer.state, arguments)
 
 
