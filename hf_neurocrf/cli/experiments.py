@@ -13,6 +13,7 @@ import typer
 from typer import Context, Option
 
 from hf_neurocrf.cli import options
+from hf_neurocrf.cli.compiling import compiling_ahead
 from hf_neurocrf.cli.option_groups import OPEN_ENDED, with_groups
 from hf_neurocrf.cli.report import percent, print_table
 from hf_neurocrf.cli.sources import Source
@@ -56,6 +57,7 @@ def search(
 
     It takes the options of train. A setting that they fix, as --dropout 0 does, is not searched.
     """
+    invocation.with_resource(compiling_ahead())
     from hf_neurocrf.training.experiments import searching
 
     ranges = {
@@ -104,6 +106,7 @@ def compare(
 
     Any other option, such as --train or --test, is an option of train that all the configurations share.
     """
+    invocation.with_resource(compiling_ahead())
     from hf_neurocrf.training.experiments import comparison
 
     named = {}

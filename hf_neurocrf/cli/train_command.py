@@ -12,6 +12,7 @@ from typer import Context, Option
 
 from hf_neurocrf.bulk.readers import read_texts
 from hf_neurocrf.cli import options
+from hf_neurocrf.cli.compiling import compiling_ahead
 from hf_neurocrf.cli.report import print_scores
 from hf_neurocrf.cli.rule_options import read_patterns, read_terms
 from hf_neurocrf.cli.sources import Source
@@ -97,6 +98,7 @@ def train(
 
     Any field of Transformers' TrainingArguments is an option too, such as --learning-rate 3e-5 or --bf16.
     """
+    invocation.with_resource(compiling_ahead())
     from accelerate import PartialState
 
     from hf_neurocrf.training.fitting.checkpoints import check_output

@@ -69,6 +69,14 @@ def test_compiling_is_announced_and_loading_from_the_cache_is_not(tmp_path):
     assert (second.stdout.split(), second.stderr) == ([b"True", b"1"], b"")
 
 
+def test_of_processes_that_need_a_kernel_at_once_one_compiles_it_and_the_others_load_it(tmp_path):
+    slowly = "import time, numba.core.compiler as c; compile = c.compile_extra\n"
+    slowly += "c.compile_extra = lambda *args, **options: time.sleep(0.5) or compile(*args, **options)\n"
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([sys.executable, "-c", slowly + PROBE], **options) for _ in range(2)]
+    assert sorted(process.communicate()[0].strip() for process in processes) == ["True 0", "True 1"]
+
+
 def test_a_routine_is_left_for_its_kernel_to_optimise(monkeypatch):
     monkeypatch.setattr("hf_neurocrf.kernels.support.jit.enable_caching", lambda _kernel: None)
 

@@ -6,8 +6,8 @@ everything is compiled through numba's public interface instead.
 
 import hashlib
 import logging
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 _jit: Any = partial(numba.njit, error_model="numpy", fastmath={"contract"})  # type: ignore[call-overload]
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
 _IS_OFF = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+_LONGEST_WAIT = 120  # seconds, for another process's compiler
 
 
 def _private_kernel(function: Callable[..., Any]) -> Any:
@@ -82,13 +83,34 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     if _IS_OFF:
         return _refuse
     compiled = _kernel(function)
-    compiled.compile = partial(_compile, compiled.compile)
+    compiled.compile = partial(_compile, compiled, compiled.compile)
     return compiled
 
 
-def _compile(load_or_compile: Callable[[Any], Any], signature: Any) -> Any:
+def is_missing_from_cache(compiled: Any) -> bool:
+    """Tell whether a kernel has a folder to be cached in, and nothing there yet."""
+    folder = None if _IS_OFF else compiled.stats.cache_path
+    return folder is not None and not any(Path(folder).glob(f"*.{compiled.py_func.__qualname__}-*.nbi"))
+
+
+@contextmanager
+def _one_process_at_a_time(compiled: Any) -> Iterator[None]:
+    """Wait for any other process that is compiling this kernel, so that its result can be loaded."""
+    with ExitStack() as held:
+        if is_missing_from_cache(compiled):
+            from filelock import FileLock  # which is slow to import
+
+            _announce()
+            with suppress(OSError):  # after a timeout, or on a disk without locks, both processes compile
+                held.enter_context(
+                    FileLock(Path(compiled.stats.cache_path, f"{compiled.__name__}.lock"), _LONGEST_WAIT)
+                )
+        yield
+
+
+def _compile(compiled: Any, load_or_compile: Callable[[Any], Any], signature: Any) -> Any:
     try:
-        with _on_miss(_announce):
+        with _one_process_at_a_time(compiled), _on_miss(_announce):
             return load_or_compile(signature)
     except Exception as error:  # from numba, LLVM or the system, which share no type
         raise CompileError(f"numba cannot compile the CRF kernels here ({_reason(error)})") from error
