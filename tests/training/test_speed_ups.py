@@ -74,7 +74,7 @@ def test_a_transformer_drops_by_our_masks_only_while_it_trains(monkeypatch, back
 
 @pytest.fixture
 def products(monkeypatch):
-    """The types of the layers' outputs in a run's steps, on a CPU that has bfloat16, where a tiny backbone counts as wide."""
+    """The types of the layers' outputs in training, on a CPU with bfloat16, where a tiny backbone counts as wide."""
     monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": True})
     monkeypatch.setattr("hf_neurocrf.encoders.transformer._NARROW_WIDTH", 0)
     monkeypatch.delenv("ACCELERATE_MIXED_PRECISION", raising=False)
