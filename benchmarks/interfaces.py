@@ -6,6 +6,7 @@ CORPUS has at least 10,000 sentences with the types PER and LOC, as CoNLL-2003's
 has the seconds for 100 of them and for 10,000, with the kernels compiled. Training takes one epoch.
 """
 
+import gc
 import json
 import subprocess
 import sys
@@ -117,6 +118,7 @@ def measure(kind: Callable[[Path, list], Calls], corpus: str, names: list[str]) 
 
 
 def seconds(call: Callable[[], object]) -> float:
+    gc.collect()  # or a call would pay for the garbage of those before it
     started = time.perf_counter()
     call()
     return round(time.perf_counter() - started, 4)
