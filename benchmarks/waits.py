@@ -1,10 +1,10 @@
-"""Three waits for a command, each as a ratio of two commands that take turns.
+"""Three waits for a command, each as a ratio of commands that take turns.
 
-python -m benchmarks.waits first-train               # with no compiled kernels, over a later one
-python -m benchmarks.waits one-line                  # `tag` with a window model, over the same with its bundle
-python -m benchmarks.waits transformer CORPUS OTHER  # 40 steps of roberta-base: the checkout OTHER, over this one
+python -m benchmarks.waits first-train             # with no compiled kernels, over a later one
+python -m benchmarks.waits one-line                # `tag` with a window model, over the same with its bundle
+python -m benchmarks.waits transformer DATA OTHER  # roberta-base on 150 sentences: the checkout OTHER, and this one
 
-Each prints a row with the seconds of every run, and the ratio of their medians.
+Each prints a row for each command, with the seconds of every run, and the first command's median over its own.
 """
 
 import json
@@ -13,56 +13,77 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 from statistics import median
+from typing import Any
+
+from benchmarks.news import find
 
 ROOT = Path(__file__).parent.parent
 TUTORIAL = ["train", "--train", ROOT / "examples/data/annotations.jsonl"]
 
 
-def seconds(*arguments: object, checkout: Path = ROOT, **environment: str) -> float:
-    command, started = [sys.executable, "-m", "hf_neurocrf", *map(str, arguments)], time.perf_counter()
+Runs = Iterator[tuple[str, dict[str, float]]]  # each run's name, and what was measured of it
+
+
+def neurocrf(*arguments: object, checkout: Path = ROOT, **environment: str) -> bytes:
+    command = [sys.executable, "-m", "hf_neurocrf", *map(str, arguments)]
     done = subprocess.run(command, cwd=checkout, env=os.environ | environment, capture_output=True, check=False)
     if done.returncode:
         sys.exit(done.stderr.decode())
-    return round(time.perf_counter() - started, 2)
+    return done.stdout
 
 
-def first_train(folder: Path) -> list[list[float]]:
-    def run(turn: int, name: str) -> float:
-        return seconds(*TUTORIAL, "--output", folder / f"{name}-{turn}", NUMBA_CACHE_DIR=str(folder / str(turn)))
+def timed(*arguments: object, **settings: Any) -> dict[str, float]:
+    started = time.perf_counter()
+    neurocrf(*arguments, **settings)
+    return {"seconds": round(time.perf_counter() - started, 2)}
 
-    return [[run(turn, name) for name in ("first", "later")] for turn in range(3)]
+
+def first_train(folder: Path) -> Runs:
+    for turn, name in product("123", ("first", "later")):
+        yield name, timed(*TUTORIAL, "--output", folder / f"{name}-{turn}", NUMBA_CACHE_DIR=str(folder / turn))
 
 
-def one_line(folder: Path) -> list[list[float]]:
+def one_line(folder: Path) -> Runs:
     (line := folder / "line.txt").write_text("Mira Oduya met Ruth Ekwueme in Port Arden.\n", encoding="utf-8")
-    seconds(*TUTORIAL, "--output", folder / "model")
-    seconds("export", folder / "model", "--bundle", "--output", folder / "bundle")
-    return [[seconds("tag", folder / name, line) for name in ("model", "bundle")] for _ in range(9)]
+    neurocrf(*TUTORIAL, "--output", folder / "model")
+    neurocrf("export", folder / "model", "--bundle", "--output", folder / "bundle")
+    for _, name in product(range(9), ("model", "bundle")):
+        yield name, timed("tag", folder / name, line)
 
 
-def transformer(folder: Path, corpus: str, other: str) -> list[list[float]]:
-    def run(checkout: Path, *options: object) -> float:
-        return seconds(*options, "--output", Path(tempfile.mkdtemp(dir=folder), "model"), checkout=checkout)
+def transformer(folder: Path, data: str, other: str) -> Runs:
+    """Each model is then scored on CoNLL-2003's test file, which is not timed."""
+    from examples.experiments.little_data import few_sentences
+    from hf_neurocrf import read_corpus, write_corpus
 
-    checkouts = Path(other), ROOT
-    for checkout in checkouts:  # which compiles its kernels
-        run(checkout, *TUTORIAL)
-    options = ["--encoder", "FacebookAI/roberta-base", "--max-steps", 40, "--validation-size", 32]
-    return [[run(each, "train", "--train", Path(corpus).resolve(), *options) for each in checkouts] for _ in range(2)]
+    gold, test = (find(Path(data).resolve(), f"conll2003/eng.{part}") for part in ("train", "testb"))
+    write_corpus(folder / "few.conll", few_sentences(read_corpus(gold)))
+    train = ["train", "--train", folder / "few.conll", "--encoder", "FacebookAI/roberta-base"]
+    ways = {"other": (Path(other), []), "default": (ROOT, []), "float32": (ROOT, ["--bf16", "false"])}
+    for name, (checkout, _) in ways.items():
+        neurocrf(*TUTORIAL, "--output", folder / name, checkout=checkout)  # which compiles its kernels
+    for seed, (name, (checkout, options)) in product((1, 2, 3), ways.items()):
+        model = folder / f"{name}-{seed}"
+        found = timed(*train, *options, "--seed", seed, "--output", model, checkout=checkout)
+        yield name, found | {"f1": json.loads(neurocrf("evaluate", model, test, "--json", checkout=checkout))["f1"]}
 
 
-WAITS: dict[str, Callable[..., list[list[float]]]] = {
-    "first-train": first_train,
-    "one-line": one_line,
-    "transformer": transformer,
-}
+WAITS: dict[str, Callable[..., Runs]] = {"first-train": first_train, "one-line": one_line, "transformer": transformer}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in WAITS:
         sys.exit(__doc__)
+    rows: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as temporary:
-        over, under = zip(*WAITS[sys.argv[1]](Path(temporary), *sys.argv[2:]), strict=True)
-    print(json.dumps({"wait": sys.argv[1], "seconds": [over, under], "ratio": round(median(over) / median(under), 2)}))
+        for name, found in WAITS[sys.argv[1]](Path(temporary), *sys.argv[2:]):
+            print(name, found, file=sys.stderr, flush=True)
+            for measure, value in found.items():
+                rows[name][measure].append(value)
+    first = median(next(iter(rows.values()))["seconds"])
+    for name, row in rows.items():
+        print(json.dumps({"wait": sys.argv[1], "name": name, **row, "ratio": round(first / median(row["seconds"]), 2)}))
