@@ -101,10 +101,10 @@ def largest(source: str, folder: Path):
 
 
 def refusals(folder: Path):
-    many = "".join(f"a t{n}\n\n" for n in range(MAX_LABELS))
+    many = "".join(f"a t{n}\n\n" * 10 for n in range(MAX_LABELS))  # tags that never recur would be taken for prose
     training = ["train", "--output", folder / "refused", "--head", "full-rank", "--train"]
     cases = {
-        "labels": ("".join(f"a t{n}\n\n" for n in range(5 * MAX_WORDS)), ["stats"]),
+        "labels": ("".join(f"a t{n // 10}\n\n" for n in range(5 * MAX_WORDS)), ["stats"]),
         "words in a sentence": ("a O\n" * 5 * MAX_WORDS, ["stats"]),
         "words in a text": ("a " * 5 * MAX_WORDS, ["tag", folder / "model-1"]),
         "characters in a line": ("a" * 2 * MAX_CHARACTERS, ["stats"]),

@@ -38,7 +38,10 @@ def stats(
     test: HeldOut = None,
     vectors: Annotated[
         list[str] | None,
-        Option(help="Report the share of the words that this vector file or model covers. Repeatable."),
+        Option(
+            help="Report the share of the words that this vector file or model covers. Repeatable.",
+            metavar="FILE|MODEL",
+        ),
     ] = None,
     vectors_encoding: options.VectorsEncoding = None,
     as_json: options.Json = False,

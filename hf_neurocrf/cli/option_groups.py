@@ -34,8 +34,12 @@ def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap a command so that Typer sees the fields of each dataclass parameter in that parameter's place."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
-    parameters = [parameter for name, parameter in own.items() if name not in groups]
-    parameters += [_as_parameter(field) for group in groups.values() for field in fields(group)]
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in own.items():
+        if name in groups:
+            parameters += map(_as_parameter, fields(groups[name]))
+        else:
+            parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
 
     @wraps(command)
     def gathered(**values: Any) -> Any:
@@ -53,6 +57,7 @@ def _as_parameter(field: Field[Any]) -> inspect.Parameter:
     if "help" in field.metadata:
         name = field.name.replace("_", "-")
         spelling = f"--{name}/--no-{name}" if field.default is True or annotation == bool | None else f"--{name}"
-        option = Option(spelling, help=field.metadata["help"], min=field.metadata["minimum"])
+        described = field.metadata
+        option = Option(spelling, help=described["help"], min=described["minimum"], rich_help_panel=described["group"])
         annotation = Annotated[str if annotation == str | Path else annotation, option]  # Typer takes no such union
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)

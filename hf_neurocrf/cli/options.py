@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from hf_neurocrf.errors import NeuroCRFError
+from hf_neurocrf.training.run_options import HEAD, RAW_TEXT
 
 if TYPE_CHECKING:
     from hf_neurocrf.runtime.decoding import Decoding
@@ -17,10 +18,10 @@ def reading_option(help_text: str, *names: str, **settings: Any) -> Any:
     return Option(*names, help=help_text, rich_help_panel="Reading data", **settings)
 
 
-def data_option(help_text: str) -> Any:
+def data_option(help_text: str, group: str | None = None) -> Any:
     """Declare an option that names labelled data, which may be in several files."""
     help_text += " A file, or a split of the dataset. Repeat to join several."
-    return Option(help=help_text, metavar="FILE", callback=_without_blanks)
+    return Option(help=help_text, metavar="FILE", callback=_without_blanks, rich_help_panel=group)
 
 
 def data_argument(usual_split: str) -> Any:
@@ -59,7 +60,7 @@ Constrained = Annotated[
     Option(
         "--constrained/--unconstrained",
         help="Whether transitions that the scheme forbids are impossible. By default they are for the CRF heads.",
-        rich_help_panel="Constraints",
+        rich_help_panel=HEAD,
     ),
 ]
 Control = Annotated[
@@ -69,12 +70,12 @@ Control = Annotated[
     ),
 ]
 Device = Annotated[str, Option(help="Where to run the model: cpu, cuda, mps and so on.")]
-VectorsEncoding = Annotated[str | None, Option(help="The text encoding of the vector files; by default UTF-8.")]
+VectorsEncoding = Annotated[str | None, reading_option("The text encoding of the vector files; by default UTF-8.")]
 NBest = Annotated[int | None, _decoding_option("Give this many of each text's most probable taggings.", min=1)]
 
 
 def _text_option(help_text: str, **settings: Any) -> Any:
-    return Option(help=help_text, rich_help_panel="Splitting raw text", **settings)
+    return Option(help=help_text, rich_help_panel=RAW_TEXT, **settings)
 
 
 @dataclass

@@ -36,7 +36,9 @@ class Files:
     ] = None
     tag_columns: Annotated[
         list[str] | None,
-        reading_option("The column of the gold tags. Repeat it for spans that overlap.", "--tag-column"),
+        reading_option(
+            "The column of the gold tags. Repeat it for spans that overlap.", "--tag-column", metavar="COLUMN"
+        ),
     ] = None
     pos_column: Annotated[str | None, reading_option("A column of POS tags, to use as a hand feature; 0 for none.")] = (
         None

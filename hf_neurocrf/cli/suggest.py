@@ -38,7 +38,7 @@ def suggest(
     pool: Annotated[Path, Argument(help="Raw texts, in any format that tag reads; - is standard input.")],
     count: Annotated[int, Option(help="How many texts to choose.", min=1)] = 100,
     labelled: Annotated[
-        list[Path] | None, Option(help="A labelled corpus, whose texts are left out. Repeatable.")
+        list[Path] | None, Option(help="A labelled corpus, whose texts are left out. Repeatable.", metavar="FILE")
     ] = None,
     to_format: Annotated[str, Option(help=f"What to write: {', '.join(SHAPES)}.")] = "jsonl",
     offsets: Annotated[

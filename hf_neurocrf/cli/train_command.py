@@ -38,7 +38,8 @@ class RawTextOptions:
         str | None, _raw_option("A slower, better model to learn from: ours, a bundle or a stock token classifier.")
     ] = None
     unlabelled: Annotated[
-        list[Path] | None, _raw_option("Raw texts to learn from, in any format that tag reads. Repeatable.")
+        list[Path] | None,
+        _raw_option("Raw texts to learn from, in any format that tag reads. Repeatable.", metavar="FILE"),
     ] = None
     teacher_temperature: Annotated[
         float | None,

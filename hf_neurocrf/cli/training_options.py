@@ -18,7 +18,7 @@ from hf_neurocrf.corpus.sources.coverage import only_types, partly_labelled
 from hf_neurocrf.data.sentence import Sentence
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import listed, showing_options
-from hf_neurocrf.training.run_options import TrainingOptions
+from hf_neurocrf.training.run_options import HEAD, INCOMPLETE, TrainingOptions
 
 
 def _encoder(help_text: str, *names: str, **settings: Any) -> Any:
@@ -32,17 +32,21 @@ class ModelOptions:
     constrained: options.Constrained = None
     span_layers: Annotated[
         int | None,
-        Option(help="How deep spans may lie inside spans; by default as the data needs. 1 keeps the longest."),
+        Option(
+            help="How deep spans may lie inside spans; by default as the data needs. 1 keeps the longest.",
+            rich_help_panel=HEAD,
+        ),
     ] = None
     vectors: Annotated[
         list[str] | None,
-        _encoder(
-            "Pretrained word vectors: a GloVe, word2vec or fastText text file, or a model. Repeat to join several."
+        Option(
+            help="Pretrained word vectors: a GloVe, word2vec or fastText text file, or a model. Repeatable.",
+            metavar="FILE|MODEL",
         ),
     ] = None
-    vectors_encoding: options.VectorsEncoding = None
     features: Annotated[
-        list[str] | None, _encoder("A spelling feature: caps, shape, prefixN or suffixN. Repeatable.", "--feature")
+        list[str] | None,
+        _encoder("A spelling feature: caps, shape, prefixN or suffixN. Repeatable.", "--feature", metavar="NAME"),
     ] = None
     gazetteers: Annotated[
         list[str] | None,
@@ -51,9 +55,14 @@ class ModelOptions:
         ),
     ] = None
     gazetteer_encoding: Annotated[str, _encoder("The text encoding of the gazetteers' files.")] = "utf-8"
+    vectors_encoding: options.VectorsEncoding = None
     templates: Annotated[
         list[str] | None,
-        _encoder("A template for the features encoder, such as 'word[-1] pos[0]'. Repeatable.", "--template"),
+        _encoder(
+            "A template for the features encoder, such as 'word[-1] pos[0]'. Repeatable.",
+            "--template",
+            metavar="TEMPLATE",
+        ),
     ] = None
     window: Annotated[int | None, _encoder("How many words the window encoder sees at once.")] = None
     hidden_size: Annotated[int | None, _encoder("Units in a small encoder's output.")] = None
@@ -86,13 +95,15 @@ class DataOptions:
 
     train: Annotated[list[str] | None, options.data_option("The training data.")] = None
     partial: Annotated[
-        list[str] | None, options.data_option("Training data whose spans are right, but in which others are unmarked.")
+        list[str] | None,
+        options.data_option("Training data whose spans are right, but in which others are unmarked.", INCOMPLETE),
     ] = None
     types: Annotated[
         list[str] | None,
         Option(
             help="The types that a file is labelled for; by default, those of which it has spans. Repeatable.",
             metavar="FILE=A,B",
+            rich_help_panel=INCOMPLETE,
         ),
     ] = None
     validation: Annotated[

@@ -13,12 +13,18 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument
 from hf_neurocrf.text.splitting import CONTEXT_TOKENS, MIN_TOKENS, Splitting
 
+INCOMPLETE, HEAD, FITTING, RAW_TEXT = "Incomplete labels", "The head", "Fitting", "Splitting raw text"  # in `--help`
+
 
 def _option(
-    default: Any, help: str, minimum: int | None = None, card: Literal["always", "if set", "never"] = "never"
+    group: str | None,
+    default: Any,
+    help: str,
+    minimum: int | None = None,
+    card: Literal["always", "if set", "never"] = "never",
 ) -> Any:
-    """Declare an option, with its help text and lowest value on the command line, and when a card shows it."""
-    return field(default=default, metadata={"help": help, "minimum": minimum, "card": card})
+    """Declare an option, with its group, help text and lowest value on the command line, and when a card shows it."""
+    return field(default=default, metadata={"group": group, "help": help, "minimum": minimum, "card": card})
 
 
 @dataclass(frozen=True)
@@ -29,37 +35,44 @@ class TrainingOptions:
     """
 
     encoder: str | Path = _option(
+        None,
         "window",
         f"{', '.join(SMALL_ENCODERS)}, a transformer's Hub id or folder, or a saved NeuroCRF to train further.",
     )
-    head: str | None = _option(None, "low-rank, full-rank or softmax. By default low-rank, or the saved NeuroCRF's.")
+    head: str | None = _option(
+        HEAD, None, "low-rank, full-rank or softmax. By default low-rank, or the saved NeuroCRF's."
+    )
     model_scheme: str | None = _option(
-        None, "The scheme that span tags are rewritten in for the model; by default BIOES."
+        HEAD, None, "The scheme that span tags are rewritten in for the model; by default BIOES."
     )
     validation_size: int | None = _option(
+        FITTING,
         None,
         "Without validation data, how many training sentences to hold out: by default a tenth, up to 500. "
         "With 0, the last epoch's model is kept.",
         minimum=0,
     )
     empty_texts: str | None = _option(
+        INCOMPLETE,
         None,
         "What a text with no span is: negative, if it holds none, or unlabelled, if nobody opened it. By default the "
         "names in each file decide.",
         card="if set",
     )
     forget: str | None = _option(
-        None, "Types of the saved NeuroCRF or the teacher to drop, with commas between them.", card="if set"
+        INCOMPLETE, None, "Types of the saved NeuroCRF or the teacher to drop, with commas between them.", card="if set"
     )
     head_learning_rate: float | None = _option(
-        None, "The learning rate of everything on top of the encoder.", minimum=0, card="always"
+        FITTING, None, "The learning rate of everything on top of the encoder.", minimum=0, card="always"
     )
     patience: int | None = _option(
+        FITTING,
         None,
         "Stop after this many evaluations without a better score: by default half the epochs, at least 3.",
         minimum=1,
     )
     adversarial: float | None = _option(
+        FITTING,
         None,
         "Also learn from embeddings that are moved by this share of their length, in the direction that raises the "
         "loss. 0 turns this off, which is faster.",
@@ -67,29 +80,37 @@ class TrainingOptions:
         card="if set",
     )
     freeze_encoder: bool = _option(
-        False, "Keep a pretrained encoder's weights fixed, and train only what is on top of it.", card="if set"
+        FITTING, False, "Keep a pretrained encoder's weights fixed, and train only what is on top of it.", card="if set"
     )
     calibrate: bool = _option(
-        True, "Fit a temperature on the validation data, so that scores tell how often a span is right. No tag changes."
+        FITTING,
+        True,
+        "Fit a temperature on the validation data, so that scores tell how often a span is right. No tag changes.",
     )
 
     text_unit: str | None = _option(
+        RAW_TEXT,
         None,
         "What raw text is split into: words, pieces, characters, or a transformer's tokens or token-words. By "
         "default the coarsest that reaches nearly all the training spans, or the one most like the training words.",
     )
-    word_pattern: str | None = _option(None, "Split raw text into the matches of this regular expression instead.")
+    word_pattern: str | None = _option(
+        RAW_TEXT, None, "Split raw text into the matches of this regular expression instead."
+    )
     breaks: str | None = _option(
+        RAW_TEXT,
         None,
         "What no span may cross in raw text: any of paragraphs, lines, wraps and sentences, with commas between them, "
         "or none. By default all but wraps, less those that the training spans cross.",
     )
     max_tokens: int | None = _option(
+        RAW_TEXT,
         None,
         "The most tokens of raw text that the encoder sees at once. By default, as many as the longest training row.",
         minimum=MIN_TOKENS,
     )
     context: bool | None = _option(
+        RAW_TEXT,
         None,
         f"Let a transformer read a document's neighbouring sentences together, by default up to {CONTEXT_TOKENS} "
         "tokens. Spans stay within their own sentence. A saved NeuroCRF keeps its own choice unless told.",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -136,4 +137,7 @@ def test_help_names_every_option_in_full_under_its_group(run, monkeypatch):
     own, _, reading = run("train", "--help").partition("Reading data:")
     assert "--head-learning-rate" in own
     assert "--sentence-column" in reading
+    first = re.findall(r"(?m)^  (--[\w-]+)", own.partition("Options:")[2].partition("\n\n")[0])
+    assert first[:6] == ["--train", "--validation", "--test", "--epochs", "--encoder", "--vectors"]
+    assert len(first) <= 12
     assert run("--version") == f"{__version__}\n"
