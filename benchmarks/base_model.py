@@ -17,13 +17,13 @@ from hf_neurocrf import Tagger, read_corpus, train
 from hf_neurocrf.cli.allocator import keep_freed_memory
 
 ENCODER = "FacebookAI/roberta-base"
-TASKS = ["150-sentences", "wnut17", "conll2003", "litbank"]
+TASKS = ["150-sentences", "wnut17", "conll2003"]
 
 
 def settings(data: Path, task: str) -> dict:
     """Return a task's arguments for `train`."""
-    if task in ("wnut17", "litbank"):
-        parts = (read_corpus(find(data, f"{task}/{part}.")) for part in ("train", "dev", "test"))
+    if task == "wnut17":
+        parts = (read_corpus(find(data, f"wnut17/{part}.conll")) for part in ("train", "dev", "test"))
         return dict(zip(["sentences", "validation", "test"], parts, strict=True))
     gold, validation, test = (read_corpus(find(data, f"conll2003/eng.{part}")) for part in ("train", "testa", "testb"))
     if task == "conll2003":
