@@ -183,6 +183,17 @@ def test_markup_may_nest_and_the_text_may_hold_its_signs(read, content):
     assert labelled(read(content)) == [("Bank of R&D < 3", [("ORG", "Bank of R&D"), ("LOC", "R&D")]), ("No one", [])]
 
 
+@pytest.mark.parametrize("below", ["Words, words\t2\n[Bo](PER) left\t3\n", "Words, words\n[Bo](PER) left\n"])
+def test_a_first_text_with_spans_is_not_taken_for_a_title(read, below):
+    found = labelled(read(f"[Ada](PER) came\n{below}", name="a.txt"))
+    assert found == [("Ada came", [("PER", "Ada")]), ("Words, words", []), ("Bo left", [("PER", "Bo")])]
+
+
+@pytest.mark.parametrize("table", ["word,tag\nAda,B-PER\nleft,O\n", "text,tags\nAda left,B-PER O\n"])
+def test_a_title_that_looks_like_markup_does_not_hide_the_header(read, table):
+    assert labelled(read(f"[data](v2)\n{table}", name="a.csv")) == [("Ada left", [("PER", "Ada")])]
+
+
 def test_the_element_of_the_texts_and_the_attribute_of_the_types_can_be_chosen(read):
     content = '<a><note>by <who>me</who></note><s><c sem="PER">Ada</c> left</s></a>'
     assert labelled(read(content, Columns("s", "sem"), name="a.xml")) == [("Ada left", [("PER", "Ada")])]

@@ -4,10 +4,11 @@ import csv
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from hf_neurocrf.corpus.formats.cells import is_span_tag, without_needed_quotes
+from hf_neurocrf.corpus.formats.inline import markup_style
 from hf_neurocrf.corpus.formats.label_fields import TAGS, find_labels
 from hf_neurocrf.corpus.roles import SPAN_NAMES, TAG_NAMES, WORD_NAMES, Request, is_among
 from hf_neurocrf.errors import NeuroCRFError
@@ -29,7 +30,9 @@ _HEADING = re.compile(r"\s*(?:-|##) *(intent|synonym|regex|lookup):")  # in Rasa
 def sentence_rows(head: Sequence[Line], lines: Iterator[Line], request: Request) -> Iterator[tuple[int, Any]] | None:
     """Return a numbered record for each row, or None unless the first lines, `head`, have labels for whole texts."""
     known = (TEXT_NAMES, WORD_NAMES, TAG_NAMES, SPAN_NAMES, (tuple(str(role.chosen) for role in request.roles),))
-    header = find_header(head, request.delimiter, lambda name: request.header or is_among(name, *known))
+    marked = list(islice((index for index, (_, line) in enumerate(head) if _has_markup(line)), 2))
+    top = head[: marked[0] + 1] if marked[1:] else head  # no header stands below the first of the texts with spans
+    header = find_header(top, request.delimiter, lambda name: request.header or is_among(name, *known))
     body = [item for item in head if item[0] >= header.number and item[1].strip()]
     first, second = [*(line for _, line in body[:2]), "", ""][:2]
     is_named = request.format != "conll" and _NAMES.fullmatch(first) and ("\t" in first) == ("\t" in second)
@@ -67,9 +70,15 @@ def _delimiter(lines: Sequence[Line], request: Request) -> str:
 
 
 def _under_titles(rows: list[tuple[int, list[str]]]) -> int:
-    """Return the line of the first row with several cells, if it and the rows after it outnumber those above."""
+    """Return the line of the first row with several cells, if the rows above are fewer and have no spans, or else 0."""
     wide = [index for index, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1]
-    return rows[wide[0]][0] if wide and wide[0] <= len(wide) == len(rows) - wide[0] else 0
+    if not wide or not wide[0] <= len(wide) == len(rows) - wide[0]:
+        return 0
+    return 0 if any(_has_markup(cell) for _, cells in rows[: wide[0]] for cell in cells) else rows[wide[0]][0]
+
+
+def _has_markup(text: str) -> bool:
+    return markup_style([text])[1] > 0
 
 
 def _rows(lines: Iterable[Line], delimiter: str, request: Request) -> Rows:
