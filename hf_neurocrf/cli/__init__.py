@@ -8,11 +8,8 @@ import gc
 import io
 import logging
 import os
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Annotated
 
@@ -30,6 +27,7 @@ from hf_neurocrf.cli.manage import export, push, upgrade
 from hf_neurocrf.cli.option_groups import OPEN_ENDED, GroupedHelp, with_groups
 from hf_neurocrf.cli.option_names import option_names
 from hf_neurocrf.cli.redact import redact
+from hf_neurocrf.cli.signals import cleaning_up_at_signals
 from hf_neurocrf.cli.suggest import suggest
 from hf_neurocrf.cli.tag import tag
 from hf_neurocrf.cli.train_command import train
@@ -76,14 +74,14 @@ def main(args: Sequence[str] | None = None) -> None:
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hf_neurocrf").setLevel(logging.INFO)
-    wrapt.register_post_import_hook(_quieten, "transformers")
+    wrapt.register_post_import_hook(_hide_bars, "transformers")
     # A program that passes `args` keeps its allocator as it is.
     if args is None and sys.argv[1:2] in (["train"], ["search"], ["compare"]):
         keep_freed_memory()
     args = list(sys.argv[1:] if args is None else args)
     try:
         try:
-            with _cleaning_up_at_signals():
+            with cleaning_up_at_signals():
                 app(args, prog_name="neurocrf", obj=args)
         finally:
             sys.stdout.flush()  # here a failure can be caught, which it cannot be as the interpreter exits
@@ -102,37 +100,6 @@ def main(args: Sequence[str] | None = None) -> None:
         sys.exit(1)
 
 
-class _Terminated(SystemExit):
-    """The process got SIGTERM or SIGHUP."""
-
-
-@contextmanager
-def _cleaning_up_at_signals() -> Iterator[None]:
-    """At SIGTERM or SIGHUP, leave the block as at Ctrl-C, which removes its drafts, and only then die of the signal."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    # Windows has no SIGHUP, and a signal that is ignored, as under nohup, stays so.
-    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    handled, received = [number for number in known if signal.getsignal(number) == signal.SIG_DFL], []
-
-    def stop(number: int, _frame: object) -> None:
-        if not isinstance(sys.exception(), _Terminated):  # a second signal must not cut the cleaning short
-            received.append(number)
-            raise _Terminated(128 + number)
-
-    for number in handled:
-        signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        for number in handled:
-            signal.signal(number, signal.SIG_DFL)
-        if isinstance(sys.exception(), _Terminated):
-            signal.raise_signal(received[-1])
-
-
-def _quieten(_transformers: object) -> None:
-    """Turn off Transformers' bars for loading and saving, and its note that two checkpoints are less than 1 s apart."""
-    logging.getLogger("transformers.trainer_utils").addFilter(lambda record: "mtime may" not in record.getMessage())
+def _hide_bars(_transformers: object) -> None:
+    """Turn off Transformers' bars for loading and saving."""
     import_module("transformers.utils.logging").disable_progress_bar()

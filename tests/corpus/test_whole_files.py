@@ -104,6 +104,23 @@ def test_no_draft_is_made_with_the_mode_that_stops_windows_from_passing_rights_o
     assert stat.S_IRWXU not in modes
 
 
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", -signal.SIGTERM)])
+def test_a_signal_that_comes_during_a_finaliser_still_stops_the_command(name, status):
+    code = f"""
+import signal, time, weakref
+from hf_neurocrf.cli import app, main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # the tests may run in the background
+@app.command()
+def work():
+    weakref.finalize(set(), signal.raise_signal, signal.{name})
+    for _ in range(1000):
+        time.sleep(0.01)
+main(["work"])
+"""
+    process = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (process.returncode, process.stderr) == (status, "")
+
+
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
 def test_a_signal_removes_a_saves_draft_though_another_follows(tmp_path, name):
     code = f"""

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import LogRecord, getLogger
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -14,13 +15,20 @@ _SECONDS_BETWEEN_LOGGED_BARS = 10  # a file keeps every state of the bar
 
 
 @contextmanager
-def no_stock_bars() -> Iterator[None]:
-    """Hide the bar that Transformers shows for each checkpoint that it writes."""
+def quiet_checkpoints() -> Iterator[None]:
+    """Hide Transformers' bar for each checkpoint that it writes, and its note that two are less than 1 s apart."""
+
+    def is_wanted(record: LogRecord) -> bool:
+        return "mtime may" not in record.getMessage()
+
+    notes = getLogger("transformers.trainer_utils")
+    notes.addFilter(is_wanted)
     before = logging.set_tqdm_hook(lambda make, args, options: make(*args, **options | {"disable": True}))
     try:
         yield
     finally:
         logging.set_tqdm_hook(before)
+        notes.removeFilter(is_wanted)
 
 
 class Progress(TrainerCallback):

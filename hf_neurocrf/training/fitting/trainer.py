@@ -14,7 +14,7 @@ from hf_neurocrf.models.modeling import NeuroCRFForTokenClassification
 from hf_neurocrf.models.tokenization import NeuroCRFTokenizer
 from hf_neurocrf.training.fitting.batch_order import BatchOrder
 from hf_neurocrf.training.fitting.cpu_steps import cpu_shortcuts
-from hf_neurocrf.training.fitting.progress import Progress, no_stock_bars
+from hf_neurocrf.training.fitting.progress import Progress, quiet_checkpoints
 from hf_neurocrf.training.fitting.sharding import choose_units
 from hf_neurocrf.training.run_options import TrainingOptions
 
@@ -80,7 +80,7 @@ def run_trainer(
             trainer.remove_callback(stock)
         choose_units(trainer)
         _set_head_learning_rate(trainer, model, options.head_learning_rate)
-        with cpu_shortcuts(trainer), no_stock_bars():
+        with cpu_shortcuts(trainer), quiet_checkpoints():
             trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
     except Exception as error:
         if isinstance(error, NeuroCRFError):
