@@ -79,7 +79,9 @@ def test_a_change_inside_numba_gives_one_warning_and_kernels_that_are_still_cach
     for hits in (0, 1):
         printed, warned = run(PROBE, env)
         assert printed == f"7.0 {hits}\n"
-        assert len(warned.splitlines()) == warned.count("has changed inside") == 1
+        warning, *notices = warned.splitlines()
+        assert "has changed inside" in warning
+        assert [notice.split()[0] for notice in notices] == ([] if hits else ["Compiling"])
 
 
 @pytest.mark.slow
