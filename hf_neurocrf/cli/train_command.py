@@ -97,7 +97,8 @@ def train(
 
     After a kill, the same command goes on from the last checkpoint.
 
-    Any field of Transformers' TrainingArguments is an option too, such as --learning-rate 3e-5 or --bf16.
+    Any field of Transformers' TrainingArguments is an option too, such as --learning-rate 3e-5. On a CPU with
+    bfloat16 instructions, a base-size transformer trains in mixed precision, unless you give --bf16 false.
     """
     invocation.with_resource(compiling_ahead())
     from accelerate import PartialState

@@ -71,7 +71,7 @@ def test_it_is_trained_further_with_a_new_type_and_keeps_the_old_ones(run, tmp_p
 @pytest.mark.parametrize("given", [{"max_steps": 2}, {"head": "full-rank", "max_steps": 2}])
 def test_what_only_the_trainer_honours_brings_the_trainer_and_the_penalties_are_then_refused(tmp_path, given):
     assert "learning_rate" in train(TRAINING[:20], tmp_path / "a", encoder="features", **given).card.settings
-    with pytest.raises(NeuroCRFError, match=r"c1 is for L-BFGS.*needs the Trainer"):
+    with pytest.raises(NeuroCRFError, match=r"c1 is for L-BFGS.*needs the Trainer.*leave out c1"):
         train(TRAINING[:20], tmp_path / "b", encoder="features", model_settings={"c1": 1}, **given)
 
 

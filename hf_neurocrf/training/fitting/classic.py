@@ -57,7 +57,7 @@ def suits_lbfgs(
     reasons = [*filter(obstacles.get, obstacles), *given]
     if reasons and (unused := [name for name in SETTINGS if name in settings]):
         raise NeuroCRFError(
-            f"{unused[0]} is for L-BFGS, but this run needs the Trainer, for {reasons[0]}: leave it out"
+            f"{unused[0]} is for L-BFGS, but this run needs the Trainer, for {reasons[0]}: leave out {unused[0]}"
         )
     return not reasons
 
