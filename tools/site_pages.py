@@ -18,12 +18,15 @@ MOVED |= {f"docs/{path.name}": path.name for path in ROOT.glob("docs/*")}
 EXAMPLES = {f"examples/{path.name}": f"example-{path.stem}.md" for path in ROOT.glob("examples/*.py")}
 RETURNED = ["tags.scoring.Scores", "labelling.auditing.Suspect", "training.train.TrainingResult"]
 RETURNED += ["runtime.redaction.redactor.Redacted", "runtime.redaction.miss_rate.ChosenThreshold"]
-LINK = re.compile(r"(!?)\[([^\]]+)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
+CODE = r"```[\s\S]*?```|`[^`]+`"  # which is matched too, so that nothing inside it is taken for a link
+LINK = re.compile(CODE + r"|(!?)\[([^\]]+)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
 
 
 def moved_link(source: str, link: re.Match) -> str:
     """Point a link, which is written for the repository, at its page. A file that has no page is only named."""
     image, text, target, anchor = link.groups("")
+    if not target:
+        return link[0]
     path = posixpath.normpath(posixpath.join(posixpath.dirname(source), target))
     if not (ROOT / path).exists():
         raise SystemExit(f"{source} links to {path}, which does not exist")
