@@ -22,7 +22,7 @@ CODE_POINTS = "code-points"
 # In "utf-16" an emoji counts twice, as in JavaScript. With "lf", a carriage return and a line feed count once together.
 UNITS = (CODE_POINTS, "utf-16", "lf", "utf-16-lf", "graphemes", "utf-8")
 INCLUSIVE, WORDS = "code-points-inclusive", ("words", "words-inclusive")  # an inclusive end is in its span
-READINGS = (*UNITS, INCLUSIVE, *WORDS)
+READINGS = (*UNITS, INCLUSIVE, *WORDS, "code-points-from-1", "words-from-1")  # from 1, the end is included too
 
 _UNEVEN = re.compile("\r\n|[\U00010000-\U0010ffff]")
 _JOINS = regex.compile(r"[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}\p{GCB=Prepend}\p{GCB=L}\p{GCB=V}\p{GCB=T}]")
@@ -31,7 +31,8 @@ _LETTER = rf"[[\p{{L}}\p{{M}}]--[{IDEOGRAPHS}{UNSPACED}]]"
 _CUT_START = regex.compile(rf"(?V1)(?<={_LETTER}){_LETTER}|(?<=\d)\d|(?<=.)\p{{M}}")
 _CUT_END = regex.compile(rf"(?V1)(?!\p{{Hangul}})(?:{_CUT_START.pattern})")
 _NEAR = 20  # characters
-_STOPS = ".,;:!?\u3001\u3002\uff0c"  # with which a span seldom ends
+_MANY_SPANS = 30  # of so many, one stands before a space, a stop or the end of its text
+_STOPS = ".,;:!?([\u3001\u3002\uff0c"  # with which a span seldom ends
 
 
 class MarkedText(NamedTuple):
@@ -92,11 +93,13 @@ def with_ranges(words: Sequence[str], text: object = None) -> tuple[str, list[Ra
 
 def locate(marked: MarkedText, reading: str) -> tuple[str, list[Range]]:
     """Return the text, and each span's code points under one of `READINGS`. An offset outside the text gives -1."""
-    given = [(span.start, span.stop + reading.endswith("inclusive")) for span in marked.spans]
-    if reading in WORDS:
+    from_one, is_inclusive = reading.endswith("-from-1"), reading.endswith("-inclusive")
+    unit = reading.removesuffix("-from-1").removesuffix("-inclusive")
+    given = [(span.start - from_one, span.stop + is_inclusive) for span in marked.spans]
+    if unit == "words":
         text, words = with_ranges(marked.words or marked.text.split(), marked.text)
         return text, [(words[a][0], words[b - 1][1]) if 0 <= a < b <= len(words) else (-1, -1) for a, b in given]
-    offsets = offsets_in(marked.text, reading.removesuffix("-inclusive"))
+    offsets = offsets_in(marked.text, unit)
     return marked.text, [(in_code_points(offsets, a), in_code_points(offsets, b)) for a, b in given]
 
 
@@ -105,7 +108,7 @@ class _Fit(IntEnum):
 
     OWN_TEXT = 0
     GOOD = 1
-    LOOSE = 2  # it is empty, has a space at an end, or ends in a stop
+    LOOSE = 2  # it is empty, has a space at an end, or ends in a stop or an opening bracket
     CUTS = 3
     IMPOSSIBLE = 4
 
@@ -132,6 +135,10 @@ def choose_reading(texts: Sequence[MarkedText], place: str, usual: Sequence[str]
     for name in (name for name in READINGS if name not in usual and doubts):
         if own := _if_better(fits_under(name), first, doubts):
             fits[name] = own
+    # In a script without spaces, a span that lacks its last character cuts no word, and so raises no doubt.
+    no_worse = (own <= theirs for (own, _), (theirs, _) in zip(fits_under(INCLUSIVE), first, strict=True))
+    if INCLUSIVE not in fits and CODE_POINTS in usual and len(first) >= _MANY_SPANS and all(no_worse):
+        fits[INCLUSIVE] = list(fits_under(INCLUSIVE))
     best = min(fits, key=lambda name: _cost(fits[name]))
     possible = sum(fit != _Fit.IMPOSSIBLE for fit, _ in fits[best])  # the others are bad rows
     option = argument("offsets=...")
@@ -190,7 +197,9 @@ def _fits(marked: MarkedText, reading: str) -> _Fits:
         ):
             fit = _Fit.CUTS
         else:
-            fit = _Fit.LOOSE if found != found.strip() or found[-1:] in _STOPS else _Fit.GOOD
+            ends_longer_word = start < stop and stop in edges and stop - 1 not in edges  # as the stop of "U.S." does
+            is_loose = found != found.strip() or (found[-1:] in _STOPS and not ends_longer_word)
+            fit = _Fit.LOOSE if is_loose else _Fit.GOOD
         fits.append((fit, (found or "").strip()))
     return fits
 

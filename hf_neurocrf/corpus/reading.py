@@ -68,8 +68,9 @@ def read_corpus(
         on_error: "stop" at a bad row or record, or "skip" it, and count it in a warning.
         comments: what a table's comment lines start with, such as "%", or "none".
         offsets: what the offsets of spans count: "code-points", "utf-16", "lf", "utf-16-lf", "graphemes", "utf-8" or
-            "words", or, if a span includes its end, "code-points-inclusive" or "words-inclusive". By default the spans
-            say, and reading stops if most of them cut words.
+            "words", or, if a span includes its end, "code-points-inclusive" or "words-inclusive", and if it also counts
+            from 1, "code-points-from-1" or "words-from-1". By default the spans say, and reading stops if most of them
+            cut words.
         label_names: for tags that are integers, the name of each, from 0.
         span_keys: what a span calls its start, its end and its type, if not by usual names. Give a pair's name twice,
             and for a span that is a list, the numbers of its items.

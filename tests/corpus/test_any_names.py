@@ -58,6 +58,11 @@ RECORDS = {
     "string of JSON": {"lang": "en", "generated": TEXT, "pii": json.dumps(TRIPLES)},
     "words": {"tokens": WORDS, "entities": each(lambda k, t, a, b, c, d: {"type": k, "start": c, "end": d})},
     "words with their end": {"words": WORDS, "ner": each(lambda k, t, a, b, c, d: [c, d - 1, k])},
+    "words from 1": {
+        "words": WORDS,
+        "ner": each(lambda k, t, a, b, c, d: {"start": c + 1, "end": d, "type": k, "text": t}),
+    },
+    "characters from 1": {"text": TEXT, "spans": each(lambda k, t, a, b, *_: [a + 1, b, k])},
     "words beside a text": {"text": TEXT, "tokens": WORDS, "spans": each(lambda k, t, a, b, c, d: [c, d, k])},
     "words of a text": {
         "text": TEXT,
@@ -128,6 +133,37 @@ def test_a_spans_own_text_settles_what_offsets_count(read, caplog, text, start, 
 )
 def test_spans_that_end_inside_a_word_have_not_always_drifted(read, text, span):
     assert labelled(read(lines({"text": text, "label": [[*span, "X"]]}))) == [(text, [("X", text[slice(*span)])])]
+
+
+def test_included_ends_are_not_missed_in_a_script_without_spaces(read):
+    texts = ["我住在北京。", "他明天去上海开会"] * 15
+    spans = [[3, 5, "LOC"], [4, 6, "LOC"]] * 15
+    expected = [(text, [("LOC", text[a:b])]) for text, (a, b, _) in zip(texts, spans, strict=True)]
+
+    def content(shift):
+        return lines(*({"text": t, "label": [[a, b + shift, k]]} for t, (a, b, k) in zip(texts, spans, strict=True)))
+
+    assert labelled(read(content(0))) == expected
+    with pytest.raises(NeuroCRFError, match=r"'北' if the offsets are code-points, and '北京' if"):
+        read(content(-1))
+    assert labelled(read(content(-1), offsets="code-points-inclusive")) == expected
+
+
+def test_word_offsets_from_1_are_told_by_the_ends_of_sentences(read):
+    record = {"words": WORDS, "ner": each(lambda k, t, a, b, c, d: [c + 1, d, k])}
+    assert labelled(read(lines(record, record))) == [(TEXT, SPANS)] * 2
+
+
+@pytest.mark.parametrize("last", [0, -1])
+def test_a_stop_inside_a_word_says_nothing_about_word_offsets(read, last):
+    record = {"tokens": "1. Ada Okafor ( U.S. ) 9.8".split(), "spans": [[1, 3 + last, "PER"], [4, 5 + last, "LOC"]]}
+    assert [s.tags for s in read(lines(record, record))] == ["O B-PER I-PER O B-LOC O O".split()] * 2
+
+
+def test_measurements_under_an_unknown_header_are_not_taken_for_words(read):
+    rows = "".join(f"5.{n},3.{n},{kind}\n" for n, kind in enumerate(["oak", "oak", "elm", "elm"]))
+    with pytest.raises(NeuroCRFError, match="column 1 seems to hold ids, not words"):
+        read(f"height,girth,species\n{rows}", name="a.csv")
 
 
 def test_one_odd_span_does_not_change_the_reading_of_the_others(read):

@@ -32,6 +32,7 @@ from hf_neurocrf.tags.spans import OUTSIDE, parse_tag
 
 logger = logging.getLogger(__name__)
 
+_FEW_ROWS = 4
 _MANY_ROWS = 20  # a pattern that holds over this many rows is taken to be no accident
 _OTHER_NAMES = (("pos", "upos", "xpos", "chunk", "lemma", "text", "id"),)
 _NO_TAG = re.compile(r"[a-z]{2}[.!?]$|</\w+>|[\]}]{2}$")
@@ -184,13 +185,14 @@ def _numbering(
 
 def _refuse_ids(values: list[str], column: str) -> None:
     """Raise if the column that would be taken for the words holds only numbers, or many values with digits."""
-    are_numbers = len(values) > 1 and all(map(_WORD_NUMBER.fullmatch, values))
+    body = values[1:] if len(values) > _FEW_ROWS else values  # the first may be a name that we do not know
+    are_numbers = len(body) > 1 and all(map(_WORD_NUMBER.fullmatch, body))
     if are_numbers and "1" in values and any("-" in value for value in values):
         raise NeuroCRFError(
             f"{column} numbers words and ranges of them, as CoNLL-U Plus does: "
             "name the columns in a first line, such as '# global.columns = ID FORM NER'"
         )
-    if are_numbers or (len(values) >= _MANY_ROWS and all(re.search(r"\d", value) for value in values)):
+    if are_numbers or (len(values) >= _MANY_ROWS and all(re.search(r"\d", value) for value in body)):
         raise NeuroCRFError(f"{column} seems to hold ids, not words: give {argument('Columns(word=...)')}")
 
 
