@@ -136,9 +136,9 @@ def choose_reading(texts: Sequence[MarkedText], place: str, usual: Sequence[str]
         if own := _if_better(fits_under(name), first, doubts):
             fits[name] = own
     # In a script without spaces, a span that lacks its last character cuts no word, and so raises no doubt.
-    no_worse = (own <= theirs for (own, _), (theirs, _) in zip(fits_under(INCLUSIVE), first, strict=True))
-    if INCLUSIVE not in fits and CODE_POINTS in usual and len(first) >= _MANY_SPANS and all(no_worse):
-        fits[INCLUSIVE] = list(fits_under(INCLUSIVE))
+    may_hide_inclusive = INCLUSIVE not in fits and CODE_POINTS in usual and len(first) >= _MANY_SPANS
+    if may_hide_inclusive and (own := _if_no_worse(fits_under(INCLUSIVE), first)):
+        fits[INCLUSIVE] = own
     best = min(fits, key=lambda name: _cost(fits[name]))
     possible = sum(fit != _Fit.IMPOSSIBLE for fit, _ in fits[best])  # the others are bad rows
     option = argument("offsets=...")
@@ -178,6 +178,16 @@ def _if_better(fits: Iterator[tuple[_Fit, str]], usual: _Fits, doubts: int) -> _
         if 2 * (worse := worse + (each[0] > theirs)) >= doubts:  # it can no longer win
             return None
     return own if 4 * sum(fit > _Fit.GOOD for fit, _ in own) <= len(own) and _beats(own, usual, 0) else None
+
+
+def _if_no_worse(fits: Iterator[tuple[_Fit, str]], usual: _Fits) -> _Fits | None:
+    """Return a reading's fits, or None as soon as one is worse than the `usual` one."""
+    own = []
+    for each, (theirs, _) in zip(fits, usual, strict=True):
+        if each[0] > theirs:
+            return None
+        own.append(each)
+    return own
 
 
 def _fits(marked: MarkedText, reading: str) -> _Fits:

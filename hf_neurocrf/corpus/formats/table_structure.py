@@ -32,7 +32,7 @@ from hf_neurocrf.tags.spans import OUTSIDE, parse_tag
 
 logger = logging.getLogger(__name__)
 
-_FEW_ROWS = 4
+_FEW_ROWS = 4  # with no more than this many, a pattern must hold in the first row too
 _MANY_ROWS = 20  # a pattern that holds over this many rows is taken to be no accident
 _OTHER_NAMES = (("pos", "upos", "xpos", "chunk", "lemma", "text", "id"),)
 _NO_TAG = re.compile(r"[a-z]{2}[.!?]$|</\w+>|[\]}]{2}$")
