@@ -8,7 +8,8 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from torch.testing import assert_close
 from transformers import DataCollatorForTokenClassification, Trainer, TrainingArguments, pipeline
 
-from hf_neurocrf import Sentence, encode_sentences
+from hf_neurocrf import Sentence, Tagger, encode_sentences
+from hf_neurocrf.runtime import load
 from tests.tiny import ENCODERS, HEADS, ROOT, SENTENCES
 
 
@@ -86,3 +87,12 @@ def test_a_model_saved_in_format_2_splits_and_tags_as_it_did_then(name):
     assert [word["word"] for word in found] == expected[name]["words"]
     assert [word["entity"] for word in found] == expected[name]["labels"]
     assert [word["score"] for word in found] == pytest.approx(expected[name]["scores"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["window-pieces", "features-sparse", "roberta-upgraded"])
+@pytest.mark.parametrize(("folder", "opened"), [("format-3", Tagger.from_pretrained), ("bundles-2", load)])
+def test_a_model_in_format_3_and_its_bundle_clean_and_tag_as_they_did_then(folder, opened, name):
+    """Between them they hold pieces' vectors, sparse weights, restored case and rules. Never write them again."""
+    expected = json.loads((ROOT / "tests/saved/expected-format-3.json").read_text("utf-8"))
+    close = [each | {"score": pytest.approx(each["score"], abs=1e-4)} for each in expected[name][folder]]
+    assert opened(ROOT / "tests/saved" / folder / name)(expected["text"]) == close
