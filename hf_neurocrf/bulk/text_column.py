@@ -18,7 +18,7 @@ def find_text_column(names: Sequence[str], chosen: int | str | None, place: str)
     if index is None:
         raise NeuroCRFError(
             f"{place}: there is no column {chosen or TEXT!r} among {unless_hidden(shortened(', '.join(names)))}: "
-            f"name the column of texts with {argument('text_column=...')}, or if these are no names, add a header"
+            f"name the column of texts with {argument('text_column=...')}, or add a header if the file has none"
         )
     return names[index]
 

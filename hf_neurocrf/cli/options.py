@@ -115,7 +115,7 @@ class DecodingOptions:
         ),
     ] = None
     threshold: Annotated[float, _decoding_option("Leave out spans whose probability is under this.")] = 0.0
-    outermost: Annotated[bool, _decoding_option("Leave out spans that lie inside another.", "--outermost")] = False
+    outermost: Annotated[bool, _decoding_option("Leave out spans that overlap a longer one.", "--outermost")] = False
 
     def decoding(self) -> "Decoding":
         """Return these options as `Tagger` takes them."""

@@ -42,7 +42,9 @@ def redact(
     ] = None,
     validation: Annotated[
         list[str] | None,
-        Option(help="Labelled documents, new to the model, that choose the threshold. Repeatable.", metavar="FILE"),
+        Option(
+            help="Labelled documents, new to the model, that choose or check the threshold. Repeatable.", metavar="FILE"
+        ),
     ] = None,
     threshold: Annotated[
         float | None, Option(help="Mask what is at least this probable to be in a span, in place of a miss rate.")
@@ -58,12 +60,14 @@ def redact(
     """
     from hf_neurocrf.bulk.tagging import tag_file
     from hf_neurocrf.inference.taggers import open_tagger
-    from hf_neurocrf.runtime.redaction.miss_rate import check_miss_rate, choose_threshold
+    from hf_neurocrf.runtime.redaction.miss_rate import check_miss_rate, choose_threshold, measure_threshold
     from hf_neurocrf.runtime.redaction.redactor import check_masking
 
-    if (miss_rate is None) == (threshold is None) or (miss_rate is None) != (not validation):
+    if (miss_rate is None) == (threshold is None) or (miss_rate is not None and not validation):
         raise NeuroCRFError("give --miss-rate and --validation, or else --threshold")
     check_masking(1 if threshold is None else threshold, mask.lower())
+    if miss_rate is not None:
+        check_miss_rate(miss_rate)
     source, problems = reading.source(file, writing.batch_size), Problems(reading.on_error)
     output = writing.checked_file(source)
     if _wants_plain_text(writing, source.format):
@@ -74,12 +78,15 @@ def redact(
         raise NeuroCRFError("--entities-column is for JSON, Parquet, CSV and TSV output: leave it out")
     given = {"rules": rule_options.rules(), "batch_size": writing.batch_size, **asdict(text_options)}
     with hiding_text():
-        if miss_rate is not None and validation:
-            check_miss_rate(miss_rate)
+        if validation:
             tagger = open_tagger(model, device, revision)
             with _without_quoting(validation):
                 sentences = read_for_model(Source(encoding=reading.encoding), validation, tagger)[0]
-            _report(chosen := choose_threshold(tagger, sentences, miss_rate, **given), miss_rate)
+            if miss_rate is not None:
+                chosen = choose_threshold(tagger, sentences, miss_rate, **given)
+            elif threshold is not None:
+                chosen = measure_threshold(tagger, sentences, threshold, **given)
+            _report(chosen, miss_rate)
             threshold = chosen.threshold
         given |= {"threshold": threshold, "mask": mask.lower()}
         may_lack_header = source.format in ("csv", "tsv") and isinstance(source.text_column, int)
@@ -132,12 +139,13 @@ def _without_quoting(files: Sequence[str]) -> Iterator[None]:
         logger.warning(f"reading the validation data gave a warning. It {hidden}")
 
 
-def _report(chosen: "ChosenThreshold", miss_rate: float) -> None:
+def _report(chosen: "ChosenThreshold", miss_rate: float | None) -> None:
+    if miss_rate is not None:
+        advice = f"give --threshold {chosen.threshold:g} with the same model, rules and splitting"
+        print(f"for a miss rate of {100 * miss_rate:g}% in later runs, {advice}", file=sys.stderr)
     lines = [
-        f"for a miss rate of {100 * miss_rate:g}% in later runs, give --threshold {chosen.threshold:g} with the same "
-        "model, rules and splitting",
-        f"in {chosen.documents:,} validation documents, that misses {chosen.miss_rate:.2%} of a document's spans, and "
-        f"masks {chosen.other_words_masked:.2%} of the other words",
+        f"in {chosen.documents:,} validation documents, that threshold misses {chosen.miss_rate:.2%} of a document's "
+        f"spans, and masks {chosen.other_words_masked:.2%} of the other words",
         *(f"  {printable(kind)}: {missed:,} of {count:,} missed" for kind, (missed, count) in chosen.missed.items()),
     ]
     print(*lines, sep="\n", file=sys.stderr)

@@ -68,7 +68,7 @@ class Input:
     def source(self, file: Path, batch_size: int | None) -> TextFile:
         """Return what to read, or refuse an option that its format cannot honour."""
         if file.is_dir():
-            raise NeuroCRFError(f"{file} is a folder: tag each of its files")
+            raise NeuroCRFError(f"{file} is a folder: run the command on each of its files")
         if file.suffix.lower() in _OTHER_COMPRESSIONS:
             raise NeuroCRFError(f"{file}: only gzip and zip are read: unpack it, or pipe it in and give --input-format")
         named = choose_format(file, None) if file.suffix else "lines"

@@ -203,14 +203,14 @@ def _compare(sentences: Sequence[Sentence], found: Sequence[Sentence], format: s
             if list(values) not in (*after.columns.values(), after.notes.get(name))
         )
         lost.update(f"the field {name}" for name, note in _fields(before).items() if fields.get(name) != note)
-        lost["which types were marked, or in what part"] += bool(before.marked)
+        lost["the record of incomplete labels"] += bool(before.marked)
         lost["the name of a document"] += own_document(before) not in ("", own_document(after))
     if any(sentence.document is not None for sentence in sentences):
         lost["the start of a document"] = sum(map(ne, document_starts(sentences), document_starts(found)))
     for what, count in (+lost).items():  # unary plus keeps only the positive counts
         logger.warning(
             f"{format} cannot hold {printable(what)}, which {count:,} sentences have: "
-            "it is left out or renamed, or is text"
+            "the new file lacks it, or has it under another name or as plain text"
         )
 
 

@@ -108,6 +108,7 @@ def _write_weights(tagger: Tagger, folder: Path) -> dict[str, Any]:
         "tokens": core.ids.settings._asdict() if isinstance(core.ids, PieceIds) else None,
         "splitting": core.splitting.to_dict(),
         "data_columns": tagger.data_columns,
+        "data_digests": tagger.data_digests,
         "hand_features": core.ids.hand.settings,
     } | ({"span_layers": core.labels.layers} if core.labels.layers > 1 else {})
 

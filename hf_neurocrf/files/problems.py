@@ -66,7 +66,7 @@ class Problems:
             logger.warning(f"{kind}: {count:,}, the first at {self._first[kind]}")
         if SPLIT_WORDS in self._counts:
             logger.info(
-                "only lists of words are split so. If no span was meant to cut a word, its offsets have drifted"
+                "a span may cut a word, and training goes by its offsets. If none was meant to, check the offsets"
             )
         if self._bad_rows:
             named = "".join(f"\n  {printable(message)}" for message in self._first_bad_rows)

@@ -55,7 +55,7 @@ class Tagger(TextTagger):
         batch_tokens = tokens_per_batch(tokens, pairs * config.span_layers)
         splitting = self.tokenizer.splitting_for(config)
         core = Core(Labels.of(config), self.tokenizer.new_ids(splitting), self._scorer, splitting, batch_tokens)
-        super().__init__(core, config.data_columns)
+        super().__init__(core, config.data_columns, config.data_digests)
 
     @property
     def model(self) -> NeuroCRFForTokenClassification:

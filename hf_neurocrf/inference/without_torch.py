@@ -62,7 +62,7 @@ def _read(folder: Path) -> TextTagger | None:
     splitting = saved_splitting(settings["text_splitting"], backend, OUTSIDE in labels.tags)
     batch_tokens = tokens_per_batch(WORDS_PER_BATCH, len(arrays.get("pair_bias", [0])) * labels.layers)
     core = Core(labels, WordIds(backend, hand, splitting), new_scorer(arrays), splitting, batch_tokens)
-    return TextTagger(core, config["data_columns"])
+    return TextTagger(core, config["data_columns"], config.get("data_digests", ()))
 
 
 def _labels(config: Mapping[str, Any]) -> Labels:

@@ -73,6 +73,7 @@ class NeuroCRFConfig(PreTrainedConfig):
         base_model_id: the Hub model that the encoder came from, for the model card.
         data_scheme: the training data's scheme, in which `Tagger` writes tags.
         data_columns: the training file's columns, which `neurocrf evaluate` reads by default.
+        data_digests: a digest of each file that `train` trained or validated on, by which redaction refuses that file.
         splitting: the fields of the `Splitting` to use with a tokenizer that has none of its own.
         format_version: the version of the saved format. A later one than this package knows is refused.
 
@@ -116,6 +117,7 @@ class NeuroCRFConfig(PreTrainedConfig):
     base_model_id: str | None = None
     data_scheme: str | None = None
     data_columns: dict[str, Any] | None = None
+    data_digests: list[str] | tuple[str, ...] = derived(())
     splitting: dict[str, Any] | None = derived(None)
 
     def __post_init__(self, **kwargs: Any) -> None:

@@ -60,7 +60,7 @@ def load(folder: str | Path) -> TextTagger:
         raise NeuroCRFError(f"{folder} holds no {SETTINGS_FILE}: make a bundle with export_bundle or neurocrf export")
     try:
         settings = json.loads((folder / SETTINGS_FILE).read_bytes())
-        tagger = TextTagger(_core(folder, settings), settings.get("data_columns"))
+        tagger = TextTagger(_core(folder, settings), settings.get("data_columns"), settings.get("data_digests", ()))
         tagger.rules = Rules(**settings["rules"]) if "rules" in settings else None
         return tagger
     except (NeuroCRFError, MemoryError):

@@ -40,10 +40,14 @@ class TextTagger(SplitWordsTagger):
         core: what tags the texts' words.
         data_columns: how the training data was read, as the fields of `Columns`. An input's column may go by the
             model's name for it, or by the name that it had there.
+        data_digests: a digest of each file that the model was trained or validated on.
     """
 
-    def __init__(self, core: Core, data_columns: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, core: Core, data_columns: Mapping[str, Any] | None = None, data_digests: Iterable[str] = ()
+    ) -> None:
         super().__init__(core)
+        self.data_digests = list(data_digests)
         self.data_columns = dict(data_columns or {})
         other_names = {key: name for name, key in self.data_columns.get("extra", {}).items() if isinstance(key, str)}
         self.column_names = other_names | {name: name for name in core.columns}

@@ -21,7 +21,11 @@ _WEAK_DEPENDENCE = 0.1
 class Statistics:
     """The sizes, labels and label entropies of one part of a corpus.
 
-    Entropies are in bits. For span tags they are taken over BIOES labels, with a sentence's start counted as O.
+    Entropies are in bits. For span tags they are taken over BIOES labels, with a sentence's start counted as O. A text
+    with character spans counts as one sentence.
+
+    `neurocrf stats --json` prints these fields, and adds `advice`, `warnings`, the share of the words that each source
+    of vectors covers as `vector_coverage`, and the same fields for any `validation` and `test` data.
     """
 
     sentences: int

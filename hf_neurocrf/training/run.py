@@ -195,7 +195,7 @@ class TrainingRun:
 
 def first_round(data: RunData, output: Path, *choices: Any) -> Tagger:
     """Train a model on the labels alone, to teach the run's own. The `choices` are the rest of `TrainingRun`'s."""
-    logger.info("a first model learns from the labels, and then tags the other texts for a second")
+    logger.info("a first model learns from the labels, and then tags the other texts for the final model")
     return _earlier_round(data, output / _FIRST_ROUND, *choices)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from hf_neurocrf.corpus.leaks import file_digests
 from hf_neurocrf.corpus.sources.coverage import can_be_scored
 from hf_neurocrf.encoders.lookup import profile_of
 from hf_neurocrf.encoders.transformer import hub_options
@@ -185,6 +186,7 @@ def train(
             data = teaching.after_first_round(data, first_round(data, output, options, settings, training_arguments))
         run = TrainingRun(data, output, options, settings, training_arguments)
         model, kept = run.fit()
+        model.config.data_digests = sorted({*model.config.data_digests, *_digests(sentences, validation)})
         card = with_training(describe(model.config, output.resolve().name), run, model)
         card = replace(teaching.on_card(with_sources(card, given)), data=data.sizes(), command=command)
         tagger = Tagger(model, run.tokenizer)
@@ -205,6 +207,11 @@ def train(
         if run.arguments.should_save:
             teaching.clear_up()
     return TrainingResult(model, run.tokenizer, split, scored, predictions, scores, kept, card, spans)
+
+
+def _digests(*parts: Sentences | None) -> list[str]:
+    """Return the digest of each file among the data. A dataset on disk has no files, and is slow to read."""
+    return [digest for part in parts if isinstance(part, (list, tuple)) for digest in file_digests(part).values()]
 
 
 def _as_teacher(encoder: str | Path, config: Any, model_settings: Mapping[str, Any]) -> Tagger | None:

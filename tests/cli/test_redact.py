@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.invented import export, nested_texts
+from tests.invented import export, nested_texts, texts
 from tests.tiny import ROOT
 
 MODEL, BUNDLE = ROOT / "tests/saved/format-3/window-nested", ROOT / "tests/saved/bundles-2/window-nested"
@@ -80,8 +80,8 @@ def test_no_message_quotes_the_input(run, tmp_path, caplog, workers):
 
 def test_the_rules_files_have_an_encoding_of_their_own(run, tmp_path):
     (terms := tmp_path / "terms.txt").write_text("zörk\n", "utf-8")
-    (texts := tmp_path / "in.txt").write_text("on zörk day\n", "latin-1")
-    command = [*REDACT, texts, "--encoding", "latin-1", "--terms", f"A={terms}", "--format", "text"]
+    (source := tmp_path / "in.txt").write_text("on zörk day\n", "latin-1")
+    command = [*REDACT, source, "--encoding", "latin-1", "--terms", f"A={terms}", "--format", "text"]
     assert "[A]" in run(*command)
     terms.write_text("zörk\n", "latin-1")
     assert "--rules-encoding" in run(*command, status=1)
@@ -106,6 +106,34 @@ def test_a_miss_rate_prints_a_threshold_that_gives_the_same_again(run, files, ca
     )
 
 
+def test_a_threshold_is_checked_on_other_documents(run, files, capsys):
+    from hf_neurocrf.cli import main
+
+    spans = [[0, 7, "PER"], [16, 26, "LOC"], [30, 35, "DAY"]]  # the model knows no days
+    (labelled := files / "other.jsonl").write_text(json.dumps({"text": TEXT, "label": spans}))
+    with pytest.raises(SystemExit):
+        main(list(map(str, [*REDACT, files / "in.txt", "--validation", labelled, "--format", "text"])))
+    out, err = capsys.readouterr()
+    assert out == f"{MASKED}\n"
+    assert "misses 33.33% of a document's spans, and masks 0.00% of the other words\n  DAY: 1 of 1 missed" in err
+    labelled.write_text(json.dumps({"text": TEXT, "label": []}))
+    run(*REDACT, files / "in.txt", "--validation", labelled, status=1)
+
+
+def test_no_file_that_a_model_learnt_from_can_choose_its_threshold(run, files):
+    """That holds in another format and order, after further training, and for a bundle."""
+    first, dev, more, test = (export(files / f"{seed}.jsonl", texts(20, seed)) for seed in range(4))
+    run("train", "--train", first, "--validation", dev, "--test", test, "--output", files / "old", "--epochs", 1)
+    run("train", "--encoder", files / "old", "--train", more, "--output", files / "new", "--epochs", 1)
+    run("export", files / "new", "--bundle", "--output", files / "bundle")
+    run("convert", export(files / "reversed.jsonl", texts(20)[::-1]), copy := files / "copy.conll")
+    for model in (files / "new", files / "bundle"):
+        command = ["redact", model, files / "in.txt", "--miss-rate", 0.5, "--validation", test]
+        run(*command)
+        for seen in (copy, dev, more):
+            assert f"trained or validated on {seen}" in run(*command, "--validation", seen, status=1)
+
+
 def test_a_bad_validation_file_is_not_quoted_and_the_advice_shows_why(run, files):
     (bad := files / "dev.jsonl").write_text(
         json.dumps({"text": TEXT, "label": [{"start": 0, "end": 2, "label": "PER", "text": "Lund"}]})
@@ -115,7 +143,7 @@ def test_a_bad_validation_file_is_not_quoted_and_the_advice_shows_why(run, files
     assert "'Lund' has the offsets of" in run(*shlex.split(re.search("`neurocrf (.*)`", error)[1]), status=1)
 
 
-@pytest.mark.parametrize("options", [[], ["--miss-rate", 0.1], ["--threshold", 0.1, "--validation", "x"]])
+@pytest.mark.parametrize("options", [[], ["--miss-rate", 0.1], ["--threshold", 0.1, "--miss-rate", 0.1]])
 def test_a_threshold_comes_from_one_of_two_ways(run, files, options):
     assert "or else --threshold" in run("redact", BUNDLE, files / "in.txt", *options, status=1)
 

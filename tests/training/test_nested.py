@@ -134,7 +134,7 @@ def test_spans_past_the_limit_are_counted(caplog):
     deep = [sentence_from_text("a b c d e f g h i j", [(0, 2 * n + 1, "X") for n in range(10)])] * 5
     model, tokenizer = build_model(deep)
     encode_sentences(deep, tokenizer, model.config)
-    assert "left out for holding others that are 8 deep: 10. No model has more than 8 layers" in caplog.text
+    assert "left out for enclosing 8 layers of other spans: 10. No model has more than 8 layers" in caplog.text
     assert Tagger(model, tokenizer).evaluate(deep)[0].overlapping == 10
     for count in (0, 9, "two"):
         with pytest.raises(NeuroCRFError, match="layers"):

@@ -70,8 +70,8 @@ def _by_evidence(sentences: Sequence[Sentence], empty_texts: int) -> tuple[str |
     spread = sqrt(empty.unmarked + size**2 * labelled.unmarked + 1)
     missing, most_missing = (count / max(count + labelled.marked, 1) for count in (excess, excess + spread))
     reason = (
-        f"names that other texts always mark stand in them {empty.unmarked:,} times, and in the labelled ones "
-        f"{labelled.marked + labelled.unmarked:,} times"
+        f"names that are marked elsewhere occur {empty.unmarked:,} times in them, against "
+        f"{labelled.marked + labelled.unmarked:,} times in those with spans"
     )
     if excess >= _SURE * spread:
         if missing >= _MUCH or excess >= _AS_DENSE * size * labelled.marked:

@@ -53,7 +53,7 @@ def report_layers(examples: Sequence[Example], count: int) -> None:
     if left_out := sum(count_left_out(spans, count) for spans in overlapping):
         more = range(count + 1, MAX_SPAN_LAYERS + 1)
         enough = next((each for each in more if not any(count_left_out(spans, each) for spans in overlapping)), None)
-        why = f"holding others that are {count} deep" if count > 1 else "overlapping one that is no shorter"
+        why = f"enclosing {count} layers of other spans" if count > 1 else "overlapping one that is no shorter"
         remedy = (
             f"To learn {'them too' if enough else 'more'}, set {argument('span_layers')} to {enough or MAX_SPAN_LAYERS}"
         )

@@ -99,7 +99,7 @@ class Teacher:
 
             left = [text for text in share if not look_up(text)]
             logger.info(f"{self.name} has {len(left):,} of {len(share):,} texts to tag")
-            with tqdm(desc="teacher", total=len(left), unit=" texts", ncols=0, disable=not left) as progress:
+            with tqdm(desc="tagging", total=len(left), unit=" texts", ncols=0, disable=not left) as progress:
                 for group in read_ahead(left, lambda text: len(_as_text(text)), most=_CHARACTERS_PER_SAVE):
                     rows = list(self._tag(group))
                     with stored:
