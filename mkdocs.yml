@@ -38,28 +38,30 @@ nav:
       - tutorial.md
       - switching.md
       - crfs.md
-  - Guides:
+  - Bring your data:
       - data.md
-      - raw-text.md
-      - encoders.md
-      - transformers.md
       - incomplete-labels.md
       - nested-spans.md
+      - raw-text.md
+  - Train:
+      - training.md
+      - evaluating.md
       - few-labels.md
       - experiments.md
+      - transformers.md
+      - torch.md
+  - Use a model:
       - tagging.md
+      - many-documents.md
       - rules.md
       - redaction.md
-      - many-documents.md
       - serving.md
-      - torch.md
   - Figures:
       - results.md
       - speed.md
       - speed-cpu.md
       - speed-cuda.md
   - Reference:
-      - command-line.md
       - options.md
       - api.md
       - limits.md

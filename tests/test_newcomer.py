@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from hf_neurocrf import Tagger
 from hf_neurocrf.cli import app
 from tests.tiny import ROOT, SENTENCES, as_dataset, write_conll
 
@@ -107,6 +108,17 @@ def test_the_guide_to_redaction_leads_from_labelled_documents_to_masked_ones(bac
         assert not [words for words in hidden if words.istitle() and words in after["text"]]
     assert sum(len(each["redacted"]) for each in masked) > 20
     assert "[PER_1]" in Path("numbered.txt").read_text()
+
+
+def test_the_guide_to_incomplete_labels_merges_corpora_adds_a_type_and_starts_from_terms(backbone, in_a_checkout):
+    shutil.copytree("examples/data", ".", dirs_exist_ok=True)
+    follow(ROOT / "docs/incomplete-labels.md", backbone)
+
+    def types_found(model):
+        return [each["entity_group"] for each in Tagger.from_pretrained(model)("Lena Voss is in Norbury on Friday.")]
+
+    assert types_found("merged") == types_found("names-and-dates") == ["PER", "LOC", "DATE"]
+    assert Tagger.from_pretrained("from-terms").types == ["DATE", "LOC"]
 
 
 @pytest.mark.slow

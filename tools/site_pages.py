@@ -18,6 +18,7 @@ MOVED |= {f"docs/{path.name}": path.name for path in ROOT.glob("docs/*")}
 EXAMPLES = {f"examples/{path.name}": f"example-{path.stem}.md" for path in ROOT.glob("examples/*.py")}
 RETURNED = ["tags.scoring.Scores", "labelling.auditing.Suspect", "training.train.TrainingResult"]
 RETURNED += ["runtime.redaction.redactor.Redacted", "runtime.redaction.miss_rate.ChosenThreshold"]
+RETURNED += ["tags.statistics.Statistics", "tags.calibration.Calibration"]
 CODE = r"```[\s\S]*?```|`[^`]+`"  # which is matched too, so that nothing inside it is taken for a link
 LINK = re.compile(CODE + r"|(!?)\[([^\]]+)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
 
