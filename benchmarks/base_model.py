@@ -1,56 +1,66 @@
-"""roberta-base on entities with the default recipe: the CRF, beside the softmax head with and without constraints.
+"""Test F1 of roberta-base with default settings: the CRF, beside a softmax head that is given the same labels.
 
-python -m benchmarks.base_model DATA MODELS [--tasks wnut17] [--heads low-rank softmax] [--seeds 1 2]
+python -m benchmarks.base_model DATA WORK [--tasks NAME ...] [--heads low-rank softmax] [--seeds 1 2 3]
 
-It prints a row for each run, and keeps the models in the folder MODELS. A finished run's folder is refused, so
-after a stop, name the seeds and heads that are left. A stopped run goes on from its last checkpoint, if it has one.
+Each result is a line of WORK/results.jsonl, and a run that has one is not made again. A stopped run goes on from its
+last checkpoint.
 """
 
 import json
-import time
+import subprocess
+import sys
 from argparse import ArgumentParser
 from pathlib import Path
 
+from benchmarks.incomplete_labels import term_options
 from benchmarks.news import find
-from examples.experiments.little_data import few_sentences
-from hf_neurocrf import Tagger, read_corpus, train
-from hf_neurocrf.cli.allocator import keep_freed_memory
+from hf_neurocrf import Tagger, read_corpus
 
 ENCODER = "FacebookAI/roberta-base"
-TASKS = ["150-sentences", "wnut17", "conll2003"]
+TASKS = ["partial", "terms", "litbank"]
 
 
-def settings(data: Path, task: str) -> dict:
-    """Return a task's arguments for `train`."""
-    if task == "wnut17":
-        parts = (read_corpus(find(data, f"wnut17/{part}.conll")) for part in ("train", "dev", "test"))
-        return dict(zip(["sentences", "validation", "test"], parts, strict=True))
-    gold, validation, test = (read_corpus(find(data, f"conll2003/eng.{part}")) for part in ("train", "testa", "testb"))
-    if task == "conll2003":
-        return {"sentences": gold, "validation": validation, "test": test, "context": True}
-    # Someone with so few labels has none to spare for validation.
-    return {"sentences": few_sentences(gold), "test": test, "validation_size": 0, "save_strategy": "no"}
+def task_files(task: str, data: Path) -> tuple[list, Path]:
+    """Return the options that give `train` a task's data, and the task's test file."""
+    if task == "partial":
+        spans = find(data, "partial/conll2003_1000_spans.jsonl")
+        return ["--partial", spans], find(data, "raw_text/conll2003_test.jsonl")
+    if task == "terms":
+        return term_options(data), find(data, "bc5cdr/test.jsonl")
+    training, validation, test = (find(data, f"litbank/{part}.jsonl") for part in ("train", "dev", "test"))
+    return ["--train", training, "--validation", validation], test
 
 
-parser = ArgumentParser()
-parser.add_argument("data", type=Path)
-parser.add_argument("models", type=Path)
-parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
-parser.add_argument("--heads", nargs="+", default=["low-rank", "softmax"])
-parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
-arguments = parser.parse_args()
-keep_freed_memory()  # as the command does
+def measure(task: str, head: str, seed: int, data: Path, work: Path) -> dict[str, float]:
+    options, test = task_files(task, data)
+    folder = work / f"{task}-{head}-{seed}"
+    options += ["--encoder", ENCODER, "--head", head, "--constrained", "--seed", seed, "--output", folder]
+    command = [sys.executable, "-m", "hf_neurocrf", "train", *map(str, options), "--test", str(test), "--json"]
+    row = {"f1": round(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["f1"], 5)}
+    if head == "softmax":  # its constraints play no part in its loss, so the same weights serve without them
+        tagger = Tagger.from_pretrained(folder)
+        plain = Tagger(tagger.model.extended(constrained=False), tagger.tokenizer)
+        row["plain_f1"] = round(plain.evaluate(read_corpus(test))[0].f1, 5)
+    return row
 
-for task in arguments.tasks:
-    given = settings(arguments.data, task) | {"encoder": ENCODER, "model_settings": {"constrained": True}}
-    for seed in arguments.seeds:
-        for head in arguments.heads:
-            start = time.process_time()
-            result = train(output=arguments.models / f"{task}-{head}-{seed}", head=head, seed=seed, **given)
-            row = {"task": task, "head": head, "seed": seed, "bf16": "bf16" in result.card.settings}
-            row |= {"f1": result.scores.f1, "kept": result.kept}
-            row["cpu_minutes"] = round((time.process_time() - start) / 60, 1)
-            if head == "softmax":  # its constraints play no part in its loss, so the same weights serve without them
-                plain = Tagger(result.model.extended(constrained=False), result.tokenizer)
-                row["plain_f1"] = plain.evaluate(given["test"])[0].f1
-            print(json.dumps(row), flush=True)
+
+if __name__ == "__main__":
+    parser = ArgumentParser()
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
+    parser.add_argument("--heads", nargs="+", default=["low-rank", "softmax"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
+    arguments = parser.parse_args()
+
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    results = arguments.work / "results.jsonl"
+    for task in arguments.tasks:
+        for seed in arguments.seeds:
+            for head in arguments.heads:
+                run = {"task": task, "head": head, "seed": seed}
+                done = map(json.loads, results.read_text().splitlines() if results.exists() else ())
+                if not any(run.items() <= row.items() for row in done):
+                    row = run | measure(task, head, seed, arguments.data, arguments.work)
+                    with results.open("a") as file:
+                        print(json.dumps(row), file=file)

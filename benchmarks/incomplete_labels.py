@@ -24,7 +24,7 @@ OLD, NEW = "PER,LOC,MISC", "ORG"
 def write_data(data: Path, folder: Path, seed: int) -> None:
     """Draw one seed's samples, and write them as a user would have them: with no sign of what they leave out."""
     generator = random.Random(seed)
-    sentences = generator.sample(read_corpus(find(data, "conll2003/eng.train")), 6200)
+    sentences = generator.sample(read_corpus(find(data, "conll2003/eng.train")), 4200)
     documents = generator.sample(read_corpus(find(data, "raw_text/conll2003_train.jsonl")), 180)
     export = documents[:60] + [sentence_from_text(each.source.text, []) for each in documents[60:]]
     generator.shuffle(export)
@@ -33,16 +33,13 @@ def write_data(data: Path, folder: Path, seed: int) -> None:
         "first.conll": only_types(sentences[:2000], ["PER", "LOC"]),
         "second.conll": only_types(sentences[2000:4000], ["ORG", "MISC"]),
         "old.conll": only_types(sentences[:4000], OLD.split(",")),
-        "new.conll": only_types(sentences[4000:4200], [NEW]),
+        "new.conll": only_types(sentences[4000:], [NEW]),
         "labelled.jsonl": documents[:60],
         "export.jsonl": export,
-        "news-20.jsonl": generator.sample(read_corpus(find(data, "raw_text/conll2003_dev.jsonl")), 20),
-        "abstracts-20.jsonl": generator.sample(read_corpus(find(data, "bc5cdr/dev.jsonl")), 20),
     }
     folder.mkdir(parents=True)
     for name, part in files.items():
         write_corpus(folder / name, [replace(each, marked=None, document=None) for each in part])
-    (folder / "raw.txt").write_text("".join(" ".join(each.words) + "\n" for each in sentences[4200:]))
 
 
 def cases(data: Path) -> dict[str, tuple[list, Path]]:
@@ -53,28 +50,30 @@ def cases(data: Path) -> dict[str, tuple[list, Path]]:
     )
     two_files = ["--train", "first.conll", "--train", "second.conll", *vectors]
     partial = ["--partial", find(data, "partial/conll2003_1000_spans.jsonl"), *vectors]
-    terms = [word for kind, path in term_files(data).items() for word in ("--terms", f"{kind}={path}")]
-    terms += ["--unlabelled", find(data, "bc5cdr/train.jsonl"), *vectors]
+    terms = [*term_options(data), *vectors]
     return {
         "all-types": (["--train", "all.conll", *vectors], words),
         "two-files": (two_files, words),
         "two-files-softmax": ([*two_files, "--head", "softmax"], words),
         "old": (["--train", "old.conll", *vectors], words),
         "added": (["--encoder", "old", "--train", "new.conll"], words),
-        "added-with-raw": (["--encoder", "old", "--train", "new.conll", "--unlabelled", "raw.txt"], words),
         "from-scratch": (["--train", "old.conll", "--train", "new.conll", *vectors], words),
         "labelled-alone": (["--train", "labelled.jsonl", *vectors], news),
         "export": (["--train", "export.jsonl", *vectors], news),
         "terms": (terms, abstracts),
-        "terms-20": ([*terms, "--validation", "abstracts-20.jsonl"], abstracts),
         "partial": (partial, news),
-        "partial-20": ([*partial, "--validation", "news-20.jsonl"], news),
         "partial-softmax": ([*partial, "--head", "softmax"], news),
     }
 
 
 def term_files(data: Path) -> dict[str, Path]:
     return {kind: find(data, f"bc5cdr/{kind.lower()}_terms.txt") for kind in ("Chemical", "Disease")}
+
+
+def term_options(data: Path) -> list:
+    """Return the options that train on BC5CDR's texts from its lists alone."""
+    terms = [word for kind, path in term_files(data).items() for word in ("--terms", f"{kind}={path}")]
+    return [*terms, "--unlabelled", find(data, "bc5cdr/train.jsonl")]
 
 
 def matching_f1(data: Path) -> float:

@@ -1,9 +1,10 @@
 """spaCy's entity recogniser, trained on annotated texts and scored on raw ones by exact character offsets.
 
-    python -m benchmarks.spacy_ner TRAIN VALIDATION TEST [--optimize accuracy] [--vectors NAME] [--seeds 1 2 3]
+    python -m benchmarks.spacy_ner TRAIN VALIDATION TEST [--optimize accuracy] [--vectors NAME] [--max-steps N]
 
 The network and the schedule are those of `spacy init config --pipeline ner --optimize ...`, with the word vectors of a
-pipeline that is installed, or of its folder. Training stops when the validation F1 does, and keeps the best model.
+pipeline that is installed, or of its folder. Training stops when the validation F1 does, or after `--max-steps`, and
+keeps the best model.
 """
 
 import json
@@ -41,7 +42,7 @@ def save_as_docs(texts: Iterable[AnnotatedText], path: Path) -> str:
 
 
 def fit(
-    training: list[AnnotatedText], validation: list[AnnotatedText], optimize: str, vectors: str, seed: int
+    training: list[AnnotatedText], validation: list[AnnotatedText], optimize: str, vectors: str, steps: int, seed: int
 ) -> spacy.Language:
     with TemporaryDirectory() as name, redirect_stdout(sys.stderr):
         folder = Path(name)
@@ -51,6 +52,7 @@ def fit(
             "paths.dev": save_as_docs(validation, folder / "dev.spacy"),
             "paths.vectors": vectors,
             "components.tok2vec.model.embed.include_static_vectors": True,
+            "training.max_steps": steps,
             "system.seed": seed,
         }
         train(folder / "config.cfg", folder, overrides=settings)
@@ -70,11 +72,14 @@ if __name__ == "__main__":
         parser.add_argument(part, type=read_texts)
     parser.add_argument("--optimize", choices=["efficiency", "accuracy"], default="accuracy")
     parser.add_argument("--vectors", default="en_core_web_lg")
+    parser.add_argument("--max-steps", type=int, default=20000)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     arguments = parser.parse_args()
     for seed in arguments.seeds:
         start = time.process_time()
-        nlp = fit(arguments.train, arguments.validation, arguments.optimize, arguments.vectors, seed)
+        nlp = fit(
+            arguments.train, arguments.validation, arguments.optimize, arguments.vectors, arguments.max_steps, seed
+        )
         minutes = round((time.process_time() - start) / 60, 1)
         row = {"spacy": spacy.__version__, "optimize": arguments.optimize, "seed": seed, "cpu_minutes": minutes}
-        print(json.dumps(row | {"f1": f1(nlp, arguments.test)}), flush=True)
+        print(json.dumps(row | {"max_steps": arguments.max_steps, "f1": f1(nlp, arguments.test)}), flush=True)

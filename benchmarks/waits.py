@@ -1,8 +1,8 @@
 """Three waits for a command, each as a ratio of commands that take turns.
 
-python -m benchmarks.waits first-train             # with no compiled kernels, over a later one
-python -m benchmarks.waits one-line                # `tag` with a window model, over the same with its bundle
-python -m benchmarks.waits transformer DATA OTHER  # roberta-base on 150 sentences: the checkout OTHER, and this one
+python -m benchmarks.waits first-train       # with no compiled kernels, over a later one
+python -m benchmarks.waits one-line          # `tag` with a window model, over the same with its bundle
+python -m benchmarks.waits transformer DATA  # roberta-base on 150 sentences: by default, over the same in float32
 
 Each prints a row for each command, with the seconds of every run, and the first command's median over its own.
 """
@@ -29,9 +29,9 @@ TUTORIAL = ["train", "--train", ROOT / "examples/data/annotations.jsonl"]
 Runs = Iterator[tuple[str, dict[str, float]]]  # each run's name, and what was measured of it
 
 
-def neurocrf(*arguments: object, checkout: Path = ROOT, **environment: str) -> bytes:
+def neurocrf(*arguments: object, **environment: str) -> bytes:
     command = [sys.executable, "-m", "hf_neurocrf", *map(str, arguments)]
-    done = subprocess.run(command, cwd=checkout, env=os.environ | environment, capture_output=True, check=False)
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, check=False)
     if done.returncode:
         sys.exit(done.stderr.decode())
     return done.stdout
@@ -56,7 +56,7 @@ def one_line(folder: Path) -> Runs:
         yield name, timed("tag", folder / name, line)
 
 
-def transformer(folder: Path, data: str, other: str) -> Runs:
+def transformer(folder: Path, data: str) -> Runs:
     """Each model is then scored on CoNLL-2003's test file, which is not timed."""
     from examples.experiments.little_data import few_sentences
     from hf_neurocrf import read_corpus, write_corpus
@@ -64,13 +64,12 @@ def transformer(folder: Path, data: str, other: str) -> Runs:
     gold, test = (find(Path(data).resolve(), f"conll2003/eng.{part}") for part in ("train", "testb"))
     write_corpus(folder / "few.conll", few_sentences(read_corpus(gold)))
     train = ["train", "--train", folder / "few.conll", "--encoder", "FacebookAI/roberta-base"]
-    ways = {"other": (Path(other), []), "default": (ROOT, []), "float32": (ROOT, ["--bf16", "false"])}
-    for name, (checkout, _) in ways.items():
-        neurocrf(*TUTORIAL, "--output", folder / name, checkout=checkout)  # which compiles its kernels
-    for seed, (name, (checkout, options)) in product((1, 2, 3), ways.items()):
+    ways = {"default": [], "float32": ["--bf16", "false"]}
+    neurocrf(*TUTORIAL, "--output", folder / "first")  # which compiles the kernels
+    for seed, (name, options) in product((1, 2, 3), ways.items()):
         model = folder / f"{name}-{seed}"
-        found = timed(*train, *options, "--seed", seed, "--output", model, checkout=checkout)
-        yield name, found | {"f1": json.loads(neurocrf("evaluate", model, test, "--json", checkout=checkout))["f1"]}
+        found = timed(*train, *options, "--seed", seed, "--output", model)
+        yield name, found | {"f1": json.loads(neurocrf("evaluate", model, test, "--json"))["f1"]}
 
 
 WAITS: dict[str, Callable[..., Runs]] = {"first-train": first_train, "one-line": one_line, "transformer": transformer}

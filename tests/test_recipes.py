@@ -1,19 +1,14 @@
 """The recipes behind the results page, each cut down to one short run a cell."""
 
-from functools import partial
-
 import pytest
 
-from examples.experiments import heads, little_data, paper, raw_text, small_corpus
+from examples.experiments import little_data, paper
 from examples.experiments.commands import MINILM, Commands
 from examples.experiments.publish import RESULTS, TABLES, publish
 from examples.experiments.tables import NOT_RUN
-from hf_neurocrf import write_corpus
-from tests.tiny import ROOT, SENTENCES, WITH_POS, save_token_classifier, write_conll
+from tests.tiny import ROOT, WITH_POS, write_conll
 
 FILES = "conll2000/train.txt conll2000/test.txt conll2003/eng.train conll2003/eng.testa conll2003/eng.testb".split()
-FILES += [f"{corpus}/{split}.conll" for corpus in ("snips", "wnut17") for split in ("train", "dev", "test")]
-FILES += ["zh_segmentation/train.bmes", "zh_segmentation/test.bmes"]
 
 
 def test_the_results_page_and_the_cards_show_the_committed_runs():
@@ -26,15 +21,10 @@ def test_the_results_page_and_the_cards_show_the_committed_runs():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 def test_a_recipe_fills_its_table(backbone, monkeypatch, tmp_path, name):
-    for file in [*FILES, "ud_ewt/", "vectors/", "raw_text/"]:
+    for file in [*FILES, "vectors/"]:
         (tmp_path / file.split("/")[0]).mkdir(exist_ok=True)
     for file in FILES:
         write_conll(tmp_path / file, WITH_POS * 2)
-    for split in ("train", "dev", "test"):
-        write_corpus(tmp_path / f"ud_ewt/{split}.conllu.gz", [type(s)(s.words, s.columns["pos"]) for s in WITH_POS])
-    texts = [f"{corpus}_{split}" for corpus in ("klue", "conll2003") for split in ("train", "dev", "test")]
-    for file in [*texts, "uner_ewt_dev"]:
-        write_corpus(tmp_path / f"raw_text/{file}.jsonl", SENTENCES * 2, "spans")
     (tmp_path / "vectors/glove.6B.50d.txt").write_text("ada 1 2\nparis 3 4\n")
 
     class Brief(Commands):
@@ -46,12 +36,7 @@ def test_a_recipe_fills_its_table(backbone, monkeypatch, tmp_path, name):
 
     monkeypatch.setattr(paper, "PUBLISHED", dict(list(paper.PUBLISHED.items())[::3]))
     monkeypatch.setattr(little_data, "CORPORA", dict(list(little_data.CORPORA.items())[:1]))
-    for module in (little_data, small_corpus):
-        monkeypatch.setattr(module, "SENTENCES", 4)
-    monkeypatch.setattr(raw_text, "CHECKPOINT", str(save_token_classifier(backbone(), tmp_path / "checkpoint")))
-    monkeypatch.setattr(heads, "SEEDS", 1)
-    monkeypatch.setattr(heads, "HELD_OUT", 2)
-    monkeypatch.setattr(heads, "compare", partial(heads.compare, num_train_epochs=1))
+    monkeypatch.setattr(little_data, "SENTENCES", 4)
     assert NOT_RUN in TABLES[name].render(tmp_path / "results")
     TABLES[name].run(Brief(tmp_path, tmp_path / "results", jobs=1))
     assert NOT_RUN not in TABLES[name].render(tmp_path / "results")

@@ -4,24 +4,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from examples.experiments import heads, little_data, paper, raw_text, recipes, small_corpus
+from examples.experiments import encoders, little_data, paper
 from examples.experiments.tables import score
 from hf_neurocrf.hub.card import Card, Evaluation
 from hf_neurocrf.training.experiments.log import RunLog
 
 ROOT = Path(__file__).parents[2]
 RESULTS, PAGE = ROOT / "benchmarks/results", "docs/results.md"
-TABLES = {
-    "raw-text": raw_text,
-    "window": recipes.WINDOW,
-    "bilstm": recipes.BILSTM,
-    "transformer": recipes.TRANSFORMER,
-    "heads": heads,
-    "tasks": recipes.TASKS,
-    "small-corpus": small_corpus,
-    "little-data": little_data,
-    "paper": paper,
-}
+TABLES = {"encoders": encoders, "little-data": little_data, "paper": paper}
 
 
 def publish() -> dict[str, str]:
@@ -32,11 +22,10 @@ def publish() -> dict[str, str]:
         (ROOT / PAGE).read_text("utf-8"),
         flags=re.DOTALL,
     )
-    rows = [recipe for table in TABLES.values() if isinstance(table, recipes.Recipes) for recipe in table.recipes]
-    return {PAGE: page} | {f"model_cards/{r.name}.md": _card(r) for r in rows if RunLog(RESULTS / r.name).runs}
+    return {PAGE: page} | {f"model_cards/{recipe.name}.md": _card(recipe) for recipe in encoders.RECIPES}
 
 
-def _card(recipe: recipes.Recipe) -> str:
+def _card(recipe: encoders.Recipe) -> str:
     folder = RESULTS / recipe.name
     log = RunLog(folder)
     fields = log.configurations[recipe.name].card

@@ -1,7 +1,6 @@
 """Runs as Markdown."""
 
 from pathlib import Path
-from statistics import fmean
 
 from hf_neurocrf.training.experiments.comparison import Comparison, Summary
 from hf_neurocrf.training.experiments.log import RunLog
@@ -29,8 +28,3 @@ def gain(folder: Path, first: str, second: str) -> str:
     if found.difference is None:
         return ""
     return f"{100 * found.difference:+.2f}" + ("" if found.p is None else f", p = {found.p:.2g}")
-
-
-def minutes(folder: Path, name: str) -> str:
-    runs = Summary.of(RunLog(folder).of(name)).runs
-    return f"{fmean(run.seconds for run in runs) / 60:.1f}" if runs else ""
