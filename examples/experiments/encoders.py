@@ -23,6 +23,7 @@ _CHUNKING, _NER = f"{CHUNKING} {CHUNKING_TEST} --validation-size 0", f"{NER} {NE
 RECIPES = [
     Recipe("conll2003-features", "Features; CoNLL-2003", f"{_NER} --encoder features"),
     Recipe("conll2003-window", "Window; CoNLL-2003", f"{_NER} {VECTORS}", "88.65 (Rondeau and Su)"),
+    Recipe("conll2000-features", "Features; CoNLL-2000", f"{_CHUNKING} --encoder features"),
 ]
 
 
