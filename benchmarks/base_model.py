@@ -10,10 +10,12 @@ import json
 import subprocess
 import sys
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 
 from benchmarks.incomplete_labels import term_options
 from benchmarks.news import find
+from benchmarks.resuming import measure_once
 from hf_neurocrf import Tagger, read_corpus
 
 ENCODER = "FacebookAI/roberta-base"
@@ -59,8 +61,4 @@ if __name__ == "__main__":
         for seed in arguments.seeds:
             for head in arguments.heads:
                 run = {"task": task, "head": head, "seed": seed}
-                done = map(json.loads, results.read_text().splitlines() if results.exists() else ())
-                if not any(run.items() <= row.items() for row in done):
-                    row = run | measure(task, head, seed, arguments.data, arguments.work)
-                    with results.open("a") as file:
-                        print(json.dumps(row), file=file)
+                measure_once(results, run, partial(measure, task, head, seed, arguments.data, arguments.work))

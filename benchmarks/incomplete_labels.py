@@ -12,9 +12,11 @@ import subprocess
 import sys
 from argparse import ArgumentParser
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from benchmarks.news import find
+from benchmarks.resuming import measure_once
 from hf_neurocrf import label_by_terms, only_types, read_corpus, read_gazetteer, sentence_from_text, write_corpus
 
 BERT = "google-bert/bert-base-uncased"
@@ -49,7 +51,7 @@ def cases(data: Path) -> dict[str, tuple[list, Path]]:
         find(data, name) for name in ("conll2003/eng.testb", "raw_text/conll2003_test.jsonl", "bc5cdr/test.jsonl")
     )
     two_files = ["--train", "first.conll", "--train", "second.conll", *vectors]
-    partial = ["--partial", find(data, "partial/conll2003_1000_spans.jsonl"), *vectors]
+    some_spans = ["--partial", find(data, "partial/conll2003_1000_spans.jsonl"), *vectors]
     terms = [*term_options(data), *vectors]
     return {
         "all-types": (["--train", "all.conll", *vectors], words),
@@ -61,8 +63,8 @@ def cases(data: Path) -> dict[str, tuple[list, Path]]:
         "labelled-alone": (["--train", "labelled.jsonl", *vectors], news),
         "export": (["--train", "export.jsonl", *vectors], news),
         "terms": (terms, abstracts),
-        "partial": (partial, news),
-        "partial-softmax": ([*partial, "--head", "softmax"], news),
+        "partial": (some_spans, news),
+        "partial-softmax": ([*some_spans, "--head", "softmax"], news),
     }
 
 
@@ -111,8 +113,4 @@ if __name__ == "__main__":
         if not (folder := arguments.work / f"seed-{seed}").exists():
             write_data(arguments.data, folder, seed)
         for name in arguments.cases or every:
-            done = map(json.loads, results.read_text().splitlines() if results.exists() else ())
-            if not any((row["case"], row["seed"]) == (name, seed) for row in done):
-                row = {"case": name, "seed": seed} | measure(name, *every[name], folder, seed)
-                with results.open("a") as file:
-                    print(json.dumps(row), file=file)
+            measure_once(results, {"case": name, "seed": seed}, partial(measure, name, *every[name], folder, seed))

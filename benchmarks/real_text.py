@@ -16,6 +16,7 @@ from transformers import pipeline
 
 from benchmarks.changed_text import CHANGES, changed
 from benchmarks.news import find
+from benchmarks.resuming import read_rows
 from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, Sentence, Tagger, read_corpus, train
 
 BERT, VECTORS, GLOVE = "dslim/bert-base-NER", "google-bert/bert-base-uncased", "vectors/glove.6B.50d.txt"
@@ -75,10 +76,6 @@ def f1(find_spans: Find, test: list[Sentence]) -> float:
     by_text = enumerate(find_spans([each.annotation.text for each in test]))
     found = {(number, *span) for number, spans in by_text for span in spans}
     return 2 * len(gold & found) / (len(gold) + len(found))
-
-
-def read_rows(path: Path) -> list[dict]:
-    return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
 
 
 def table(rows: list[dict]) -> str:
