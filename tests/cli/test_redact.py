@@ -106,7 +106,7 @@ def test_a_miss_rate_prints_a_threshold_that_gives_the_same_again(run, files, ca
     )
 
 
-def test_a_threshold_is_checked_on_other_documents(run, files, capsys):
+def test_a_threshold_is_checked_on_other_documents(run, files, capsys, caplog):
     from hf_neurocrf.cli import main
 
     spans = [[0, 7, "PER"], [16, 26, "LOC"], [30, 35, "DAY"]]  # the model knows no days
@@ -116,6 +116,7 @@ def test_a_threshold_is_checked_on_other_documents(run, files, capsys):
     out, err = capsys.readouterr()
     assert out == f"{MASKED}\n"
     assert "misses 33.33% of a document's spans, and masks 0.00% of the other words\n  DAY: 1 of 1 missed" in err
+    assert "neither the model nor a rule marks DAY" in caplog.text
     labelled.write_text(json.dumps({"text": TEXT, "label": []}))
     run(*REDACT, files / "in.txt", "--validation", labelled, status=1)
 

@@ -22,7 +22,7 @@ import numpy as np
 
 from hf_neurocrf.corpus.arrow import as_sentences
 from hf_neurocrf.corpus.leaks import file_digests
-from hf_neurocrf.data.sentence import Sentence
+from hf_neurocrf.data.sentence import Sentence, marked_types
 from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument, listed, printable
 from hf_neurocrf.runtime.entities import TextTagger
@@ -36,7 +36,6 @@ logger = logging.getLogger(__name__)
 _WORD = re.compile(r"[^\W_]+")
 _THREE_DIGITS_DOWN = Context(3, ROUND_FLOOR)
 _ROUNDING = 1e-9
-_NO_SPANS = "the validation data marks no spans: give texts with their spans, or words with span tags"
 
 
 @dataclass(frozen=True)
@@ -94,37 +93,31 @@ def choose_threshold(
         True
     """
     check_miss_rate(miss_rate)
-    redactor = Redactor(tagger, 1, rules=rules, **options)
-    documents = exposures(redactor, _checked(validation, tagger))
-    threshold = highest_threshold([each.spans for each in documents if each.spans], miss_rate)
-    chosen = figures_at(documents, threshold)
-    if unknown := chosen.missed.keys() - set(map(type_name, redactor.types)):
-        logger.warning(f"neither the model nor a rule marks {listed(unknown)}, which is masked only by chance")
-    return chosen
+    documents = _validation_exposures(tagger, validation, rules=rules, **options)
+    return figures_at(documents, highest_threshold([each.spans for each in documents if each.spans], miss_rate))
 
 
 def measure_threshold(
     tagger: TextTagger, validation: Iterable[Sentence], threshold: float, **options: Any
 ) -> ChosenThreshold:
     """Measure what a given threshold misses in labelled documents. The other arguments are `choose_threshold`'s."""
-    documents = exposures(Redactor(tagger, 1, **options), _checked(validation, tagger))
-    if not any(each.spans for each in documents):
-        raise NeuroCRFError(_NO_SPANS)
-    return figures_at(documents, threshold)
+    return figures_at(_validation_exposures(tagger, validation, **options), threshold)
 
 
-def _checked(validation: Iterable[Sentence], tagger: TextTagger) -> Sequence[Sentence]:
-    """Return the validation data, unless it cannot show what the model will miss in new documents."""
-    sentences = as_sentences(validation)
-    if not scheme_of_data(sentence.tags for sentence in sentences).has_spans:
-        raise NeuroCRFError(_NO_SPANS)
+def _validation_exposures(tagger: TextTagger, validation: Iterable[Sentence], **options: Any) -> list[Exposure]:
+    """Return the exposures of validation data, unless it cannot show what the model will miss in new documents."""
+    redactor, sentences = Redactor(tagger, 1, **options), as_sentences(validation)
+    if not (scheme_of_data(sentence.tags for sentence in sentences).has_spans and (types := marked_types(sentences))):
+        raise NeuroCRFError("the validation data marks no spans: give texts with their spans, or words with span tags")
     for file, digest in file_digests(sentences).items():
         if digest in tagger.data_digests:
             raise NeuroCRFError(
                 f"the model was trained or validated on {printable(file or 'this data')}, so it misses fewer spans "
                 "there than it will in new documents: give labelled documents that played no part in training"
             )
-    return sentences
+    if unknown := set(map(type_name, types)) - set(map(type_name, redactor.types)):
+        logger.warning(f"neither the model nor a rule marks {listed(unknown)}, which is masked only by chance")
+    return exposures(redactor, sentences)
 
 
 def check_miss_rate(miss_rate: Any) -> None:
