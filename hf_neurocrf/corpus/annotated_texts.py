@@ -47,7 +47,7 @@ def with_text_spans(sentence: Sentence, spans: Iterable[Span], scheme: Scheme) -
     new = sentence_from_text(sentence.source.text, spans, sentence.source.ids)
     assert new.source
     ruled_out = [span for span in sentence.source.ruled_out if span not in new.source.spans]
-    source = replace(new.source, ruled_out=ruled_out)
+    source = replace(new.source, ruled_out=ruled_out, undecided=sentence.source.undecided)
     return replace(sentence, words=new.words, tags=scheme.rewrite(new.tags), source=source)
 
 

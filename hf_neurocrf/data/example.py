@@ -45,7 +45,8 @@ class Example:
     def of(cls, sentence: Sentence, scheme: Scheme, lesson: Lesson | None = None) -> Self:
         """Convert a sentence whose tags are in `scheme`. This alone decides whether its text or its words count."""
         if source := sentence.annotation:
-            known = Known(marked=sentence.marked, ruled_out=source.ruled_out)
+            undecided = frozenset(offset for start, stop in source.undecided for offset in range(start, stop))
+            known = Known(marked=sentence.marked, ruled_out=source.ruled_out, undecided=undecided)
             return cls(sentence, source.text, (), source.spans, known, {}, sentence.document, lesson)
         spans, known = read_tags(sentence.tags, scheme)
         spans, known = sorted([*spans, *sentence.inner_spans()]), known._replace(marked=sentence.marked)

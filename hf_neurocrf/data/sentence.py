@@ -22,6 +22,8 @@ class AnnotatedText:
         ranges: where each word of its `Sentence` stands in the text.
         ids: the fields that identify its record, such as "id".
         ruled_out: spans that were judged to be wrong.
+        undecided: the start and end of each place where partial labels could not have marked a span, so that their
+            silence there says nothing.
     """
 
     text: str
@@ -29,6 +31,7 @@ class AnnotatedText:
     ranges: Sequence[tuple[int, int]]
     ids: Mapping[str, Any] = field(default_factory=dict)
     ruled_out: Sequence[Span] = ()
+    undecided: Sequence[tuple[int, int]] = ()
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,15 @@ class Known(NamedTuple):
         marked: for each type that was looked for, the share of its spans that were marked, which is 1 if all were.
             Spans of any other type may stand wherever none is marked. With None, every type is complete.
         ruled_out: spans that are known to be wrong, counted as the marked ones are.
+        undecided: the words, or a text's characters, at which no span could have been marked of a type that is not
+            complete. Its share is 0 there.
     """
 
     unknown: frozenset[int] = frozenset()
     edges: Mapping[int, frozenset[Neighbour]] = MappingProxyType({})
     marked: Mapping[str, float] | None = None
     ruled_out: Sequence[Span] = ()
+    undecided: frozenset[int] = frozenset()
 
     def share(self, kind: str) -> float:
         """Return the share of this type's spans that were marked."""
@@ -49,14 +52,15 @@ class Known(NamedTuple):
 
     def within(self, part: slice) -> "Known":
         """Return what is known of a part of the words, counted from its start."""
-        if not (self.unknown or self.ruled_out):
+        if not (self.unknown or self.ruled_out or self.undecided):
             return self
         places = range(part.start, part.stop)
         edges = {place - part.start: self.edges[place] for place in places[1:] if place in self.edges}
         unknown = frozenset(place - part.start for place in places if place in self.unknown)
+        undecided = frozenset(place - part.start for place in places if place in self.undecided)
         inside = [span for span in self.ruled_out if part.start <= span.start and span.stop <= part.stop]
         ruled_out = [Span(start - part.start, stop - part.start, kind) for start, stop, kind in inside]
-        return Known(unknown, edges, self.marked, ruled_out)
+        return Known(unknown, edges, self.marked, ruled_out, undecided)
 
 
 def read_tags(tags: Sequence[str], scheme: Scheme) -> tuple[list[Span], Known]:

@@ -5,7 +5,7 @@ If each span of a type was marked with probability c, the labels that were seen 
     sum over the paths y that hold the marked spans, of p(y) * (1 - c) ** (the other spans of y)
 
 up to a constant. So a label that opens an unmarked span has the weight 1 - c: 0 for a type that is complete, and 1 for
-one that nobody looked for.
+one that nobody looked for. At a word where no mark was possible, c is 0 for every type that is not complete.
 """
 
 from collections.abc import Iterable, Sequence
@@ -45,6 +45,8 @@ class OpenLabels:
             missed = [1 if kind is None else 1 - passage.known.share(kind) for _, kind in self._tags]
             is_weighted = [prefix in self._weighted for prefix, _ in self._tags]
             weights[is_unmarked] = np.where(is_weighted, missed, np.ceil(missed)) * ~self._is_filler
+            undecided = list(passage.known.undecided)
+            weights[undecided] = np.ceil(weights[undecided])
             self._close(weights, passage.spans, is_unmarked)
         return weights
 

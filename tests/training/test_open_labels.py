@@ -8,7 +8,15 @@ import pytest
 import torch
 from transformers import DataCollatorForTokenClassification
 
-from hf_neurocrf import NeuroCRFError, Sentence, build_model, encode_sentences, read_corpus, sentence_from_text
+from hf_neurocrf import (
+    NeuroCRFError,
+    Sentence,
+    build_model,
+    encode_sentences,
+    label_by_terms,
+    read_corpus,
+    sentence_from_text,
+)
 from hf_neurocrf.tags.schemes import get_scheme
 from hf_neurocrf.tags.spans import Span, read_spans
 from hf_neurocrf.training.fitting.collation import Collator
@@ -82,6 +90,29 @@ def test_the_loss_sums_the_paths_that_fit(scheme, head, kind):
     assert loss.item() == pytest.approx(-log(fitting), abs=2e-5)
     loss.backward()
     assert all(each.grad.isfinite().all() for each in model.classifier.parameters())
+
+
+@pytest.mark.parametrize("marked", [{"X": 0.3, "Y": 0.6}, {"X": 1, "Y": 0.25}])
+@pytest.mark.parametrize("scheme", ["BIOES", "IOB2"])
+def test_a_span_may_open_for_nothing_where_no_mark_was_possible_unless_its_type_is_complete(scheme, marked):
+    model, tokenizer = tagger(scheme)
+    sentence = labelled([span := (0, 1, "Y")], marked, [])
+    sentence = replace(sentence, source=replace(sentence.source, undecided=[(0, 1), (4, 5)]))  # words 0 and 2
+    fitting = 0
+    for path, probability in path_probabilities(model, tokenizer):
+        if span in (found := set(read_spans(path))):
+            costly = [kind for start, _, kind in found - {span} if start != 2 or marked[kind] == 1]
+            fitting += probability * prod(1 - marked[kind] for kind in costly)
+    assert loss_of(model, tokenizer, [sentence]).item() == pytest.approx(-log(fitting), abs=2e-5)
+
+
+def test_a_term_that_could_not_be_marked_is_not_taught_to_be_outside():
+    text = "Cold or rain.\n\nTake aspirin for an aspirin-induced cold or flu"
+    sentences = label_by_terms([text], {"X": ["aspirin", "cold"], "Y": ["flu", "cold"]})
+    model, tokenizer = build_model(sentences, scheme="BIOES")
+    (row,) = encode_sentences(sentences, tokenizer, model.config)
+    weights = [word[model.config.label2id["S-X"]] for word in row["tag_weights"]]
+    assert weights == [0.5, 1, 0.5, 0.5, 1, 1, 0.5, 0]
 
 
 def test_a_softmax_weighs_each_word():

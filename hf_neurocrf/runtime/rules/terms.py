@@ -1,7 +1,7 @@
 """Finding the spans of a raw text that lists of terms and patterns name."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import regex
 
@@ -10,7 +10,7 @@ from hf_neurocrf.messages import argument
 from hf_neurocrf.tags.offsets import without_overlaps
 from hf_neurocrf.tags.spans import Span
 from hf_neurocrf.text.features.gazetteers import Gazetteer, folded
-from hf_neurocrf.text.units import check_pattern, pattern_matches
+from hf_neurocrf.text.units import Range, check_pattern, pattern_matches
 
 _INSIDE_KOREAN_WORD = regex.compile(r"(?<=\p{Hangul})\p{Hangul}")  # a name may take an ending, but opens its word
 _BESIDE_LETTER = regex.compile(r"(?<=\p{L})|.\p{L}")  # where a term of one character is far too often something else
@@ -56,13 +56,20 @@ class TermFinder:
 
     def matches(self, text: str) -> list[Span]:
         """Return the terms' spans, and then each pattern's. They may overlap."""
-        spans = [
-            Span(start, stop, self._kinds[key])
-            for start, stop, words in self._gazetteer.search_as_read(text, whole_words=True)
-            if (key := folded(words)) in self._kinds
-            if key in self._in_any_case or words.isupper()
+        spans = [Span(*found, self._kinds[key]) for found, key in self._terms(text, True) if key in self._kinds]
+        spans += [Span(*found, kind) for kind, pattern in self._patterns for found in pattern_matches(text, pattern)]
+        return [span for span in spans if text[span.start : span.stop].strip()]
+
+    def undecided(self, text: str, found: Iterable[Span]) -> list[Range]:
+        """Return where a term stands but was not `found`, as in "aspirin-induced", or because it is ambiguous."""
+        return sorted({place for place, _ in self._terms(text, False)}.difference(span[:2] for span in found))
+
+    def _terms(self, text: str, whole_words: bool) -> list[tuple[Range, str]]:
+        """Return each place of a term, with the term as `folded` writes it."""
+        return [
+            ((start, stop), key)
+            for start, stop, words in self._gazetteer.search_as_read(text, whole_words)
+            if (key := folded(words)) in self._in_any_case or words.isupper()
             if not _INSIDE_KOREAN_WORD.match(text, start)
             and (stop - start > 1 or not _BESIDE_LETTER.match(text, start))
         ]
-        spans += [Span(*found, kind) for kind, pattern in self._patterns for found in pattern_matches(text, pattern)]
-        return [span for span in spans if text[span.start : span.stop].strip()]

@@ -22,7 +22,8 @@ def fingerprint(parts: Iterable[Iterable[Sentence]], settings: Any) -> str:
             if s.source:
                 digest.update(repr([s.source.text, list(map(tuple, s.source.spans))]).encode())
             if s.marked is not None:
-                digest.update(repr([sorted(s.marked.items()), s.source and s.source.ruled_out]).encode())
+                beside_spans = s.source and (s.source.ruled_out, s.source.undecided)
+                digest.update(repr([sorted(s.marked.items()), beside_spans]).encode())
         digest.update(b"\n")
     return digest.hexdigest()[:16]
 

@@ -59,6 +59,9 @@ def passages_of(example: Example, number: int, splitting: Splitting, token_range
     if known.ruled_out:  # one that cuts a unit cannot be found anyway
         exact = reachable(known.ruled_out, split.ranges, split.passages)
         known = known._replace(ruled_out=[over_units([span], split.ranges)[0] for span in exact])
+    if known.undecided:
+        units = (index for index, unit in enumerate(split.ranges) if not known.undecided.isdisjoint(range(*unit)))
+        known = known._replace(undecided=frozenset(units))
     layers = [
         (over_units(spans, split.ranges), lesson.over(split.ranges) if lesson else None)
         for spans, lesson in example.by_layer()

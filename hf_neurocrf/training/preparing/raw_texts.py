@@ -12,6 +12,8 @@ from hf_neurocrf.errors import NeuroCRFError
 from hf_neurocrf.messages import argument, listed, printable
 from hf_neurocrf.runtime.entities import check_iterable, checked_text
 from hf_neurocrf.runtime.rules.terms import TermFinder
+from hf_neurocrf.tags.spans import Span
+from hf_neurocrf.text.units import Range
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +28,8 @@ def label_by_terms(
     """Make partial labels for raw texts, from which a model learns to find more than the lists hold.
 
     A term matches whole words in any letter case, unless it is written in capitals. Of matches that overlap, the
-    longest wins. A term that is listed under two types is left unmarked.
+    longest wins. The model is left to judge a term that is listed under two types, or that is part of a word with
+    hyphens, as in "aspirin-induced": that is neither marked nor taken for a sign that there is no span.
 
     Args:
         texts: raw texts. Blank ones and repeats are left out.
@@ -56,7 +59,13 @@ def label_by_terms(
     said = ", ".join(f"{count:,} of {name}" for name, count in sorted(counts.items()))
     logger.info(printable(f"spans that the terms and patterns find: {said}"))
     shares = dict.fromkeys(finder.types, _SHARE)
-    return [replace(sentence_from_text(text, spans), marked=shares, file="the terms") for text, spans in found.items()]
+    return [_labelled(text, spans, finder.undecided(text, spans), shares) for text, spans in found.items()]
+
+
+def _labelled(text: str, spans: Sequence[Span], undecided: Sequence[Range], shares: Mapping[str, float]) -> Sentence:
+    sentence = sentence_from_text(text, spans)
+    assert sentence.source
+    return replace(sentence, source=replace(sentence.source, undecided=undecided), marked=shares, file="the terms")
 
 
 def distinct_texts(unlabelled: Iterable[str]) -> list[str]:
