@@ -1,7 +1,6 @@
-"""Three waits for a command, each as a ratio of commands that take turns.
+"""Two waits for a command, each as a ratio of commands that take turns.
 
 python -m benchmarks.waits first-train       # with no compiled kernels, over a later one
-python -m benchmarks.waits one-line          # `tag` with a window model, over the same with its bundle
 python -m benchmarks.waits transformer DATA  # roberta-base on 150 sentences: by default, over the same in float32
 
 Each prints a row for each command, with the seconds of every run, and the first command's median over its own.
@@ -48,14 +47,6 @@ def first_train(folder: Path) -> Runs:
         yield name, timed(*TUTORIAL, "--output", folder / f"{name}-{turn}", NUMBA_CACHE_DIR=str(folder / turn))
 
 
-def one_line(folder: Path) -> Runs:
-    (line := folder / "line.txt").write_text("Mira Oduya met Ruth Ekwueme in Port Arden.\n", encoding="utf-8")
-    neurocrf(*TUTORIAL, "--output", folder / "model")
-    neurocrf("export", folder / "model", "--bundle", "--output", folder / "bundle")
-    for _, name in product(range(9), ("model", "bundle")):
-        yield name, timed("tag", folder / name, line)
-
-
 def transformer(folder: Path, data: str) -> Runs:
     """Each model is then scored on CoNLL-2003's test file, which is not timed."""
     from examples.experiments.little_data import few_sentences
@@ -72,7 +63,7 @@ def transformer(folder: Path, data: str) -> Runs:
         yield name, found | {"f1": json.loads(neurocrf("evaluate", model, test, "--json"))["f1"]}
 
 
-WAITS: dict[str, Callable[..., Runs]] = {"first-train": first_train, "one-line": one_line, "transformer": transformer}
+WAITS: dict[str, Callable[..., Runs]] = {"first-train": first_train, "transformer": transformer}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in WAITS:
