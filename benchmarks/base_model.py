@@ -13,8 +13,8 @@ from argparse import ArgumentParser
 from functools import partial
 from pathlib import Path
 
+from benchmarks.data_folder import find
 from benchmarks.incomplete_labels import term_options
-from benchmarks.news import find
 from benchmarks.resuming import measure_once
 from hf_neurocrf import Tagger, read_corpus
 

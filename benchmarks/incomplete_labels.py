@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks.news import find
+from benchmarks.data_folder import find
 from benchmarks.resuming import measure_once
 from hf_neurocrf import label_by_terms, only_types, read_corpus, read_gazetteer, sentence_from_text, write_corpus
 
@@ -51,7 +51,6 @@ def cases(data: Path) -> dict[str, tuple[list, Path]]:
         find(data, name) for name in ("conll2003/eng.testb", "raw_text/conll2003_test.jsonl", "bc5cdr/test.jsonl")
     )
     two_files = ["--train", "first.conll", "--train", "second.conll", *vectors]
-    some_spans = ["--partial", find(data, "partial/conll2003_1000_spans.jsonl"), *vectors]
     terms = [*term_options(data), *vectors]
     return {
         "all-types": (["--train", "all.conll", *vectors], words),
@@ -63,8 +62,6 @@ def cases(data: Path) -> dict[str, tuple[list, Path]]:
         "labelled-alone": (["--train", "labelled.jsonl", *vectors], news),
         "export": (["--train", "export.jsonl", *vectors], news),
         "terms": (terms, abstracts),
-        "partial": (some_spans, news),
-        "partial-softmax": ([*some_spans, "--head", "softmax"], news),
     }
 
 

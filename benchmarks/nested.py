@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import spancat
-from benchmarks.news import find
+from benchmarks.data_folder import find
 from benchmarks.real_text import GLOVE, VECTORS
 from hf_neurocrf import Sentence, Tagger, read_corpus, train
 from hf_neurocrf.tags.layers import inner_spans

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from transformers import pipeline
 
 from benchmarks.changed_text import CHANGES, changed
-from benchmarks.news import find
+from benchmarks.data_folder import find
 from benchmarks.resuming import read_rows
 from hf_neurocrf import NeuroCRFForTokenClassification, NeuroCRFTokenizer, Sentence, Tagger, read_corpus, train
 

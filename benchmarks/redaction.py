@@ -19,7 +19,7 @@ from statistics import mean, median
 
 import numpy as np
 
-from benchmarks.news import find
+from benchmarks.data_folder import find
 from benchmarks.real_text import BERT
 from hf_neurocrf import (
     NeuroCRFForTokenClassification,

@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.news import find
+from benchmarks.data_folder import find
 
 ROOT = Path(__file__).parent.parent
 TUTORIAL = ["train", "--train", ROOT / "examples/data/annotations.jsonl"]
