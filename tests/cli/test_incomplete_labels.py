@@ -151,7 +151,7 @@ def test_terms_and_patterns_teach_more_than_they_list(run, tmp_path):
     )
     options = ["--terms", f"LOC={listed}", "--pattern", r"PRICE=\d*[02468] euros", "--output", tmp_path / "model"]
     assert "--terms and --unlabelled" in run("train", *options, status=1)
-    assert "no term or pattern of X" in run("train", *options, "--pattern", "X=zzz", "--unlabelled", pool, status=1)
+    assert "pattern marks any X" in run("train", *options, "--pattern", "X=zzz", "--unlabelled", pool, status=1)
     run("train", *options, "--unlabelled", pool, *SMALL)
     found = Tagger.from_pretrained(tmp_path / "model")([f"we paid 901 euros in {town} today" for town in towns[120:]])
     assert [[each["word"] for each in entities] for entities in found] == [["901 euros", town] for town in towns[120:]]

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from hf_neurocrf import NeuroCRFError, Redactor, Rules, Sentence, Tagger, choose_threshold, sentence_from_text
 from hf_neurocrf.runtime import load
+from hf_neurocrf.runtime.redaction.mentions import find_mentions
 from hf_neurocrf.runtime.redaction.miss_rate import highest_threshold
+from hf_neurocrf.tags.spans import Span
 from tests.invented import nested_texts, texts
 from tests.tiny import ROOT, shake
 
@@ -60,6 +62,21 @@ def test_other_mentions_of_a_name_are_masked_in_its_own_document_alone(mention):
     later = f"we met on day {mention}/8"
     assert masked(later, 0.95) == later
     assert masked(f"{FLIGHT}\n\nsee lund\n\n{later}", 0.95).endswith("we met on day [PER]/8")
+
+
+@pytest.mark.parametrize("doubtful", ["Then Reed", "Reed stayed", "Then Reed stayed", "saw Tom"])
+def test_a_longer_and_doubtful_name_does_not_hide_the_mention_of_a_sure_one(doubtful):
+    text = "Tom Reed left. Then Reed stayed, and saw Tom Reed."
+    start = text.index(doubtful)
+    risks = np.r_[np.ones(8), np.full(len(text) - 8, 0.25)]
+    names = [Span(0, 8, "PER"), Span(start, start + len(doubtful), "PER")]
+    found = find_mentions(text, risks, names, [Span(4, 8, "PER")])
+    assert {span[:2] for span, risk in found if risk == 1} == {(0, 8), (4, 8), (20, 24), (41, 49), (45, 49)}
+
+
+def test_a_listed_name_is_masked_in_a_word_with_hyphens():
+    assert masked("a zork-based day", 1, terms={"X": ["zork"]}) == "a [X]-based day"
+    assert masked("a zork-based day", 1, terms={"X": ["zork"]}, never=["zork-based"]) == "a zork-based day"
 
 
 def test_what_markup_hides_from_the_model_is_masked_too_and_the_tags_stay():

@@ -24,6 +24,8 @@ def find_mentions(
 ) -> list[tuple[Span, float]]:
     """Return each mention, with the highest risk that its name has. Letter case, accents and markup are ignored.
 
+    Mentions may overlap, since a sure name may stand inside a longer one that is too doubtful to be masked.
+
     Args:
         text, risks: the text, and each character's risk.
         names: spans, of which every mention counts.
@@ -37,7 +39,7 @@ def find_mentions(
     whole_names = set(map(keys.get, names))
     return [
         (Span(start, stop, highest[key][1]), highest[key][0])
-        for start, stop, own in Gazetteer(highest, _key).search_as_read(text)
+        for start, stop, own in Gazetteer(highest, _key, overlapping=True).search_as_read(text)
         if (key := _key(own)) in whole_names or (key in highest and is_name_like(own))
     ]
 

@@ -54,9 +54,13 @@ class TermFinder:
         """Return the spans of characters, from left to right. They do not overlap."""
         return without_overlaps(self.matches(text))
 
-    def matches(self, text: str) -> list[Span]:
-        """Return the terms' spans, and then each pattern's. They may overlap."""
-        spans = [Span(*found, self._kinds[key]) for found, key in self._terms(text, True) if key in self._kinds]
+    def matches(self, text: str, whole_words: bool = True) -> list[Span]:
+        """Return the terms' spans, and then each pattern's. They may overlap.
+
+        Without `whole_words`, a term is found as a part of a word with hyphens too.
+        """
+        terms = dict(self._terms(text, True) + ([] if whole_words else self._terms(text, False)))
+        spans = [Span(*place, self._kinds[key]) for place, key in terms.items() if key in self._kinds]
         spans += [Span(*found, kind) for kind, pattern in self._patterns for found in pattern_matches(text, pattern)]
         return [span for span in spans if text[span.start : span.stop].strip()]
 

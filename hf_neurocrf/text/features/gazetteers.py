@@ -47,10 +47,11 @@ class Gazetteer:
     Args:
         phrases: what to find.
         key: `folded` to ignore case, or `cased`.
+        overlapping: whether to find every phrase, even inside or across another.
     """
 
-    def __init__(self, phrases: Iterable[str], key: Callable[[str], str] = folded) -> None:
-        self.phrases, self._key = sorted(set(map(key, phrases)) - {""}), key
+    def __init__(self, phrases: Iterable[str], key: Callable[[str], str] = folded, overlapping: bool = False) -> None:
+        self.phrases, self._key, self._overlapping = sorted(set(map(key, phrases)) - {""}), key, overlapping
         self._openings = {phrase[:size] for phrase in self.phrases for size in range(1, _OPENING + 1)}
         longest = max(self.phrases, key=len, default="")
         if len(longest) > MAX_PHRASE_CHARACTERS:
@@ -87,17 +88,19 @@ class Gazetteer:
     def _matches(self, words: Sequence[str]) -> Iterator[Range]:
         keys, openings, done = list(map(_remembering(self._key), words)), self._openings, 0
         for start in [start for start, key in enumerate(keys) if key[:_OPENING] in openings]:
-            if start >= done and (size := self._longest_match(keys, start)):
-                yield start, (done := start + size)
+            if self._overlapping:
+                yield from ((start, stop) for stop in self._ends(keys, start))
+            elif start >= done and (ends := self._ends(keys, start)):
+                yield start, (done := ends[-1])
 
-    def _longest_match(self, keys: list[str], start: int) -> int:
-        """Return the number of words in the longest phrase that begins at `start`, or 0 if none does."""
-        longest, text = 0, ""
+    def _ends(self, keys: list[str], start: int) -> list[int]:
+        """Return the index of the word after each phrase that begins at `start`, the shortest phrase first."""
+        ends, text = [], ""
         for position in range(start, len(keys)):
             text += keys[position]
             index = bisect_left(self.phrases, text)  # the first phrase that could begin with `text`
             if not keys[position] or index == len(self.phrases) or not self.phrases[index].startswith(text):
                 break
             if self.phrases[index] == text:
-                longest = position + 1 - start
-        return longest
+                ends.append(position + 1)
+        return ends

@@ -55,7 +55,7 @@ def label_by_terms(
     found = {text: finder.find(text) for text in distinct_texts(texts)}
     counts = Counter(span.type for spans in found.values() for span in spans)
     if unseen := set(finder.types) - counts.keys():
-        raise NeuroCRFError(f"no term or pattern of {listed(unseen)} is in the texts, so it cannot be learnt from them")
+        raise NeuroCRFError(f"no term or pattern marks any {listed(unseen)} in the texts, so it cannot be learnt")
     said = ", ".join(f"{count:,} of {name}" for name, count in sorted(counts.items()))
     logger.info(printable(f"spans that the terms and patterns find: {said}"))
     shares = dict.fromkeys(finder.types, _SHARE)
