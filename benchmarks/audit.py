@@ -1,6 +1,6 @@
 """How many of the first rows of an audit are sentences that were corrupted on purpose.
 
-python benchmarks/audit.py CORPUS [--seeds 1 2 3] [--encoder E] [--epochs N]
+python -m benchmarks.audit CORPUS [--seeds 1 2 3] [--encoder E] [--epochs N]
 """
 
 import json

@@ -1,6 +1,6 @@
 """A learning curve: sentences chosen by `suggest`, by the probability of their best path, or at random.
 
-python benchmarks/suggest.py POOL TEST --vectors FILE [--seeds 1 2 3] [--ways suggest random path]
+python -m benchmarks.suggest POOL TEST --vectors FILE [--seeds 1 2 3] [--ways suggest random path]
 
 Every way starts from the same random sentences, and is given the same numbers of words.
 """
