@@ -79,6 +79,10 @@ def test_a_listed_name_is_masked_in_a_word_with_hyphens():
     assert masked("a zork-based day", 1, terms={"X": ["zork"]}, never=["zork-based"]) == "a zork-based day"
 
 
+def test_listed_names_that_cross_are_both_masked():
+    assert masked("a zork blip quux day", 1, terms={"X": ["zork blip", "blip quux"]}) == "a [X] day"
+
+
 def test_what_markup_hides_from_the_model_is_masked_too_and_the_tags_stay():
     text = f'<p title="{FLIGHT}"><!-- Ada Ruiz flew to Tarn on day 3 --><b>Cy Okafor</b> flew to Fenby on day 9</p>'
     expected = '<p title="[PER] flew to [LOC] on day 7"><!-- [PER] flew to [LOC] on day 3 --><b>[PER]</b> flew to [LOC]'

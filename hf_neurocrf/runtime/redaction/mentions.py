@@ -39,7 +39,7 @@ def find_mentions(
     whole_names = set(map(keys.get, names))
     return [
         (Span(start, stop, highest[key][1]), highest[key][0])
-        for start, stop, own in Gazetteer(highest, _key, overlapping=True).search_as_read(text)
+        for start, stop, own in Gazetteer(highest, _key).search_as_read(text, overlapping=True)
         if (key := _key(own)) in whole_names or (key in highest and is_name_like(own))
     ]
 

@@ -115,7 +115,7 @@ def _with_hidden(seen: Risks, hidden: Risks) -> Risks:
 def _with_rules_and_mentions(found: Risks, rules: Rules | None) -> Risks:
     """Give the rules' spans a risk of 1, each mention of a name the highest that it has, and what is no span none."""
     text, risks, _, names, words = found
-    forced, never = rules.matches(text, whole_words=False) if rules else ([], [])
+    forced, never = rules.matches(text, everywhere=True) if rules else ([], [])
     cleared = [each for group in overlapping_groups([*never, *names] if never else ()) for each in _cleared(group)]
     for start, stop, _ in cleared:
         risks[start:stop] = 0

@@ -72,12 +72,12 @@ class Rules:
         if unknown := set(self.once).difference(labels.types, self.types):
             raise NeuroCRFError(f"{argument('once')} names {listed(unknown)}, and the model has {listed(labels.types)}")
 
-    def matches(self, text: str, whole_words: bool = True) -> tuple[list[Span], list[Span]]:
+    def matches(self, text: str, everywhere: bool = False) -> tuple[list[Span], list[Span]]:
         """Return the spans that the terms and patterns find, which may overlap, and the phrases that are no spans.
 
-        Without `whole_words`, a term is found as a part of a word with hyphens too.
+        With `everywhere`, a term is also found inside or across another, and as a part of a word with hyphens.
         """
-        spans, phrases = self._spans.matches(text, whole_words), self._no_spans.find(text)
+        spans, phrases = self._spans.matches(text, everywhere), self._no_spans.find(text)
         if not (spans and phrases):
             return spans, phrases
         beaten: set[Span] = set()

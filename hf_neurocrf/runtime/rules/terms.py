@@ -54,13 +54,13 @@ class TermFinder:
         """Return the spans of characters, from left to right. They do not overlap."""
         return without_overlaps(self.matches(text))
 
-    def matches(self, text: str, whole_words: bool = True) -> list[Span]:
+    def matches(self, text: str, everywhere: bool = False) -> list[Span]:
         """Return the terms' spans, and then each pattern's. They may overlap.
 
-        Without `whole_words`, a term is found as a part of a word with hyphens too.
+        With `everywhere`, a term is also found inside or across another, and as a part of a word with hyphens.
         """
-        terms = dict(self._terms(text, True) + ([] if whole_words else self._terms(text, False)))
-        spans = [Span(*place, self._kinds[key]) for place, key in terms.items() if key in self._kinds]
+        terms = self._terms(text, whole_words=not everywhere, overlapping=everywhere)
+        spans = [Span(*place, self._kinds[key]) for place, key in terms if key in self._kinds]
         spans += [Span(*found, kind) for kind, pattern in self._patterns for found in pattern_matches(text, pattern)]
         return [span for span in spans if text[span.start : span.stop].strip()]
 
@@ -68,11 +68,11 @@ class TermFinder:
         """Return where a term stands but was not `found`, as in "aspirin-induced", or because it is ambiguous."""
         return sorted({place for place, _ in self._terms(text, False)}.difference(span[:2] for span in found))
 
-    def _terms(self, text: str, whole_words: bool) -> list[tuple[Range, str]]:
+    def _terms(self, text: str, whole_words: bool, overlapping: bool = False) -> list[tuple[Range, str]]:
         """Return each place of a term, with the term as `folded` writes it."""
         return [
             ((start, stop), key)
-            for start, stop, words in self._gazetteer.search_as_read(text, whole_words)
+            for start, stop, words in self._gazetteer.search_as_read(text, whole_words, overlapping)
             if (key := folded(words)) in self._in_any_case or words.isupper()
             if not _INSIDE_KOREAN_WORD.match(text, start)
             and (stop - start > 1 or not _BESIDE_LETTER.match(text, start))

@@ -47,11 +47,10 @@ class Gazetteer:
     Args:
         phrases: what to find.
         key: `folded` to ignore case, or `cased`.
-        overlapping: whether to find every phrase, even inside or across another.
     """
 
-    def __init__(self, phrases: Iterable[str], key: Callable[[str], str] = folded, overlapping: bool = False) -> None:
-        self.phrases, self._key, self._overlapping = sorted(set(map(key, phrases)) - {""}), key, overlapping
+    def __init__(self, phrases: Iterable[str], key: Callable[[str], str] = folded) -> None:
+        self.phrases, self._key = sorted(set(map(key, phrases)) - {""}), key
         self._openings = {phrase[:size] for phrase in self.phrases for size in range(1, _OPENING + 1)}
         longest = max(self.phrases, key=len, default="")
         if len(longest) > MAX_PHRASE_CHARACTERS:
@@ -66,29 +65,32 @@ class Gazetteer:
             found[start:stop] = [BEGIN, *[INSIDE] * (stop - start - 2), END] if stop - start > 1 else [SINGLE]
         return found
 
-    def search(self, text: str, whole_words: bool = False) -> list[Range]:
+    def search(self, text: str, whole_words: bool = False, overlapping: bool = False) -> list[Range]:
         """Return the start and end of each match in a raw text.
 
         In a script with spaces, no match cuts a run of letters or a number, nor with `whole_words` a word with hyphens.
+        With `overlapping`, every phrase is found, even inside or across another.
         """
         if not self.phrases:
             return []
         parts = (_WORDS if whole_words else _RUNS).split(text, concurrent=False)  # the units, and what is between them
         ends = list(accumulate(map(len, parts)))
-        return [(ends[2 * first], ends[2 * stop - 1]) for first, stop in self._matches(parts[1::2])]
+        return [(ends[2 * first], ends[2 * stop - 1]) for first, stop in self._matches(parts[1::2], overlapping)]
 
-    def search_as_read(self, text: str, whole_words: bool = False) -> list[tuple[int, int, str]]:
+    def search_as_read(
+        self, text: str, whole_words: bool = False, overlapping: bool = False
+    ) -> list[tuple[int, int, str]]:
         """Search a text both as it is and as a reader would see it. Return each match's range, and how it reads."""
-        found = {(start, stop): text[start:stop] for start, stop in self.search(text, whole_words)}
+        found = {(start, stop): text[start:stop] for start, stop in self.search(text, whole_words, overlapping)}
         if self.phrases and (rewritings := as_read(text)):
-            ranges = self.search(seen := rewritings[-1].text, whole_words)
+            ranges = self.search(seen := rewritings[-1].text, whole_words, overlapping)
             found |= zip(original_ranges(ranges, rewritings), (seen[start:stop] for start, stop in ranges), strict=True)
         return [(*place, words) for place, words in found.items()]
 
-    def _matches(self, words: Sequence[str]) -> Iterator[Range]:
+    def _matches(self, words: Sequence[str], overlapping: bool = False) -> Iterator[Range]:
         keys, openings, done = list(map(_remembering(self._key), words)), self._openings, 0
         for start in [start for start, key in enumerate(keys) if key[:_OPENING] in openings]:
-            if self._overlapping:
+            if overlapping:
                 yield from ((start, stop) for stop in self._ends(keys, start))
             elif start >= done and (ends := self._ends(keys, start)):
                 yield start, (done := ends[-1])
